@@ -1,0 +1,3 @@
+from hubkernels.cli.app import main
+
+main()

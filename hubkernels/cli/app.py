@@ -1,0 +1,35 @@
+"""The `hubkernels` program. Commands import their work when they run, so that --help is quick."""
+
+import pkgutil
+import sys
+from importlib import import_module
+
+import typer
+
+from hubkernels.cli import commands
+from hubkernels.errors import HubkernelsError
+
+app = typer.Typer(
+    help="Build, check, publish and load kernels for the Hugging Face Hub.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,  # Their local variables could show a token.
+)
+
+
+@app.callback()
+def _root() -> None:
+    pass
+
+
+for _module in pkgutil.iter_modules(commands.__path__):
+    app.command()(getattr(import_module(f"{commands.__name__}.{_module.name}"), _module.name))
+
+
+def main() -> None:
+    try:
+        app(prog_name="hubkernels")
+    except HubkernelsError as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(error.exit_code)

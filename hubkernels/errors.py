@@ -1,0 +1,66 @@
+"""Every failure that a user can act on: a cause, a remedy and an exit code."""
+
+
+class HubkernelsError(Exception):
+    """The root of our errors. The command line prints it without a traceback."""
+
+    exit_code = 1
+
+    def __init__(self, cause: str, remedy: str = "") -> None:
+        super().__init__(f"{cause}\n{remedy}" if remedy else cause)
+        self.cause = cause
+        self.remedy = remedy
+
+
+class UsageError(HubkernelsError):
+    """An argument or option is wrong."""
+
+    exit_code = 2
+
+
+class ProjectError(HubkernelsError):
+    """build.toml, the settings or the project's files are wrong."""
+
+    exit_code = 3
+
+
+class ToolchainError(HubkernelsError):
+    """A compiler or a set of headers cannot be installed."""
+
+    exit_code = 4
+
+
+class CompileError(HubkernelsError):
+    """A file did not compile or link."""
+
+    exit_code = 5
+
+
+class CheckError(HubkernelsError):
+    """A variant breaks a portability rule."""
+
+    exit_code = 6
+
+
+class VerifyError(HubkernelsError):
+    """A kernel's results differ from its golden vectors."""
+
+    exit_code = 7
+
+
+class HubError(HubkernelsError):
+    """The Hub refused a request or cannot be reached."""
+
+    exit_code = 8
+
+
+class ReleaseError(HubkernelsError):
+    """A release would break the users of its version."""
+
+    exit_code = 9
+
+
+class LoadError(HubkernelsError):
+    """A kernel cannot be loaded on this machine."""
+
+    exit_code = 10

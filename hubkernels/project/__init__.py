@@ -1,0 +1,1 @@
+"""What a kernel project is and what it asks for. Pure: no I/O beyond reading."""
