@@ -1,0 +1,1 @@
+"""Runs kernels: their declared cases, golden vectors and benchmarks."""
