@@ -1,0 +1,1 @@
+"""Proves variants portable by reading them, never by running them."""
