@@ -13,7 +13,7 @@ def digest_files(variant: Path, algorithm: str = "sha256") -> dict[str, str]:
     return {
         name: base64.b64encode(hash_file(path, algorithm)).decode()
         for name, path in sorted(files.items())
-        if name not in _UNHASHED and path.suffix != ".pyc"
+        if name not in _UNHASHED and path.suffix != ".pyc" and "__pycache__" not in name.split("/")
     }
 
 

@@ -1,0 +1,93 @@
+"""Installs the conda-forge packages that a lock names."""
+
+import os
+import shutil
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+
+from hubkernels.errors import ToolchainError
+from hubkernels.paths import DATA
+from hubkernels.progress import Progress
+from hubkernels.project.digest import hash_file
+from hubkernels.toolchain.store import installed
+
+_REMEDY = "Check the network and HTTPS_PROXY, or set HUBKERNELS_CONDA_MIRROR to a mirror of conda-forge."
+
+
+@dataclass(frozen=True)
+class Package:
+    path: PurePosixPath  # Within the channel.
+    sha256: str
+    size: int
+
+
+def channel_url() -> str:
+    if mirror := os.environ.get("HUBKERNELS_CONDA_MIRROR"):
+        return mirror.rstrip("/")
+    if alias := os.environ.get("CONDA_CHANNEL_ALIAS"):
+        return f"{alias.rstrip('/')}/conda-forge"
+    from rattler import Channel
+
+    return Channel("conda-forge").base_url.rstrip("/")
+
+
+def install_lock(name: str, progress: Progress, finish: Callable[[Path], None] = lambda _: None) -> Path:
+    """The packages of data/locks/NAME.txt, unpacked into one folder that `finish` may then adjust.
+
+    These packages find their parts relative to themselves, so no path is written into them and the
+    cache can be moved or copied.
+    """
+    lock = (DATA / "locks" / f"{name}.txt").read_text()
+    packages = [
+        Package(PurePosixPath(path), sha256, int(size))
+        for path, sha256, size in map(str.split, lock.splitlines())
+    ]
+
+    def fill(folder: Path, downloads: Path) -> None:
+        _download_all(name, packages, downloads, progress)
+        progress.activity(f"Unpacking {name}")
+        for package in packages:
+            _unpack(downloads / package.path.name, folder)
+        shutil.rmtree(folder / "info", ignore_errors=True)
+        finish(folder)
+
+    return installed(name, lock, fill, progress)
+
+
+def _download_all(name: str, packages: list[Package], downloads: Path, progress: Progress) -> None:
+    from hubkernels.toolchain.download import download
+
+    channel = channel_url()
+    total = sum(package.size for package in packages)
+    arrived = dict.fromkeys(packages, 0)
+    progress.note(f"Downloading {name} ({total / 1e6:.0f} MB, once)")
+
+    def fetch(package: Package) -> None:
+        def on_bytes(count: int) -> None:
+            arrived[package] = count
+            progress.activity(f"Downloading {name}: {sum(arrived.values()) / 1e6:.0f} of {total / 1e6:.0f} MB")
+
+        file = downloads / package.path.name
+        if file.exists() and hash_file(file).hex() == package.sha256:
+            return on_bytes(package.size)
+        download(f"{channel}/{package.path}", file, _REMEDY, on_bytes)
+        if hash_file(file).hex() != package.sha256:
+            file.unlink()
+            raise ToolchainError(f"{file.name} arrived with another sha256 than the pinned one", _REMEDY)
+
+    pool = ThreadPoolExecutor(4)
+    try:
+        list(pool.map(fetch, packages))
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def _unpack(archive: Path, folder: Path) -> None:
+    from rattler.package_streaming import extract
+
+    try:
+        extract(archive, folder)
+    except Exception as error:  # rattler's errors share no base class. The archive is sound, so it is the disk.
+        raise OSError(str(error)) from error

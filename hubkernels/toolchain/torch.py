@@ -1,0 +1,61 @@
+"""The headers of each torch release and the symbols that its libraries export. Torch is never imported."""
+
+import gzip
+import re
+import shutil
+import struct
+from pathlib import Path
+
+from hubkernels.progress import SILENT, Progress
+from hubkernels.project.matrix import load_matrix
+from hubkernels.project.version import Version
+from hubkernels.toolchain.conda import install_lock
+from hubkernels.toolchain.host import keep_only_headers
+from hubkernels.toolchain.store import installed
+from hubkernels.toolchain.wheels import Wheel, download_wheel, extract_folder, locked_wheel
+
+_LIBRARY = re.compile(r"torch/lib/lib(c10|torch)(_cpu|_cuda|_python)?\.so")
+
+
+def torch_headers(version: Version, machine: str = "x86_64", progress: Progress = SILENT) -> Path:
+    return _from_wheel(version, machine, progress) / "include"
+
+
+def stable_abi_headers(version: Version, machine: str = "x86_64", progress: Progress = SILENT) -> Path:
+    """Newer headers serve an older stable ABI, and these are a tenth of a wheel's download."""
+    if version > load_matrix().stable_abi_headers:
+        return torch_headers(version, machine, progress)
+    return install_lock("torch-stable-abi", progress, keep_only_headers) / "include"
+
+
+def exported_symbols(version: Version, progress: Progress = SILENT, machine: str = "x86_64") -> frozenset[str]:
+    listing = _from_wheel(version, machine, progress) / "symbols.gz"
+    return frozenset(gzip.decompress(listing.read_bytes()).decode().split())
+
+
+def _from_wheel(version: Version, machine: str, progress: Progress) -> Path:
+    wheel = locked_wheel("torch", str(version), machine) or Wheel("torch", f"{version}.*", machine)
+
+    def fill(folder: Path, downloads: Path) -> None:
+        symbols: set[bytes] = set()
+        with download_wheel(wheel, downloads, progress) as archive:
+            progress.activity(f"Unpacking torch {version}")
+            for name in filter(_LIBRARY.fullmatch, archive.namelist()):
+                symbols |= _defined_symbols(Path(archive.extract(name, downloads)))
+                shutil.rmtree(downloads / "torch")
+            extract_folder(archive, "torch/include/", folder / "include")
+        (folder / "symbols.gz").write_bytes(gzip.compress(b"\n".join(sorted(symbols)), compresslevel=1))
+
+    return installed(f"torch-{version}-{machine}", str(wheel), fill, progress)
+
+
+def _defined_symbols(library: Path) -> set[bytes]:
+    from elftools.elf.elffile import ELFFile
+
+    with library.open("rb") as file:
+        elf = ELFFile(file)
+        table = next(elf.iter_sections("SHT_DYNSYM"))
+        names = elf.get_section(table["sh_link"]).data()
+        # Unpacked here because pyelftools takes many seconds over torch's 100,000 symbols.
+        entries = struct.iter_unpack("<I2xH16x", table.data())
+        return {names[start : names.index(b"\0", start)] for start, section in entries if section}

@@ -1,0 +1,88 @@
+"""Wheels that hold headers or libraries, fetched by pip so that the user's index settings apply."""
+
+import os
+import re
+import subprocess
+import sys
+import time
+import zipfile
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from hubkernels.errors import ToolchainError
+from hubkernels.paths import DATA
+from hubkernels.progress import Progress
+
+LOCK = DATA / "locks" / "wheels.txt"
+_PYTHON = "3.12"  # Any that every torch in the matrix has: headers and libraries are the same for all.
+
+
+@dataclass(frozen=True)
+class Wheel:
+    name: str
+    version: str  # Exact, or such as "2.17.*" for a release that is newer than our lock.
+    machine: str
+    sha256: str = ""
+
+    @property
+    def requirement(self) -> str:
+        # "===" keeps out builds with a local version, such as 2.13.0+cpu.
+        return f"{self.name}{'==' if self.version.endswith('*') else '==='}{self.version}"
+
+    @property
+    def pip_options(self) -> list[str]:
+        platforms = [f"--platform=manylinux{tag}_{self.machine}" for tag in ("_2_28", "2014")]
+        return ["--no-deps", "--only-binary=:all:", f"--python-version={_PYTHON}", *platforms]
+
+
+def locked_wheel(name: str, series: str, machine: str) -> Wheel | None:
+    """The pinned wheel whose version starts with `series`, such as "2.13"."""
+    wheels = (Wheel(*line.split()) for line in LOCK.read_text().splitlines())
+    fitting = (w for w in wheels if (w.name, w.machine) == (name, machine))
+    return next((wheel for wheel in fitting if f"{wheel.version}.".startswith(f"{series}.")), None)
+
+
+def pip_environment() -> dict[str, str]:
+    """A constraint says what the user may install, and we install nothing."""
+    return {**os.environ, "PIP_CONSTRAINT": os.devnull, "PIP_NO_INPUT": "1", "PIP_NO_CACHE_DIR": "1"}
+
+
+def download_wheel(wheel: Wheel, downloads: Path, progress: Progress) -> zipfile.ZipFile:
+    label = f"{wheel.name} {wheel.version} for {wheel.machine}"
+    progress.note(f"Downloading {label} with pip (once)")
+    requirements, log = downloads / "requirements.txt", downloads / "pip.log"
+    requirements.write_text(wheel.requirement + (f" --hash=sha256:{wheel.sha256}" if wheel.sha256 else ""))
+    command = [sys.executable, "-m", "pip", "download", "-q", "-r", str(requirements), "-d", str(downloads)]
+    environment = {**pip_environment(), "TMPDIR": str(downloads)}
+    with log.open("w") as errors:
+        pip = subprocess.Popen([*command, *wheel.pip_options], stdout=errors, stderr=errors, env=environment)
+    while pip.poll() is None:
+        progress.activity(f"Downloading {label}: {_largest_wheel(downloads) / 1e6:.0f} MB so far")
+        time.sleep(0.2)
+    lines = log.read_text(errors="replace").splitlines() or [f"pip ended with {pip.returncode}"]
+    log.unlink()
+    if pip.returncode:
+        cause = next((line for line in reversed(lines) if line.startswith("ERROR")), lines[-1])
+        raise ToolchainError(
+            f"Cannot download {label}. pip says: {re.sub(r'://[^/ ]*@', '://', cause.removeprefix('ERROR: '))}",
+            "Check the network, and that pip's index (`pip config list`, PIP_INDEX_URL) has this release.",
+        )
+    return zipfile.ZipFile(max(downloads.glob("*.whl"), key=os.path.getmtime))
+
+
+def extract_folder(
+    archive: zipfile.ZipFile, prefix: str, target: Path, wanted: Callable[[str], bool] = lambda _: True
+) -> None:
+    """The members below `prefix`, with their paths taken from there."""
+    for member in archive.infolist():
+        if member.filename.startswith(prefix) and not member.is_dir() and wanted(member.filename):
+            member.filename = member.filename.removeprefix(prefix)
+            archive.extract(member, target)
+
+
+def _largest_wheel(folder: Path) -> int:
+    try:
+        return max((file.stat().st_size for file in folder.rglob("*.whl")), default=0)
+    except FileNotFoundError:  # pip moved it meanwhile.
+        return 0
