@@ -1,0 +1,109 @@
+"""The routes, and what every request passes through on its way to one."""
+
+import logging
+from collections.abc import Callable
+
+import anyio
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import Response
+from starlette.routing import Route, Router
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from hubkernels.server import committing, lfs, limits, reading, writing
+from hubkernels.server.call import Call, Hub, is_loopback
+from hubkernels.server.refusal import Refusal, storage_faults
+
+Handler = Callable[[Call], Response]
+
+log = logging.getLogger("hubkernels.server")
+
+_API, _WEB = "/api/kernels/{org}/{name}", "/kernels/{org}/{name}"
+
+
+def _unknown(call: Call) -> Response:
+    raise Refusal(404, "This hub has no such page or call.", "It serves kernel repos only.")
+
+
+_ROUTES: list[tuple[str, str, Handler]] = [
+    ("GET", _WEB + "/resolve/{revision}/{path:path}", reading.download),
+    ("GET", _API, reading.info),
+    ("GET", _API + "/revision/{revision:path}", reading.info),
+    ("GET", _API + "/refs", reading.refs),
+    ("GET", _API + "/commits/{revision:path}", reading.commits),
+    ("GET", _API + "/tree/{revision}", reading.tree),
+    ("GET", _API + "/tree/{revision}/{path:path}", reading.tree),
+    ("POST", _API + "/paths-info/{revision}", reading.paths_info),
+    ("GET", "/api/organizations/{org}/overview", reading.organization),
+    ("GET", "/api/whoami-v2", reading.whoami),
+    ("POST", "/api/repos/create", writing.create_repo),
+    ("DELETE", "/api/repos/delete", writing.delete_repo),
+    ("POST", _API + "/branch/{ref:path}", writing.create_branch),
+    ("DELETE", _API + "/branch/{ref:path}", writing.delete_branch),
+    ("POST", _API + "/tag/{ref:path}", writing.create_tag),
+    ("DELETE", _API + "/tag/{ref:path}", writing.delete_tag),
+    ("POST", _API + "/discussions/{number}/merge", writing.merge_pull),
+    ("POST", "/api/validate-yaml", committing.validate_card),
+    ("POST", _API + "/preupload/{revision:path}", committing.preupload),
+    ("POST", _API + "/commit/{revision:path}", committing.commit),
+    ("POST", _WEB + ".git/info/lfs/objects/batch", lfs.batch),
+    ("PUT", "/lfs/{org}/{name}/{oid}/{size}", lfs.upload),
+    ("GET POST PUT PATCH DELETE OPTIONS", "/{path:path}", _unknown),
+]
+_STREAMING = {committing.commit, lfs.upload}
+
+# Nothing that a publisher wrote can run or fetch anything in a browser, even if it escaped escaping.
+_BROWSER_RULES = {
+    "Content-Security-Policy": "default-src 'none'; style-src 'self'; frame-ancestors 'none'",
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "no-referrer",
+    "Cache-Control": "no-cache, private",
+}
+
+
+def create_app(hub: Hub) -> ASGIApp:
+    # Uploads have threads of their own, so that slow ones cannot keep readers waiting.
+    uploads = anyio.CapacityLimiter(limits.UPLOADS_AT_ONCE)
+
+    async def answer(call: Call, handler: Handler) -> Response:
+        _refuse_web_pages(call)
+        if handler in _STREAMING:
+            return await anyio.to_thread.run_sync(handler, call, limiter=uploads)
+        call.check_length(limits.JSON_BYTES)
+        while chunk := await call.next_chunk():
+            call.body += chunk
+            call.check_length(limits.JSON_BYTES, len(call.body))
+        return await anyio.to_thread.run_sync(handler, call)
+
+    def route(methods: str, path: str, handler: Handler) -> Route:
+        async def endpoint(request: Request) -> Response:
+            try:
+                with storage_faults():
+                    response = await answer(Call(hub, request), handler)
+            except Refusal as refusal:
+                response = refusal.response()
+            except ClientDisconnect:
+                response = Refusal(400, "The client left before its request was complete.").response()
+            response.headers.update(_BROWSER_RULES)
+            # Never the query or the request's headers, which hold tickets and tokens.
+            reason = response.headers.get("X-Error-Message", "")
+            log.info("%s %s %d %s", request.method, request.scope["path"], response.status_code, reason)
+            return response
+
+        return Route(path, endpoint, methods=methods.split())
+
+    router = Router([route(*each) for each in _ROUTES])
+
+    async def app(scope: Scope, receive: Receive, send: Send) -> None:
+        # Route before decoding: the revision refs%2Fpr%2F1 is one segment.
+        await router({**scope, "path": scope["raw_path"].decode("latin-1")}, receive, send)
+
+    return app
+
+
+def _refuse_web_pages(call: Call) -> None:
+    """A page in the user's browser can reach loopback too: directly, or under a name rebound to it."""
+    request = call.request
+    if request.method not in ("GET", "HEAD") and {"origin", "sec-fetch-site"} & set(request.headers):
+        raise Refusal(403, "This hub takes no writes from a web page.")
+    if call.hub.loopback and not is_loopback(request.url.hostname):
+        raise Refusal(403, "This hub answers only to localhost.", "Serve it with --host to use other names.")

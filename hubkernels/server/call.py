@@ -1,0 +1,187 @@
+"""One request as its handler sees it: arguments, body, and the repos that its caller may use."""
+
+import base64
+import hmac
+import ipaddress
+import secrets
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TypeVar
+from urllib.parse import unquote
+
+import anyio
+from pydantic import BaseModel, ValidationError
+from starlette.requests import Request
+
+from hubkernels.server import limits, tokens
+from hubkernels.server.refusal import Refusal
+from hubkernels.server.repo import Repo
+from hubkernels.server.store import Store
+from hubkernels.server.tokens import Grant
+
+Model = TypeVar("Model", bound=BaseModel)
+
+OWNER = Grant("owner", writes=True)  # Holds the token of an embedded hub.
+LOCAL = Grant("local", writes=True)  # Anyone on this machine, while the hub has no tokens.
+_MAKE_TOKEN = "`hubkernels token DIR NAME` on the hub's machine makes one; set HF_TOKEN to it."
+
+
+@dataclass(frozen=True)
+class Hub:
+    store: Store
+    trusted: frozenset[str]
+    loopback: bool
+    owner_token: str | None = field(default=None, repr=False)
+    key: bytes = field(default_factory=secrets.token_bytes, repr=False)
+
+    def sign(self, *facts: object, expires: int | None = None) -> str:
+        """A ticket for one upload, which clients send without their token."""
+        expires = int(time.time()) + limits.UPLOAD_SECONDS if expires is None else expires
+        return (
+            f"{expires}.{hmac.digest(self.key, repr((expires, *map(str, facts))).encode(), 'sha256').hex()}"
+        )
+
+    def check_ticket(self, ticket: str, *facts: object) -> None:
+        with suppress(ValueError):
+            expires = int(ticket.partition(".")[0])
+            genuine = hmac.compare_digest(ticket.encode(), self.sign(*facts, expires=expires).encode())
+            if genuine and expires > time.time():
+                return
+        raise Refusal(403, "This upload has expired, or the hub has restarted.", "Start it again.")
+
+
+def is_loopback(host: str | None) -> bool:
+    try:
+        return host == "localhost" or ipaddress.ip_address(host or "").is_loopback
+    except ValueError:
+        return False
+
+
+def parse(model: type[Model], text: bytes) -> Model:
+    try:
+        return model.model_validate_json(text)
+    except ValidationError as error:
+        first = error.errors()[0]
+        place = ".".join(map(str, first["loc"]))[:200] or "body"
+        raise Refusal(400, f"The request is malformed at {place}: {first['msg'][:200]}.") from None
+
+
+class Call:
+    """Handlers run in worker threads, where they may block on the disk and on the body."""
+
+    def __init__(self, hub: Hub, request: Request) -> None:
+        self.hub = hub
+        self.store = hub.store
+        self.request = request
+        self.body = b""  # Read beforehand, unless the handler streams it.
+        self._stream = request.stream()
+
+    def __getitem__(self, name: str) -> str:
+        return unquote(self.request.path_params.get(name, ""))
+
+    def flag(self, name: str) -> bool:
+        return self.request.query_params.get(name, "").lower() in ("1", "true")
+
+    def url(self, path: str) -> str:
+        return f"{self.request.base_url}{path}"
+
+    @property
+    def repo_name(self) -> str:
+        return f"{self['org']}/{self['name']}"
+
+    def check_length(self, limit: int, received: int = 0) -> None:
+        if max(received, int(self.request.headers.get("content-length", 0))) > limit:
+            raise Refusal(413, f"This request is over its limit of {limit} bytes.")
+
+    async def next_chunk(self) -> bytes:
+        with anyio.move_on_after(limits.STALLED_SECONDS):
+            return await anext(self._stream, b"")
+        raise Refusal(408, f"Nothing arrived for {limits.STALLED_SECONDS} seconds.", "Try again.")
+
+    def chunks(self, limit: int) -> Iterator[bytes]:
+        self.check_length(limit)
+        received = 0
+        while chunk := anyio.from_thread.run(self.next_chunk):
+            received += len(chunk)
+            self.check_length(limit, received)
+            yield chunk
+
+    @cached_property
+    def secret(self) -> str:
+        """The token sent, which a browser gives as a password. It may be a real Hub's: never record it."""
+        scheme, _, value = self.request.headers.get("authorization", "").partition(" ")
+        if scheme.lower() == "basic":
+            with suppress(ValueError):
+                return base64.b64decode(value).decode().partition(":")[2]
+        return value.strip()
+
+    @cached_property
+    def grant(self) -> Grant | None:
+        """An unknown token counts as none, because clients send their huggingface.co token to any hub."""
+        owner_token = self.hub.owner_token
+        if owner_token and hmac.compare_digest(self.secret.encode(), owner_token.encode()):
+            return OWNER
+        with self.store.reading() as database:
+            if tokens.ever_had_tokens(database):
+                return tokens.find_grant(database, self.secret)
+        local = self.request.client and is_loopback(self.request.client.host)
+        return LOCAL if local and self.hub.loopback and not owner_token else None
+
+    def identified(self) -> Grant:
+        if self.grant:
+            return self.grant
+        cause = "This hub does not know the token." if self.secret else "This needs a token."
+        raise Refusal(401, cause, _MAKE_TOKEN)
+
+    def writer(self, repo_name: str, *, private: bool = False) -> Grant:
+        grant = self.identified()
+        if not grant.writes or not grant.covers(repo_name):
+            raise Refusal(403, f"The token {grant.name!r} may not write to {repo_name[:200]!r}.", _MAKE_TOKEN)
+        if private and grant is LOCAL:
+            raise Refusal(403, "A private repo needs a token, and this hub has none.", _MAKE_TOKEN)
+        return grant
+
+    def sees(self, repo: Repo) -> bool:
+        grant = self.grant
+        return not repo.private or (grant is not None and grant is not LOCAL and grant.covers(repo.name))
+
+    @contextmanager
+    def reading(self) -> Iterator[Repo]:
+        self.grant  # noqa: B018 (Its own transaction, inside ours, could deadlock with a writer.)
+        with self.store.reading() as database:
+            yield self._visible(Repo.find(database, self.repo_name), self.repo_name)
+
+    @contextmanager
+    def preparing(self) -> Iterator[Repo]:
+        """Read on behalf of a write, so that it is refused before its data is sent."""
+        self.writer(self.repo_name)
+        with self.reading() as repo:
+            yield _changeable(repo)
+
+    @contextmanager
+    def writing(self) -> Iterator[Repo]:
+        with self.owning(self.repo_name) as repo:
+            yield _changeable(repo)
+
+    @contextmanager
+    def owning(self, repo_name: str) -> Iterator[Repo]:
+        self.writer(repo_name)
+        with self.store.writing() as database:
+            yield self._visible(Repo.find(database, repo_name), repo_name)
+
+    def _visible(self, repo: Repo | None, name: str) -> Repo:
+        if repo and self.sees(repo):
+            return repo
+        # As on the Hub, a stranger cannot tell a private repo from a missing one.
+        cause = f"There is no kernel repo {name[:200]!r}, or it is private and needs a token."
+        raise Refusal(404 if self.grant else 401, cause, code="RepoNotFound")
+
+
+def _changeable(repo: Repo) -> Repo:
+    if repo.mirrored:
+        cause = f"{repo.name} is a mirror, which only `hubkernels mirror` changes."
+        raise Refusal(403, cause, "Publish under another name.")
+    return repo

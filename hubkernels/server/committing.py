@@ -1,0 +1,182 @@
+"""A commit: the client asks how to send each file, then streams one line of JSON for each change."""
+
+from collections.abc import Iterable, Iterator
+from typing import Annotated, Literal
+
+from pydantic import Base64Bytes, BaseModel, Field, RootModel
+from starlette.responses import JSONResponse, Response
+
+from hubkernels.server import limits
+from hubkernels.server.blobs import Blob, Staging, check_size
+from hubkernels.server.call import Call, parse
+from hubkernels.server.names import check_path
+from hubkernels.server.refusal import Refusal
+from hubkernels.server.repo import BRANCH, PULL, TAG, Commit, Repo
+
+
+class _Path(BaseModel):
+    path: str
+
+
+class _Offered(_Path):
+    size: int = Field(ge=0)
+
+
+class _Offer(BaseModel):
+    files: list[_Offered]
+
+
+class _Header(BaseModel):
+    summary: str = Field(min_length=1, max_length=limits.MESSAGE_CHARACTERS)
+    description: str | None = Field(None, max_length=limits.MESSAGE_CHARACTERS)
+    parentCommit: str | None = Field(None, pattern="^[0-9a-fA-F]{5,64}$")
+
+
+class _Inline(_Path):
+    content: Base64Bytes
+    encoding: Literal["base64"]
+
+
+class _Uploaded(_Path):
+    oid: str = Field(pattern="^[0-9a-f]{64}$")
+
+
+class _HeaderLine(BaseModel):
+    key: Literal["header"]
+    value: _Header
+
+
+class _InlineLine(BaseModel):
+    key: Literal["file"]
+    value: _Inline
+
+
+class _UploadedLine(BaseModel):
+    key: Literal["lfsFile"]
+    value: _Uploaded
+
+
+class _DeletionLine(BaseModel):
+    key: Literal["deletedFile", "deletedFolder"]
+    value: _Path
+
+
+class _ChangeLine(
+    RootModel[Annotated[_InlineLine | _UploadedLine | _DeletionLine, Field(discriminator="key")]]
+):
+    pass
+
+
+Change = tuple[str, str, str]  # The line's key, the path, and an addition's SHA-256.
+
+
+def preupload(call: Call) -> Response:
+    offer = parse(_Offer, call.body)
+    with call.preparing() as repo:
+        head = repo.resolve(call["revision"])
+        present = {file.path: repo.file(head.id, check_path(file.path)) for file in offer.files}
+    answers = [
+        {
+            "path": file.path,
+            "uploadMode": "lfs" if check_size(file.size) > limits.INLINE_BYTES else "regular",
+            "shouldIgnore": False,
+            "oid": blob.etag if (blob := present[file.path]) else None,
+        }
+        for file in offer.files
+    ]
+    return JSONResponse({"files": answers})
+
+
+def validate_card(call: Call) -> Response:
+    """Clients ask before they commit a README.md. This hub has no rules for one."""
+    return JSONResponse({"errors": [], "warnings": []})
+
+
+def commit(call: Call) -> Response:
+    with call.preparing() as repo:
+        _target(repo, call["revision"])
+    lines = split_lines(call.chunks(limits.COMMIT_BYTES), limits.COMMIT_LINE_BYTES)
+    header = parse(_HeaderLine, next(lines, b"")).value
+    with call.store.staging() as staging:
+        changes = _stage(lines, staging)
+        with call.writing() as repo:
+            ref = _target(repo, call["revision"])
+            parent = _parent(repo, ref, header.parentCommit, call.flag("create_pr"))
+            repo.add_blobs(staging.blobs)
+            made = Commit(parent.id, header.summary, header.description or "", call.identified().name)
+            repo.add_commit(made, _apply(repo, repo.files(parent.id), changes))
+            page, pull_url = call.url(f"kernels/{repo.name}"), None
+            if call.flag("create_pr"):
+                number = repo.open_pull(ref)
+                ref, pull_url = f"{PULL}{number}", f"{page}/discussions/{number}"
+            repo.set_ref(ref, made.id)
+            call.store.keep(staging)
+    answer = {"commitOid": made.id, "commitUrl": f"{page}/commit/{made.id}", "pullRequestUrl": pull_url}
+    return JSONResponse({"success": True, **answer})
+
+
+def split_lines(chunks: Iterable[bytes], limit: int) -> Iterator[bytes]:
+    """The lines that are not blank, holding no more than one in memory."""
+    line = bytearray()
+    for chunk in chunks:
+        for piece in chunk.splitlines(keepends=True):
+            line += piece
+            if len(line) > limit:
+                raise Refusal(413, f"A line of a commit is over {limit} bytes.", "Send large files by LFS.")
+            if piece.endswith(b"\n"):
+                if not line.isspace():
+                    yield bytes(line)
+                line.clear()
+    if line.strip():
+        yield bytes(line)
+
+
+def _stage(lines: Iterable[bytes], staging: Staging) -> list[Change]:
+    changes: list[Change] = []
+    for text in lines:
+        if len(changes) == 2 * limits.FILES_IN_REVISION:  # Enough to delete every file and add as many.
+            raise Refusal(413, f"A commit makes at most {len(changes)} changes.")
+        line = parse(_ChangeLine, text).root
+        path = check_path(
+            line.value.path.removesuffix("/") if line.key == "deletedFolder" else line.value.path
+        )
+        if line.key == "file":
+            sha256 = staging.add([line.value.content], len(line.value.content)).sha256
+        else:
+            sha256 = line.value.oid if line.key == "lfsFile" else ""
+        changes.append((line.key, path, sha256))
+    return changes
+
+
+def _target(repo: Repo, revision: str) -> str:
+    repo.resolve(revision)
+    ref = repo.ref(revision)
+    if ref is None or ref.startswith(TAG):
+        raise Refusal(400, f"{revision!r} is not a branch or a pull request, so it takes no commits.")
+    return ref
+
+
+def _parent(repo: Repo, ref: str, expected: str | None, opens_pull: bool) -> Commit:
+    if opens_pull and not ref.startswith(BRANCH):
+        raise Refusal(400, "A pull request must be for a branch.")
+    if opens_pull and expected:
+        return repo.resolve(expected.lower())
+    head = repo.resolve(ref)
+    if expected and not head.id.startswith(expected.lower()):
+        raise Refusal(412, f"A commit has happened since {expected}: {ref} is at {head.id}.", "Try again.")
+    return head
+
+
+def _apply(repo: Repo, files: dict[str, Blob], changes: Iterable[Change]) -> dict[str, Blob]:
+    for key, path, sha256 in changes:
+        if sha256:
+            if (blob := repo.blob(sha256)) is None:
+                raise Refusal(400, f"The contents of {path!r} were not uploaded.", "Upload them first.")
+            files[path] = blob
+            continue
+        doomed = [name for name in files if name.startswith(path + "/")] if key == "deletedFolder" else [path]
+        if not doomed or doomed[0] not in files:
+            raise Refusal(404, f"{path!r} cannot be deleted: it does not exist.", code="EntryNotFound")
+        for name in doomed:
+            del files[name]
+    return files

@@ -1,0 +1,18 @@
+"""How much the hub accepts. docs/hub.md states the same figures."""
+
+MIB = 1 << 20
+
+FILE_BYTES = 10 << 30
+INLINE_BYTES = 5 * MIB  # A larger file travels apart from its commit, by LFS or Xet.
+COMMIT_BYTES = 4 << 30
+COMMIT_LINE_BYTES = 8 * MIB  # An inline file in base64, with room to spare.
+JSON_BYTES = 2 * MIB
+MESSAGE_CHARACTERS = 64 << 10
+FILES_IN_REVISION = 20_000
+PATH_BYTES = 1024
+PATH_DEPTH = 32
+PAGE_ENTRIES = 1000
+SHOWN_BYTES = 256 << 10  # Of a card or a metadata.json, on a page.
+UPLOADS_AT_ONCE = 16
+STALLED_SECONDS = 60
+UPLOAD_SECONDS = 24 * 3600

@@ -1,0 +1,92 @@
+"""Listen: in the foreground until interrupted, or in a thread for the length of a block."""
+
+import socket
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import uvicorn
+
+from hubkernels.errors import UsageError
+from hubkernels.server import tokens
+from hubkernels.server.app import create_app
+from hubkernels.server.call import Hub, is_loopback
+from hubkernels.server.names import check_word
+from hubkernels.server.store import Store
+
+
+@dataclass(frozen=True)
+class RunningHub:
+    url: str
+    token: str = field(repr=False)
+
+
+@contextmanager
+def embedded_hub(directory: str | Path, *, trust: Iterable[str] = (), port: int = 0) -> Iterator[RunningHub]:
+    """Serve a directory on loopback. The token may do everything, and exists only in this process."""
+    token = tokens.new_secret()
+    server = _server(Hub(Store(directory), _trusted(trust), loopback=True, owner_token=token))
+    with _listen("127.0.0.1", port) as listener:
+        thread = threading.Thread(target=server.run, args=([listener],), name="embedded hub", daemon=True)
+        running = RunningHub(_url("127.0.0.1", listener), token)
+        thread.start()  # The socket already queues connections, so there is nothing to wait for.
+        try:
+            yield running
+        finally:
+            server.should_exit = True
+            thread.join()
+
+
+def serve(
+    directory: str | Path, host: str, port: int, trust: Iterable[str], ready: Callable[[str, bool], None]
+) -> None:
+    """Serve until interrupted. `ready` receives the URL, and whether writing needs a token."""
+    hub = Hub(Store(directory), _trusted(trust), is_loopback(host))
+    with hub.store.reading() as database:
+        guarded = tokens.ever_had_tokens(database)
+    if not hub.loopback and not tokens.list_tokens(hub.store):
+        raise UsageError(
+            f"This hub has no tokens, so it does not listen beyond loopback, on {host!r}.",
+            "Make one with `hubkernels token DIR NAME`, or leave out --host.",
+        )
+    with _listen(host, port) as listener, suppress(KeyboardInterrupt):
+        ready(_url(host, listener), guarded)
+        _server(hub).run([listener])
+
+
+def _trusted(organizations: Iterable[str]) -> frozenset[str]:
+    return frozenset(check_word(name, "organization name").lower() for name in organizations)
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    try:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        listener = socket.create_server((host, port), family=family, backlog=2048)
+    except OSError as error:
+        raise UsageError(
+            f"Cannot listen on port {port} of {host!r}: {error.strerror}.",
+            "Choose another --host or --port. Port 0 takes any free one.",
+        ) from error
+    # Connections inherit it. Without it, each answer waits 40 ms for a delayed acknowledgement.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
+
+
+def _url(host: str, listener: socket.socket) -> str:
+    name = socket.gethostname() if host in ("", "0.0.0.0", "::") else f"[{host}]" if ":" in host else host
+    return f"http://{name}:{listener.getsockname()[1]}"
+
+
+def _server(hub: Hub) -> uvicorn.Server:
+    config = uvicorn.Config(
+        create_app(hub),
+        lifespan="off",
+        ws="none",
+        log_config=None,
+        access_log=False,
+        timeout_keep_alive=75,  # Longer than clients keep theirs, so that none reuses one as it closes.
+        timeout_graceful_shutdown=5,
+    )
+    return uvicorn.Server(config)

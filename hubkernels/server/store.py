@@ -1,0 +1,143 @@
+"""A hub directory: one SQLite database, and file contents named by their SHA-256.
+
+Contents reach the disk before the transaction that names them commits, so a kill or a full disk at any
+moment leaves the state of the last acknowledged write. SQLite's locks let processes share a directory.
+"""
+
+import shutil
+import sqlite3
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+
+from hubkernels.errors import HubError
+from hubkernels.server.blobs import Staging, sync_folder
+from hubkernels.server.refusal import Refusal, storage_faults
+from hubkernels.server.repo import Repo
+
+FORMAT = 1
+ABANDONED_SECONDS = 3600
+
+_SCHEMA = """
+CREATE TABLE repos (key INTEGER PRIMARY KEY, name TEXT NOT NULL UNIQUE COLLATE NOCASE,
+    private INTEGER NOT NULL, mirrored INTEGER NOT NULL);
+CREATE TABLE blobs (key INTEGER PRIMARY KEY, repo NOT NULL REFERENCES repos ON DELETE CASCADE,
+    sha256 TEXT NOT NULL, git_oid TEXT NOT NULL, size INTEGER NOT NULL, UNIQUE (repo, sha256));
+CREATE TABLE commits (key INTEGER PRIMARY KEY, repo NOT NULL REFERENCES repos ON DELETE CASCADE,
+    id TEXT NOT NULL, parent TEXT, title TEXT NOT NULL, description TEXT NOT NULL, author TEXT NOT NULL,
+    date TEXT NOT NULL, UNIQUE (repo, id));
+CREATE TABLE files (revision INTEGER REFERENCES commits ON DELETE CASCADE, path TEXT, blob INTEGER NOT NULL,
+    PRIMARY KEY (revision, path)) WITHOUT ROWID;
+CREATE TABLE refs (repo INTEGER REFERENCES repos ON DELETE CASCADE, name TEXT, target TEXT NOT NULL,
+    PRIMARY KEY (repo, name));
+CREATE TABLE pulls (repo INTEGER REFERENCES repos ON DELETE CASCADE, number INTEGER, base TEXT NOT NULL,
+    PRIMARY KEY (repo, number));
+CREATE TABLE tokens (name TEXT PRIMARY KEY, sha256 TEXT UNIQUE, writes INTEGER NOT NULL,
+    organizations TEXT NOT NULL)
+"""
+
+
+class Store:
+    def __init__(self, directory: str | Path) -> None:
+        """Open a hub directory, or make one of a missing or empty folder."""
+        self.directory = Path(directory).expanduser().absolute()
+        self.blobs = self.directory / "blobs"
+        self.incoming = self.directory / "incoming"
+        self._database = self.directory / "hub.sqlite"
+        try:
+            with storage_faults():
+                self._open()
+        except Refusal as refusal:
+            raise HubError(f"{self.directory}: {refusal.cause}", refusal.remedy) from refusal
+
+    def _open(self) -> None:
+        if self.directory.is_file():
+            raise Refusal(400, "This is a file, not a hub directory.", "Name a new or empty folder.")
+        self.directory.mkdir(parents=True, exist_ok=True)
+        names = {path.name for path in self.directory.glob("[!.]*")} - {"lost+found"}
+        if names and not self._database.exists():
+            raise Refusal(400, "This folder holds other files and no hub.", "Name a new or empty folder.")
+        with self.reading() as database:
+            found = _format(database)
+        if found == 0:
+            with self.writing() as database:
+                if (found := _format(database)) == 0:  # Unless another process was quicker.
+                    self.blobs.mkdir(exist_ok=True)
+                    for statement in _SCHEMA.split(";"):
+                        database.execute(statement)
+                    database.execute(f"PRAGMA user_version = {FORMAT}")
+        if found not in (0, FORMAT):
+            raise Refusal(
+                400,
+                f"This hub has format {found}, and this hubkernels reads format {FORMAT}.",
+                "Upgrade with `pip install -U hubkernels`.",
+            )
+        self._remove_abandoned()
+
+    @contextmanager
+    def reading(self) -> Iterator[sqlite3.Connection]:
+        """One consistent view."""
+        with self._connect() as database:
+            database.execute("BEGIN")
+            yield database
+
+    @contextmanager
+    def writing(self) -> Iterator[sqlite3.Connection]:
+        """One transaction, alone among all processes, and on disk when the block ends."""
+        with self._connect() as database:
+            database.execute("PRAGMA foreign_keys = ON")
+            database.execute("PRAGMA synchronous = EXTRA")
+            database.execute("BEGIN IMMEDIATE")
+            yield database
+            database.execute("COMMIT")
+
+    @contextmanager
+    def _connect(self) -> Iterator[sqlite3.Connection]:
+        # No write-ahead log: without one, a full or read-only disk can still be read.
+        with storage_faults(), closing(sqlite3.connect(self._database, 30, isolation_level=None)) as database:
+            yield database
+
+    @contextmanager
+    def staging(self) -> Iterator[Staging]:
+        with storage_faults():
+            self._remove_abandoned()
+            self.incoming.mkdir(exist_ok=True)
+            with tempfile.TemporaryDirectory(dir=self.incoming) as folder:
+                yield Staging(Path(folder))
+
+    def keep(self, staging: Staging) -> None:
+        """Move staged contents in. Call it inside `writing`, whose lock keeps `collect` away."""
+        self.blobs.mkdir(exist_ok=True)
+        for blob in staging.blobs:
+            (staging.folder / blob.sha256).replace(self.blobs / blob.sha256)
+        sync_folder(self.blobs)
+
+    def keep_for(self, repo_name: str, staging: Staging) -> None:
+        """Give contents to a repo ahead of the commit that names them."""
+        with self.writing() as database:
+            if (repo := Repo.find(database, repo_name)) is None:
+                raise Refusal(404, f"{repo_name} was deleted during the upload.", code="RepoNotFound")
+            repo.add_blobs(staging.blobs)
+            self.keep(staging)
+
+    def collect(self) -> None:
+        """Remove the contents that no repo owns."""
+        with self.writing() as database:
+            owned = {sha256 for (sha256,) in database.execute("SELECT sha256 FROM blobs")}
+            for path in self.blobs.glob("*"):
+                if path.name not in owned:
+                    path.unlink()
+
+    def _remove_abandoned(self) -> None:
+        """Scratch folders of killed processes. A live upload keeps touching its own."""
+        for folder in self.incoming.glob("*"):
+            with suppress(OSError):  # Its owner has just removed it.
+                touched = max(path.stat().st_mtime for path in (folder, *folder.glob("partial")))
+                if time.time() - touched > ABANDONED_SECONDS:
+                    shutil.rmtree(folder)
+
+
+def _format(database: sqlite3.Connection) -> int:
+    return int(database.execute("PRAGMA user_version").fetchone()[0])

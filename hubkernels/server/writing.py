@@ -1,0 +1,99 @@
+"""The API's changes to repos and refs."""
+
+from typing import Literal
+
+from pydantic import BaseModel
+from starlette.responses import JSONResponse, Response
+
+from hubkernels.server.call import Call, parse
+from hubkernels.server.names import check_ref
+from hubkernels.server.refusal import Refusal
+from hubkernels.server.repo import BRANCH, PULL, TAG, Commit, Repo
+
+
+class _RepoRequest(BaseModel):
+    name: str
+    organization: str | None = None
+    type: str | None = None
+    private: bool | None = None
+    visibility: Literal["public", "private"] | None = None
+
+
+class _BranchRequest(BaseModel):
+    startingPoint: str = "main"
+
+
+class _TagRequest(BaseModel):
+    tag: str
+
+
+def _named_repo(call: Call) -> tuple[str, bool]:
+    """The name in the body, and whether the repo is to be private."""
+    asked = parse(_RepoRequest, call.body)
+    if asked.type != "kernel":
+        raise Refusal(400, "This hub holds kernel repos only.", "Pass repo_type='kernel'.")
+    name = f"{asked.organization or call.identified().name}/{asked.name}"
+    return name, asked.private or asked.visibility == "private"
+
+
+def create_repo(call: Call) -> Response:
+    name, private = _named_repo(call)
+    author = call.writer(name, private=private).name
+    answer = {"url": call.url(f"kernels/{name}"), "name": name}
+    with call.store.writing() as database:
+        if Repo.find(database, name):
+            return JSONResponse({**answer, "error": f"{name} exists already."}, 409)
+        repo = Repo.create(database, name, private=private, mirrored=False)
+        first = Commit(None, "initial commit", "", author)
+        repo.add_commit(first, {})
+        repo.set_ref(BRANCH + "main", first.id)
+    return JSONResponse(answer)
+
+
+def delete_repo(call: Call) -> Response:
+    with call.owning(_named_repo(call)[0]) as repo:
+        repo.delete()
+    call.store.collect()
+    return JSONResponse({})
+
+
+def create_branch(call: Call) -> Response:
+    return _create_ref(call, BRANCH, call["ref"], parse(_BranchRequest, call.body or b"{}").startingPoint)
+
+
+def create_tag(call: Call) -> Response:
+    return _create_ref(call, TAG, parse(_TagRequest, call.body).tag, call["ref"])
+
+
+def _create_ref(call: Call, kind: str, name: str, revision: str) -> Response:
+    with call.writing() as repo:
+        if repo.ref(check_ref(name)):
+            raise Refusal(409, f"{repo.name} already has a branch or tag {name!r}.")
+        repo.set_ref(kind + name, repo.resolve(revision).id)
+    return JSONResponse({})
+
+
+def delete_branch(call: Call) -> Response:
+    with call.writing() as repo:
+        if call["ref"] == "main":
+            raise Refusal(403, "The branch main cannot be deleted.")
+        repo.delete_ref(BRANCH + call["ref"])
+    return JSONResponse({})
+
+
+def delete_tag(call: Call) -> Response:
+    with call.writing() as repo:
+        repo.delete_ref(TAG + call["ref"])
+    return JSONResponse({})
+
+
+def merge_pull(call: Call) -> Response:
+    """Only by fast-forward: a mix of two releases is one that nobody has checked."""
+    with call.writing() as repo:
+        head = repo.resolve(PULL + call["number"])
+        branch = repo.pulls()[int(call["number"])]
+        if repo.resolve(branch) not in repo.history(head):
+            name = branch.removeprefix(BRANCH)
+            raise Refusal(409, f"{name} has moved since this pull request was opened.", "Publish it again.")
+        repo.set_ref(branch, head.id)
+    return JSONResponse({"commitOid": head.id})
