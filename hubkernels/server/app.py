@@ -9,7 +9,7 @@ from starlette.responses import Response
 from starlette.routing import Route, Router
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from hubkernels.server import committing, lfs, limits, reading, writing
+from hubkernels.server import committing, lfs, limits, pages, reading, writing, xet
 from hubkernels.server.call import Call, Hub, is_loopback
 from hubkernels.server.refusal import Refusal, storage_faults
 
@@ -17,7 +17,7 @@ Handler = Callable[[Call], Response]
 
 log = logging.getLogger("hubkernels.server")
 
-_API, _WEB = "/api/kernels/{org}/{name}", "/kernels/{org}/{name}"
+_API, _WEB, _XET = "/api/kernels/{org}/{name}", "/kernels/{org}/{name}", "/xet/{org}/{name}/{upload}"
 
 
 def _unknown(call: Call) -> Response:
@@ -47,9 +47,20 @@ _ROUTES: list[tuple[str, str, Handler]] = [
     ("POST", _API + "/commit/{revision:path}", committing.commit),
     ("POST", _WEB + ".git/info/lfs/objects/batch", lfs.batch),
     ("PUT", "/lfs/{org}/{name}/{oid}/{size}", lfs.upload),
+    ("GET", _API + "/xet-write-token/{revision:path}", xet.write_token),
+    ("POST", _XET + "/v1/xorbs/default/{xorb}", xet.upload_xorb),
+    ("POST", _XET + "/v1/shards", xet.upload_shard),
+    ("POST", _XET + "/shards", xet.upload_shard),
+    ("GET", "/", pages.index),
+    ("GET", "/sign-in", pages.sign_in),
+    ("GET", "/style.css", pages.style),
+    ("GET", _WEB, pages.repo),
+    ("GET", _WEB + "/tree/{revision:path}", pages.repo),
+    ("GET", _WEB + "/commit/{revision}", pages.repo),
+    ("GET", _WEB + "/discussions/{number}", pages.repo),
     ("GET POST PUT PATCH DELETE OPTIONS", "/{path:path}", _unknown),
 ]
-_STREAMING = {committing.commit, lfs.upload}
+_STREAMING = {committing.commit, lfs.upload, xet.upload_xorb, xet.upload_shard}
 
 # Nothing that a publisher wrote can run or fetch anything in a browser, even if it escaped escaping.
 _BROWSER_RULES = {
@@ -76,11 +87,13 @@ def create_app(hub: Hub) -> ASGIApp:
 
     def route(methods: str, path: str, handler: Handler) -> Route:
         async def endpoint(request: Request) -> Response:
+            call = Call(hub, request)
             try:
                 with storage_faults():
-                    response = await answer(Call(hub, request), handler)
+                    response = await answer(call, handler)
             except Refusal as refusal:
-                response = refusal.response()
+                for_browser = "text/html" in request.headers.get("accept", "")
+                response = pages.error(refusal) if for_browser else refusal.response()
             except ClientDisconnect:
                 response = Refusal(400, "The client left before its request was complete.").response()
             response.headers.update(_BROWSER_RULES)

@@ -4,9 +4,10 @@ import base64
 import hmac
 import ipaddress
 import secrets
+import sqlite3
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TypeVar
@@ -144,14 +145,20 @@ class Call:
             raise Refusal(403, "A private repo needs a token, and this hub has none.", _MAKE_TOKEN)
         return grant
 
+    @property
+    def signed_in(self) -> bool:
+        return self.grant is not None and self.grant is not LOCAL
+
     def sees(self, repo: Repo) -> bool:
-        grant = self.grant
-        return not repo.private or (grant is not None and grant is not LOCAL and grant.covers(repo.name))
+        return not repo.private or (self.signed_in and self.identified().covers(repo.name))
+
+    def viewing(self) -> AbstractContextManager[sqlite3.Connection]:
+        self.grant  # noqa: B018 (Its own transaction, inside this one, could deadlock with a writer.)
+        return self.store.reading()
 
     @contextmanager
     def reading(self) -> Iterator[Repo]:
-        self.grant  # noqa: B018 (Its own transaction, inside ours, could deadlock with a writer.)
-        with self.store.reading() as database:
+        with self.viewing() as database:
             yield self._visible(Repo.find(database, self.repo_name), self.repo_name)
 
     @contextmanager

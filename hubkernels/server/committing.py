@@ -1,5 +1,6 @@
 """A commit: the client asks how to send each file, then streams one line of JSON for each change."""
 
+import shutil
 from collections.abc import Iterable, Iterator
 from typing import Annotated, Literal
 
@@ -10,7 +11,7 @@ from hubkernels.server import limits
 from hubkernels.server.blobs import Blob, Staging, check_size
 from hubkernels.server.call import Call, parse
 from hubkernels.server.names import check_path
-from hubkernels.server.refusal import Refusal
+from hubkernels.server.refusal import Refusal, disk_full
 from hubkernels.server.repo import BRANCH, PULL, TAG, Commit, Repo
 
 
@@ -84,6 +85,10 @@ def preupload(call: Call) -> Response:
         }
         for file in offer.files
     ]
+    # Say so now, in words: in the middle of an upload, clients retry and then show a bare status.
+    new = [file.size for file in offer.files if not (blob := present[file.path]) or blob.size != file.size]
+    if sum(new) > shutil.disk_usage(call.store.directory).free:
+        raise disk_full()
     return JSONResponse({"files": answers})
 
 

@@ -24,6 +24,10 @@ class Refusal(HubError):
         return JSONResponse({"error": message}, self.status, {**told, **(headers or {})})
 
 
+def disk_full() -> Refusal:
+    return Refusal(507, "The hub's disk is full.", "Free some space there and try again. Nothing was lost.")
+
+
 @contextmanager
 def storage_faults() -> Iterator[None]:
     """Turn what the disk or the database refuses into a Refusal."""
@@ -32,9 +36,7 @@ def storage_faults() -> Iterator[None]:
     except (OSError, sqlite3.DatabaseError) as error:
         reason = getattr(error, "strerror", None) or str(error)
         if getattr(error, "errno", 0) in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG) or "is full" in reason:
-            raise Refusal(
-                507, "The hub's disk is full.", "Free some space there and try again. Nothing was lost."
-            ) from error
+            raise disk_full() from error
         if "is locked" in reason:
             raise Refusal(503, "Another process holds the hub's database.", "Try again.") from error
         raise Refusal(

@@ -40,7 +40,7 @@ CREATE TABLE tokens (name TEXT PRIMARY KEY, sha256 TEXT UNIQUE, writes INTEGER N
 
 
 class Store:
-    def __init__(self, directory: str | Path) -> None:
+    def __init__(self, directory: str | Path, *, create: bool = True) -> None:
         """Open a hub directory, or make one of a missing or empty folder."""
         self.directory = Path(directory).expanduser().absolute()
         self.blobs = self.directory / "blobs"
@@ -48,6 +48,8 @@ class Store:
         self._database = self.directory / "hub.sqlite"
         try:
             with storage_faults():
+                if not create and not self._database.exists():
+                    raise Refusal(404, "There is no hub here.", "Name the directory that `serve` uses.")
                 self._open()
         except Refusal as refusal:
             raise HubError(f"{self.directory}: {refusal.cause}", refusal.remedy) from refusal

@@ -3,9 +3,11 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+HubDirectory = Annotated[Path, Argument(metavar="DIR", help="The hub directory. It is made if missing.")]
+
 
 def serve(
-    directory: Annotated[Path, Argument(metavar="DIR", help="The hub directory. It is made if missing.")],
+    directory: HubDirectory,
     host: Annotated[
         str, Option(help="The address to listen on. Beyond loopback it needs a token.")
     ] = "127.0.0.1",

@@ -1,0 +1,132 @@
+"""Pages for people: the repos, and each revision's card and variants. All a publisher wrote is escaped."""
+
+import json
+import re
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any
+from urllib.parse import quote
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markdown_it import MarkdownIt
+from markupsafe import Markup
+from starlette.responses import HTMLResponse, RedirectResponse, Response
+
+from hubkernels.server import limits
+from hubkernels.server.blobs import Blob
+from hubkernels.server.call import Call
+from hubkernels.server.names import variant_of
+from hubkernels.server.refusal import Refusal
+from hubkernels.server.repo import BRANCH, PULL, TAG, Repo
+
+_FRONT_MATTER = re.compile(r"\A\s*---[ \t]*\n(?:.*?\n)??---[ \t]*(?:\n|\Z)", re.DOTALL)
+_templates = Environment(loader=PackageLoader(__package__), autoescape=True, undefined=StrictUndefined)
+_templates.filters["segment"] = lambda text: quote(text, safe="")
+# No raw HTML, and no images: a card must not make its reader's browser call elsewhere.
+_markdown = MarkdownIt("commonmark", {"html": False}).enable(["table", "strikethrough"]).disable("image")
+
+
+@dataclass(frozen=True)
+class _Variant:
+    name: str
+    architectures: str
+    files: int
+    size: int
+
+
+def index(call: Call) -> Response:
+    with call.viewing() as database:
+        rows = [
+            (each, _versions(each), max((each.resolve(ref).date for ref in each.refs()), default=""))
+            for each in Repo.all(database)
+            if call.sees(each)
+        ]
+    return _render(call, "index.html", rows=rows)
+
+
+def repo(call: Call) -> Response:
+    with call.reading() as shown:
+        versions = _versions(shown)
+        newest = next(iter(versions or shown.refs(BRANCH)), "main")
+        revision = call["revision"] or (PULL + call["number"] if call["number"] else newest)
+        commit = shown.resolve(revision)
+        files = shown.files(commit.id)
+        history = list(islice(shown.history(commit), 10))
+        refs = [*dict.fromkeys([*versions, *shown.refs(BRANCH)]), *shown.refs(TAG)]
+        refs += [PULL + number for number in shown.refs(PULL)]
+    return _render(
+        call,
+        "repo.html",
+        repo=shown,
+        revision=revision,
+        refs=refs,
+        history=history,
+        variants=_variants(call, files),
+        card=render_card(_text(call, files.get("README.md"))),
+    )
+
+
+def sign_in(call: Call) -> Response:
+    """The browser's own dialog asks for the token, so the hub needs no cookies and no forms."""
+    if call.signed_in:
+        return RedirectResponse("/", 303)
+    response = error(Refusal(401, "Sign in with any user name, and a token as the password."))
+    response.headers["WWW-Authenticate"] = 'Basic realm="hubkernels"'
+    return response
+
+
+def style(call: Call) -> Response:
+    return Response(_templates.get_template("style.css").render(), media_type="text/css")
+
+
+def error(refusal: Refusal) -> Response:
+    page = _templates.get_template("error.html").render(refusal=refusal, user=None)
+    return HTMLResponse(page, refusal.status)
+
+
+def render_card(text: str) -> Markup:
+    text = text.removeprefix("\ufeff").replace("\r\n", "\n")
+    return Markup(_markdown.render(_FRONT_MATTER.sub("", text)))
+
+
+def _render(call: Call, template: str, **values: Any) -> Response:
+    user = call.identified().name if call.signed_in else None
+    endpoint = call.url("").removesuffix("/")
+    return HTMLResponse(_templates.get_template(template).render(user=user, endpoint=endpoint, **values))
+
+
+def _versions(repo: Repo) -> list[str]:
+    """Version branches, newest first."""
+    names = [name for name in repo.refs(BRANCH) if re.fullmatch(r"v[0-9]+", name)]
+    return sorted(names, key=lambda name: -int(name[1:]))
+
+
+def _text(call: Call, blob: Blob | None) -> str:
+    if blob is None:
+        return ""
+    with (call.store.blobs / blob.sha256).open("rb") as file:
+        text = file.read(limits.SHOWN_BYTES).decode("utf-8-sig", errors="replace")
+    return text + "\n\n(The rest is too long to show.)" * (blob.size > limits.SHOWN_BYTES)
+
+
+def _variants(call: Call, files: Mapping[str, Blob]) -> list[_Variant]:
+    sizes = defaultdict(list)
+    for path, blob in files.items():
+        if name := variant_of(path):
+            sizes[name].append(blob.size)
+    return [
+        _Variant(
+            name, _architectures(_text(call, files.get(f"build/{name}/metadata.json"))), len(each), sum(each)
+        )
+        for name, each in sizes.items()
+    ]
+
+
+def _architectures(metadata: str) -> str:
+    """Anyone's file: whatever it holds, the page shows."""
+    try:
+        return ", ".join(json.loads(metadata)["backend"]["archs"]).encode(errors="replace").decode()
+    except (ValueError, LookupError, TypeError, RecursionError):
+        return ""
