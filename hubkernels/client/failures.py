@@ -172,7 +172,7 @@ def _explain(error: Exception, api: HfApi, repo_id: str, action: str) -> HubErro
         return HubError(f"{hub} does not allow you to {action} {repo_id} ({detail}).", remedy)
     return HubError(
         f"Cannot {action} {repo_id}: {hub} refused ({detail}).",
-        "Check that the address (--hub or HF_ENDPOINT) is a hub's, and that the request is within its limits.",
+        "Check that the address (--hub or HF_ENDPOINT) is a hub's, and the request within its limits.",
     )
 
 

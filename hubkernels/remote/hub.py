@@ -11,7 +11,7 @@ from unittest.mock import patch
 from urllib.parse import urlsplit
 
 from huggingface_hub import HfApi, constants, get_session, get_token
-from huggingface_hub.utils import disable_progress_bars
+from huggingface_hub.utils import disable_progress_bars, httpx
 
 from hubkernels.client.failures import explained, retrying
 from hubkernels.errors import UsageError
@@ -47,8 +47,11 @@ class Hub:
 
         def attempt() -> T:
             session = get_session()  # It has no timeout, and most of HfApi's methods take none.
-            with patch.object(session, "_timeout", type(session.timeout)(SILENCE_SECONDS)):
+            before, session.timeout = session.timeout, httpx.Timeout(SILENCE_SECONDS)
+            try:
                 return request()
+            finally:
+                session.timeout = before
 
         with explained(self.api, repo_id, action):
             return retrying(attempt, self.progress)
@@ -75,7 +78,7 @@ class Hub:
 def open_hub(
     hub: str | Path | None = None, *, create: bool = False, progress: Progress = SILENT
 ) -> Iterator[Hub]:
-    """`hub` is a URL, or a directory that `create` allows to be new. None is HF_ENDPOINT, else huggingface.co."""
+    """`hub` is a URL, or a directory that `create` allows to be new. None is the stock clients' hub."""
     with ExitStack() as stack:
         stack.enter_context(disable_progress_bars())
         if hub is None or is_url(hub):

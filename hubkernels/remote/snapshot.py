@@ -1,13 +1,12 @@
 """The files of a repository at one commit, downloaded when they are needed."""
 
-import hashlib
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from huggingface_hub.hf_api import RepoFile
 
-from hubkernels.project.digest import hash_file
+from hubkernels.client.contents import content_id, has_content
 from hubkernels.remote.hub import Hub
 
 
@@ -50,15 +49,9 @@ class Snapshot:
     def holds(self, path: str, local: Path) -> bool:
         """Whether the file at `path` equals a local one."""
         entry = self.files.get(path)
-        if entry is None or entry.size != local.stat().st_size:
-            return False
-        if entry.lfs:
-            return entry.lfs.sha256 == hash_file(local).hex()
-        blob = hashlib.new("sha1" if len(entry.blob_id) == 40 else "sha256", b"blob %d\0" % entry.size)
-        with local.open("rb") as file:
-            while block := file.read(1 << 20):
-                blob.update(block)
-        return entry.blob_id == blob.hexdigest()
+        return (
+            entry is not None and entry.size == local.stat().st_size and has_content(local, content_id(entry))
+        )
 
     def _fetch(self, path: str) -> None:
         self.hub.api.hf_hub_download(

@@ -5,6 +5,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+import kernels
+
+from hubkernels.client.contents import is_bytecode
 from hubkernels.client.names import choose_version, is_repo_id
 from hubkernels.errors import UsageError
 from hubkernels.progress import SILENT, Progress
@@ -59,8 +62,6 @@ def _commit(hub: Hub, repo_id: str, version: int | None, revision: str) -> str:
 
 
 def _fitting_variants(snapshot: Snapshot) -> list[str]:
-    import kernels  # It imports torch, which `check` does without.
-
     with snapshot.hub.as_default():
         decisions = snapshot.hub.ask(
             snapshot.repo_id, lambda: kernels.get_kernel_variants(snapshot.repo_id, revision=snapshot.commit)
@@ -69,6 +70,6 @@ def _fitting_variants(snapshot: Snapshot) -> list[str]:
 
 
 def _is_wanted(path: str, variants: list[str]) -> bool:
-    if path.endswith(".pyc"):
+    if is_bytecode(path):
         return False
     return variant_of(path) in variants or path == "golden.safetensors" or path.startswith("cases/")

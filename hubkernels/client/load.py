@@ -1,0 +1,155 @@
+"""`get_kernel`: resolves a kernel and those it depends on, then has the stock client import them."""
+
+import os
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from types import ModuleType
+
+import kernels
+from huggingface_hub import HfApi
+
+from hubkernels.client.failures import explained
+from hubkernels.client.files import CachedVariant
+from hubkernels.client.machine import Machine, this_machine
+from hubkernels.client.names import require_repo_id
+from hubkernels.client.resolve import Request, Resolver
+from hubkernels.errors import HubError, LoadError, UsageError
+
+_environment_lock = threading.RLock()
+
+
+def get_kernel(
+    repo_id: str,
+    *,
+    version: int | None = None,
+    revision: str | None = None,
+    trust_remote_code: bool | Sequence[str] = False,
+    build: bool = False,
+    check_arch: bool = True,
+) -> ModuleType:
+    """Load a kernel from the hub at HF_ENDPOINT, or from the cache while the hub fails.
+
+    Args:
+        repo_id: ORG/NAME.
+        version: The major version. Default: the newest that has a variant for this machine.
+        revision: A branch, tag or commit, in place of a version.
+        trust_remote_code: True, or a list of repositories, to load whether or not the hub trusts them.
+        build: Reserved for building from a release's source. With no fitting variant it is an error.
+        check_arch: False skips the check of the GPU code, for a kernel that has a fallback of its own.
+
+    Raises:
+        LoadError: Nothing fits, the publisher is not trusted, or the kernel does not import.
+        HubError: The hub refused, or it failed and the cache has nothing to load.
+        UsageError: An argument is wrong, or there is no such version.
+    """
+    _check_arguments(repo_id, version, revision, trust_remote_code)
+    machine = this_machine()
+    # On CUDA the stock check believes the metadata and initializes CUDA, so ours takes its place.
+    stock_check = check_arch and machine.backend != "cuda"
+    stock_trust = trust_remote_code if isinstance(trust_remote_code, bool) else list(trust_remote_code)
+
+    def load(path: Path) -> ModuleType:
+        return kernels.get_local_kernel(path, trust_remote_code=stock_trust, check_arch=stock_check)
+
+    if local := _local_kernels().get(repo_id):
+        with _import_explained(f"{repo_id} from LOCAL_KERNELS", f"`hubkernels check {local}`"):
+            return load(Path(local))
+
+    request = Request(repo_id, version, revision, check_arch=check_arch, build=build)
+    variants = _resolve_all(request, machine, stock_trust, {})
+    kernel, *dependencies = variants.values()
+    with _redirected(dependencies):
+        try:
+            return load(kernel.path)
+        except Exception as error:
+            first = error
+        # `kernels` has checked the digest, so this may be damage. Another process may have mended it by now.
+        repaired = [_repair(each) for each in variants.values()]
+        with _import_explained(f"{repo_id} ({kernel.name})", f"`hubkernels check {repo_id}@{kernel.commit}`"):
+            try:
+                return load(kernel.path)
+            except Exception:
+                if any(repaired):
+                    raise
+            raise first
+
+
+def _resolve_all(
+    request: Request, machine: Machine, trust: bool | list[str], found: dict[str, CachedVariant]
+) -> dict[str, CachedVariant]:
+    """The kernel first, then its dependencies."""
+    trusted = trust if isinstance(trust, bool) else request.repo_id in trust
+    variant = found[request.repo_id] = Resolver(replace(request, trusted=trusted), machine).resolve()
+    if not variant.is_ready():
+        _repair(variant)
+    for dependency in variant.read_metadata().kernel_depends:
+        if dependency.repo_id not in found and dependency.repo_id not in _local_kernels():
+            require_repo_id(dependency.repo_id)
+            version, revision = (getattr(dependency.version, key, None) for key in ("version", "revision"))
+            wanted = replace(request, repo_id=dependency.repo_id, version=version, revision=revision)
+            _resolve_all(wanted, machine, trust, found)
+    return found
+
+
+def _repair(variant: CachedVariant) -> bool:
+    api = HfApi()
+    try:
+        with explained(api, variant.repo_id):
+            return variant.make_whole(api)
+    except HubError as error:
+        raise HubError(
+            f"The cached copy of {variant.repo_id} is damaged. {error.cause}", error.remedy
+        ) from error
+
+
+def _local_kernels() -> dict[str, str]:
+    """The stock client's overrides: LOCAL_KERNELS=org/a=PATH:org/b=PATH."""
+    with _environment_lock:
+        entries = os.environ.get("LOCAL_KERNELS", "").split(":")
+    return {repo_id: path for repo_id, _, path in (entry.partition("=") for entry in entries) if path}
+
+
+@contextmanager
+def _redirected(dependencies: list[CachedVariant]) -> Iterator[None]:
+    """LOCAL_KERNELS is the one public way to keep `kernels` from asking the hub for dependencies."""
+    if not dependencies:
+        yield
+        return
+    with _environment_lock:
+        before = os.environ.get("LOCAL_KERNELS")
+        entries = [f"{each.repo_id}={each.path}" for each in dependencies]
+        os.environ["LOCAL_KERNELS"] = ":".join([*entries, before] if before else entries)
+        try:
+            yield
+        finally:
+            del os.environ["LOCAL_KERNELS"]
+            if before is not None:
+                os.environ["LOCAL_KERNELS"] = before
+
+
+@contextmanager
+def _import_explained(what: str, command: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        raise LoadError(
+            f"{what} does not load: {type(error).__name__}: {error}",
+            f"{command} looks for faults in its files.",
+        ) from error
+
+
+def _check_arguments(repo_id: str, version: object, revision: object, trust: object) -> None:
+    require_repo_id(repo_id)
+    if version is not None and revision is not None:
+        raise UsageError("Both a version and a revision are given.", "Leave out one of them.")
+    if version is not None and (type(version) is not int or version < 0):
+        raise UsageError(f"version={version!r} is not a major version.", "Give a whole number: version=1.")
+    if revision is not None and not (isinstance(revision, str) and revision):
+        raise UsageError(f"revision={revision!r} is not a name.", "Give a branch, tag or commit.")
+    if not isinstance(trust, bool | list | tuple | set):
+        raise UsageError(
+            f"trust_remote_code={trust!r} is unclear.", "Give True, False or a list of repositories."
+        )
