@@ -87,7 +87,7 @@ def error(refusal: Refusal) -> Response:
 
 
 def render_card(text: str) -> Markup:
-    text = text.removeprefix("\ufeff").replace("\r\n", "\n")
+    text = text.replace("\r\n", "\n")
     return Markup(_markdown.render(_FRONT_MATTER.sub("", text)))
 
 
@@ -106,9 +106,7 @@ def _versions(repo: Repo) -> list[str]:
 def _text(call: Call, blob: Blob | None) -> str:
     if blob is None:
         return ""
-    with (call.store.blobs / blob.sha256).open("rb") as file:
-        text = file.read(limits.SHOWN_BYTES).decode("utf-8-sig", errors="replace")
-    return text + "\n\n(The rest is too long to show.)" * (blob.size > limits.SHOWN_BYTES)
+    return call.store.text(blob) + "\n\n(The rest is too long to show.)" * (blob.size > limits.SHOWN_BYTES)
 
 
 def _variants(call: Call, files: Mapping[str, Blob]) -> list[_Variant]:

@@ -102,9 +102,10 @@ class Repo:
         return [Commit(*row) for row in rows]
 
     def history(self, commit: Commit) -> Iterator[Commit]:
-        """Newest first. A mirror's may stop short."""
-        found = [commit]
-        while found:
+        """Newest first. A mirror's may stop short, or loop where it flattened another hub's merges."""
+        found, seen = [commit], set()
+        while found and found[0].id not in seen:
+            seen.add(found[0].id)
             yield found[0]
             found = self._commits("id = ?", found[0].parent)
 

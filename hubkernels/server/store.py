@@ -10,10 +10,12 @@ import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
+from itertools import chain
 from pathlib import Path
 
 from hubkernels.errors import HubError
-from hubkernels.server.blobs import Staging, sync_folder
+from hubkernels.server import limits
+from hubkernels.server.blobs import Blob, Staging, sync_folder
 from hubkernels.server.refusal import Refusal, storage_faults
 from hubkernels.server.repo import Repo
 
@@ -132,12 +134,17 @@ class Store:
                 if path.name not in owned:
                     path.unlink()
 
+    def text(self, blob: Blob) -> str:
+        """The start of a file, to show or to look into."""
+        with (self.blobs / blob.sha256).open("rb") as file:
+            return file.read(limits.SHOWN_BYTES).decode("utf-8-sig", errors="replace")
+
     def _remove_abandoned(self) -> None:
         """Scratch folders of killed processes. A live upload keeps touching its own."""
         for folder in self.incoming.glob("*"):
             with suppress(OSError):  # Its owner has just removed it.
-                touched = max(path.stat().st_mtime for path in (folder, *folder.glob("partial")))
-                if time.time() - touched > ABANDONED_SECONDS:
+                paths = chain([folder], folder.rglob("*"))
+                if all(time.time() - path.stat().st_mtime > ABANDONED_SECONDS for path in paths):
                     shutil.rmtree(folder)
 
 
