@@ -1,6 +1,6 @@
 """Rewrite hubkernels/data/locks/: the conda-forge packages of each toolchain. Needs micromamba.
 
-    python scripts/refresh_locks.py [NAME]...
+python scripts/refresh_locks.py [NAME]...
 """
 
 import json
@@ -32,7 +32,12 @@ CUDA_KEPT = [
     "libcusolver-dev",
     "libcusparse-dev",
 ]
-CUDA_WANTED = ["cuda-nvcc-impl", "cuda-cccl", "cuda-driver-dev", *(n for n in CUDA_KEPT if n.endswith("-dev"))]
+CUDA_WANTED = [
+    "cuda-nvcc-impl",
+    "cuda-cccl",
+    "cuda-driver-dev",
+    *(n for n in CUDA_KEPT if n.endswith("-dev")),
+]
 
 # Name: what to solve for, and which packages of the solution to keep.
 LOCKS: dict[str, tuple[list[str], list[str]]] = {
@@ -41,7 +46,10 @@ LOCKS: dict[str, tuple[list[str], list[str]]] = {
     "ccache": (["ccache"], ["*"]),
     "python-headers": (["python=3.9"], ["python"]),
     "torch-stable-abi": ([f"libtorch={MATRIX['stable-abi']['headers']}=cpu_generic*"], ["libtorch"]),
-    **{f"cuda-{version}": ([f"cuda-version={version}", *CUDA_WANTED], CUDA_KEPT) for version in MATRIX["cuda"]},
+    **{
+        f"cuda-{version}": ([f"cuda-version={version}", *CUDA_WANTED], CUDA_KEPT)
+        for version in MATRIX["cuda"]
+    },
 }
 
 

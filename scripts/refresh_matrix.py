@@ -20,7 +20,9 @@ from hubkernels.toolchain.wheels import LOCK, Wheel, locked_wheel, pip_environme
 
 
 def pip(*arguments: str) -> Any:
-    return json.loads(subprocess.check_output([sys.executable, "-m", "pip", *arguments], env=pip_environment()))
+    return json.loads(
+        subprocess.check_output([sys.executable, "-m", "pip", *arguments], env=pip_environment())
+    )
 
 
 def releases(name: str, machine: str) -> dict[Version, str]:

@@ -5,6 +5,8 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from hubkernels.errors import UsageError
+
 Project = Annotated[Path, Argument(help="The folder that holds build.toml.")]
 Target = Annotated[
     str, Argument(metavar="PATH_OR_REPO", help="A project, build or variant folder, or ORG/NAME on the hub.")
@@ -45,3 +47,23 @@ Memory = Annotated[
 TimeLimit = Annotated[
     int | None, Option("--time-limit", metavar="SECONDS", min=1, help="Time for one file. Default: 3600.")
 ]
+Launcher = Annotated[
+    str | None,
+    Option(
+        "--launcher", metavar="COMMAND", help="What runs each compiler: ccache (the default), sccache, none."
+    ),
+]
+Cutlass = Annotated[
+    list[str] | None,
+    Option(
+        "--cutlass", metavar="NAME=DIR", help="A local CUTLASS, as in cutlass_4_0=../cutlass. Repeatable."
+    ),
+]
+
+
+def cutlass_copies(values: list[str] | None) -> dict[str, str]:
+    """What --cutlass said, by name."""
+    copies = dict(value.partition("=")[::2] for value in values or ())
+    if not all(copies.values()):
+        raise UsageError("--cutlass takes NAME=DIR.", "Write it as in `--cutlass cutlass_4_0=../cutlass`.")
+    return copies

@@ -67,7 +67,9 @@ def _download_all(name: str, packages: list[Package], downloads: Path, progress:
     def fetch(package: Package) -> None:
         def on_bytes(count: int) -> None:
             arrived[package] = count
-            progress.activity(f"Downloading {name}: {sum(arrived.values()) / 1e6:.0f} of {total / 1e6:.0f} MB")
+            progress.activity(
+                f"Downloading {name}: {sum(arrived.values()) / 1e6:.0f} of {total / 1e6:.0f} MB"
+            )
 
         file = downloads / package.path.name
         if file.exists() and hash_file(file).hex() == package.sha256:
@@ -89,5 +91,7 @@ def _unpack(archive: Path, folder: Path) -> None:
 
     try:
         extract(archive, folder)
-    except Exception as error:  # rattler's errors share no base class. The archive is sound, so it is the disk.
+    except (
+        Exception
+    ) as error:  # rattler's errors share no base class. The archive is sound, so it is the disk.
         raise OSError(str(error)) from error

@@ -31,6 +31,8 @@ def cuda_toolkit(version: Version, machine: str = "x86_64", progress: Progress =
 
     def fill(folder: Path, downloads: Path) -> None:
         with download_wheel(wheel, downloads, progress) as archive:
-            extract_folder(archive, f"nvidia/cu{version.major}/lib/", folder, lambda name: name.endswith(".a"))
+            extract_folder(
+                archive, f"nvidia/cu{version.major}/lib/", folder, lambda name: name.endswith(".a")
+            )
 
     return CudaToolkit(root, installed(f"cudart-{version}-{machine}", str(wheel), fill, progress))

@@ -26,10 +26,14 @@ def download(url: str, target: Path, remedy: str, on_bytes: Callable[[int], None
             status = error.response.status_code
             cause, passing = f"the server answered {status}", status == 429 or status >= 500
         except (httpx2.InvalidURL, httpx2.UnsupportedProtocol):
-            raise ToolchainError(f"Cannot download {target.name}: its address is no HTTP URL", remedy) from None
+            raise ToolchainError(
+                f"Cannot download {target.name}: its address is no HTTP URL", remedy
+            ) from None
         except httpx2.HTTPError as error:
             cause, passing = str(error) or type(error).__name__, True
         if pause is None or not passing:
             # A mirror's URL can hold a token, so only its host is shown.
-            raise ToolchainError(f"Cannot download {target.name} from {httpx2.URL(url).host}: {cause}", remedy)
+            raise ToolchainError(
+                f"Cannot download {target.name} from {httpx2.URL(url).host}: {cause}", remedy
+            )
         time.sleep(pause)

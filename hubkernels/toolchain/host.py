@@ -60,7 +60,9 @@ def _finish(compiler: HostCompiler) -> None:
 
     def run(*arguments: str, source: str = "") -> None:
         command = [compiler.cxx, *arguments]
-        done = subprocess.run(command, cwd=compiler.stubs, input=source, text=True, capture_output=True, env={})
+        done = subprocess.run(
+            command, cwd=compiler.stubs, input=source, text=True, capture_output=True, env={}
+        )
         if done.returncode:
             raise OSError(f"the compiler does not run: {done.stderr.strip()}")
 

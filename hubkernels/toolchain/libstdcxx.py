@@ -31,7 +31,13 @@ def stub_sources(library: Path) -> tuple[str, str]:
     versions = defaultdict(list)
     for name, (version, kind, size) in sorted(_allowed_symbols(library).items()):
         section, type_ = _SECTIONS.get(kind, (".text", "function"))
-        assembly += [section, ".balign 16", f".globl {name}", f".type {name},%{type_}", f".size {name},{size}"]
+        assembly += [
+            section,
+            ".balign 16",
+            f".globl {name}",
+            f".type {name},%{type_}",
+            f".size {name},{size}",
+        ]
         assembly.append(f"{name}: .zero {size if kind in _SECTIONS else 4}")
         versions[version].append(name)
     script = [f"{version} {{ {'; '.join(names)}; }};" for version, names in versions.items()]
@@ -54,7 +60,9 @@ def _allowed_symbols(library: Path) -> dict[str, tuple[str, str, int]]:
             version = names[index["ndx"] & 0x7FFF]
             family, _, number = version.rpartition("_")
             if family in limits and number[0].isdigit() and _numbers(number) <= _numbers(limits[family]):
-                found.append((_numbers(number), symbol.name, (version, symbol["st_info"]["type"], symbol["st_size"])))
+                found.append(
+                    (_numbers(number), symbol.name, (version, symbol["st_info"]["type"], symbol["st_size"]))
+                )
     return {name: facts for _, name, facts in sorted(found)}
 
 

@@ -7,7 +7,6 @@ import struct
 from pathlib import Path
 
 from hubkernels.progress import SILENT, Progress
-from hubkernels.project.matrix import load_matrix
 from hubkernels.project.version import Version
 from hubkernels.toolchain.conda import install_lock
 from hubkernels.toolchain.host import keep_only_headers
@@ -21,14 +20,14 @@ def torch_headers(version: Version, machine: str = "x86_64", progress: Progress 
     return _from_wheel(version, machine, progress) / "include"
 
 
-def stable_abi_headers(version: Version, machine: str = "x86_64", progress: Progress = SILENT) -> Path:
-    """Newer headers serve an older stable ABI, and these are a tenth of a wheel's download."""
-    if version > load_matrix().stable_abi_headers:
-        return torch_headers(version, machine, progress)
+def stable_abi_headers(progress: Progress = SILENT) -> Path:
+    """They serve every stable ABI up to their own release, for a tenth of a wheel's download."""
     return install_lock("torch-stable-abi", progress, keep_only_headers) / "include"
 
 
-def exported_symbols(version: Version, progress: Progress = SILENT, machine: str = "x86_64") -> frozenset[str]:
+def exported_symbols(
+    version: Version, progress: Progress = SILENT, machine: str = "x86_64"
+) -> frozenset[str]:
     listing = _from_wheel(version, machine, progress) / "symbols.gz"
     return frozenset(gzip.decompress(listing.read_bytes()).decode().split())
 

@@ -1,0 +1,137 @@
+"""The files that go into a build, and what each source needs from outside the project.
+
+A source that needs no torch header is compiled once for all torch releases, and one that needs nothing of
+CUDA once for all toolkits. Conditionals are not evaluated and an unknown header counts as torch's, so a
+mistake here costs time and never gives a wrong object.
+"""
+
+import hashlib
+import json
+import os
+import posixpath
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path, PurePosixPath
+
+from hubkernels.errors import ProjectError
+from hubkernels.project.project import Project
+
+_INCLUDE = re.compile(rb'^(?:\xef\xbb\xbf)?[ \t]*#[ \t]*include[ \t]*(?:[<"]([^>"\n]+)[>"]|\w)', re.MULTILINE)
+_SYSTEM_HEADER = re.compile(
+    r"[a-z_]+|(sys|bits|linux|asm)/.*|(\w*intrin|arm_\w+|std[a-z]+|assert|complex|cpuid|ctype|dlfcn|errno|fcntl"
+    r"|fenv|float|inttypes|limits|malloc|math|omp|pthread|sched|signal|string|time|unistd)\.h"
+)
+_CUDA_HEADER = re.compile(
+    r"(cu|nv|thrust/|hip|cooperative_groups|device_|driver_|vector_|math_constants|library_types|mma\.h).*"
+)
+_MACROS = {
+    "backend": re.compile(rb"\b(USE_CUDA|CUDA_KERNEL|CPU_KERNEL)\b"),
+    "name": re.compile(rb"\bTORCH_EXTENSION_NAME\b"),
+    "torch": re.compile(rb"\bTORCH_TARGET_VERSION\b"),
+}
+_HIDDEN_INPUT = re.compile(r"^-+(pre-)?include|^-I|^-isystem|^-imacros|TORCH_EXTENSION_NAME")
+_EVERYTHING = frozenset({"torch", "cuda", "backend", "name"})
+
+
+@dataclass(frozen=True)
+class Reach:
+    """What compiling one file can touch."""
+
+    files: frozenset[str]
+    # Of "torch" (its headers), "cuda" (the toolkit's), "backend" (its macros) and "name" (the kernel's id).
+    needs: frozenset[str]
+
+
+class SourceTree:
+    """Reads each file once, so that a build sees one state of a project that is being edited."""
+
+    def __init__(self, project: Project) -> None:
+        self.project = project
+        self._contents: dict[str, bytes] = {}
+        self._scans: dict[tuple[str, tuple[str, ...]], tuple[list[str], set[str]]] = {}
+
+    def read(self, name: str) -> bytes:
+        if name not in self._contents:
+            try:
+                self._contents[name] = (self.project.root / name).read_bytes()
+            except OSError as error:
+                raise ProjectError(f"Cannot read {name}: {error.strerror}.", "Make it readable.") from None
+        return self._contents[name]
+
+    def reach(self, name: str, include: Sequence[str], flags: Sequence[str] = ()) -> Reach:
+        files, needs, waiting = {name}, set[str](), [name]
+        if any(_HIDDEN_INPUT.search(flag) for flag in flags):
+            needs |= _EVERYTHING
+        while waiting:
+            headers, needed = self._scan(waiting.pop(), tuple(include))
+            needs |= needed
+            waiting += set(headers) - files
+            files.update(headers)
+        return Reach(frozenset(files), frozenset(needs))
+
+    @cached_property
+    def native_files(self) -> list[str]:
+        """The C++ and CUDA files that build.toml names, and the project's headers that they include."""
+        manifest = self.project.manifest
+        tables = [*filter(None, [manifest.torch]), *manifest.sections("cpu").values()]
+        tables += manifest.sections("cuda").values()
+        include = list(dict.fromkeys([*(folder for table in tables for folder in table.include), "csrc"]))
+        names = {posixpath.normpath(name) for table in tables for name in table.src}
+        return sorted({file for name in names for file in self.reach(name, include).files})
+
+    @cached_property
+    def package_files(self) -> dict[str, str]:
+        """The Python package's files, from their path in a variant to their path in the project."""
+        package, endings = self.project.package, tuple(f".{ext}" for ext in self.project.manifest.pyext)
+        return {
+            path.relative_to(package).as_posix(): path.relative_to(self.project.root).as_posix()
+            for path in sorted(self._walk(package, frozenset()))
+            if path.name.endswith(endings)
+        }
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Equal for the same source in any folder, whichever variants are built from it."""
+        manifest = self.project.manifest.model_dump_json(exclude_defaults=True, exclude={"general": {"hub"}})
+        names = [*self.native_files, *self.package_files.values()]
+        files = {name: hashlib.sha256(self.read(name)).hexdigest() for name in names}
+        return hashlib.sha256(json.dumps([manifest, files]).encode()).hexdigest()
+
+    def _walk(self, folder: Path, above: frozenset[Path]) -> Iterator[Path]:
+        for path in folder.iterdir():
+            if path.name.startswith(".") or path.name == "__pycache__":
+                continue
+            if path.is_symlink() and not self.project.holds(path):
+                raise ProjectError(f"{path} links to a place outside the project.", "Replace it with a copy.")
+            if not path.is_dir():
+                yield path
+            elif path.resolve() not in above:
+                yield from self._walk(path, above | {path.resolve()})
+
+    def _scan(self, name: str, include: tuple[str, ...]) -> tuple[list[str], set[str]]:
+        if (name, include) not in self._scans:
+            text, headers = self.read(name), []
+            needs = {need for need, pattern in _MACROS.items() if pattern.search(text)}
+            for header in map(os.fsdecode, _INCLUDE.findall(text)):
+                found = self._find(header, (posixpath.dirname(name), *include)) if header else []
+                headers += found
+                if _CUDA_HEADER.fullmatch(header):
+                    needs.add("cuda")
+                elif not header:  # A macro names the file.
+                    needs |= _EVERYTHING
+                elif not found and not _SYSTEM_HEADER.fullmatch(header):
+                    needs |= _EVERYTHING - {"name"}
+            self._scans[name, include] = headers, needs
+        return self._scans[name, include]
+
+    def _find(self, header: str, folders: Sequence[str]) -> list[str]:
+        names = {posixpath.normpath(posixpath.join(folder, header)) for folder in folders}
+        return [
+            name
+            for name in names
+            if PurePosixPath(name).parts[:1] not in (("..",), ("/",))
+            and os.path.isfile(self.project.root / name)  # noqa: PTH113 (never raises)
+            and self.project.holds(self.project.root / name)
+        ]
