@@ -1,0 +1,66 @@
+// A contiguous plane that may start and end anywhere: whole aligned vectors, and single elements at its edges.
+#pragma once
+
+#include "cuda/norm/passes.cuh"
+
+namespace activation::norm {
+
+template <typename T>
+struct PlaneCut {
+  static constexpr int kVector = cuda::kVectorSize<T>;
+
+  int64_t begin;
+  int head;  // The elements before the first vector.
+  int64_t vectors;
+  int edges;  // The elements outside the vectors: at most 2 * (kVector - 1).
+
+  __device__ PlaneCut(int64_t size, uint32_t plane) : begin(plane * size) {
+    head = min(-begin & (kVector - 1), size);
+    vectors = static_cast<uint64_t>(size - head) / kVector;
+    edges = size - vectors * kVector;
+  }
+
+  __device__ int64_t vector(int64_t index) const { return begin + head + index * kVector; }
+  __device__ int64_t edge(int index) const { return index < head ? begin + index : begin + vectors * kVector + index; }
+};
+
+// The edge element of a thread, if it has one. It waits in a register.
+template <typename T, typename Pass>
+class Edge {
+ public:
+  __device__ Edge(const Problem& problem, const PlaneCut<T>& cut, int index)
+      : present_(index < cut.edges), offset_(cut.edge(index)) {
+#pragma unroll
+    for (int i = 0; i < Pass::kInputs; ++i) {
+      if (present_) values_[i] = input_of<T>(problem, i)[offset_];
+    }
+  }
+
+  __device__ void accumulate(const Problem& problem, const Coefficients (&plane)[1],
+                             typename Pass::Sums (&sums)[1]) const {
+    if (!present_) return;
+    float in[Pass::kInputs][1];
+    unpack(in);
+    Pass::accumulate(problem, plane, in, sums);
+  }
+
+  __device__ void apply(const Problem& problem, const Coefficients (&plane)[1]) const {
+    if (!present_) return;
+    float in[Pass::kInputs][1], out[1];
+    unpack(in);
+    Pass::apply(problem, plane, in, out);
+    static_cast<T*>(problem.output)[offset_] = static_cast<T>(out[0]);
+  }
+
+ private:
+  __device__ void unpack(float (&in)[Pass::kInputs][1]) const {
+#pragma unroll
+    for (int i = 0; i < Pass::kInputs; ++i) in[i][0] = static_cast<float>(values_[i]);
+  }
+
+  bool present_;
+  int64_t offset_;
+  T values_[Pass::kInputs];
+};
+
+}  // namespace activation::norm
