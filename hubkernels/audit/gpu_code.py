@@ -1,5 +1,88 @@
-"""The rule that a variant's metadata tells the truth about its GPU code."""
+"""The rule that a variant's metadata tells the truth about its GPU code.
 
-from hubkernels.project.gpu_code import read_architectures
+The client trusts the metadata, and a launch on a GPU that the binary lacks can end the user's process.
+"""
 
-__all__ = ["read_architectures"]
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from kernels import Metadata
+
+from hubkernels.audit.gpus import FUTURE_GPU, known_gpus, supported_gpus
+from hubkernels.audit.metadata import METADATA_FILE
+from hubkernels.audit.report import Finding, Severity
+from hubkernels.project.architecture import Architecture
+from hubkernels.project.elf import DamagedBinary
+from hubkernels.project.gpu_code import read_architectures, read_rocm_architectures
+from hubkernels.project.variant import Variant
+
+
+@dataclass(frozen=True)
+class GpuCode:
+    architectures: list[str] = field(default_factory=list)
+    gpus: list[str] = field(default_factory=list)
+
+
+def check_gpu_code(
+    folder: Path, variant: Variant, metadata: Metadata | None, binaries: list[str], findings: list[Finding]
+) -> GpuCode:
+    """What the binaries run on or, where they hold no GPU code, what the metadata says."""
+    declared = (metadata and metadata.backend.archs) or []
+    cuda: set[Architecture] = set()
+    rocm: set[str] = set()
+    for name in binaries:
+        try:
+            cuda.update(read_architectures(folder / name))
+            rocm.update(read_rocm_architectures(folder / name))
+        except DamagedBinary as error:
+            findings.append(Finding("binary", name, error.reason))
+            return GpuCode()
+
+    held = list(map(str, sorted(cuda))) if variant.backend == "cuda" else sorted(rocm)
+    if binaries and declared and not held:
+        findings.append(
+            _finding("declares architectures, but no GPU code can be read in a binary", "warning")
+        )
+    if metadata and held and not declared:
+        findings.append(_finding(f"declares no architecture, and the binary holds only {' '.join(held)}"))
+    if variant.backend == "cuda":
+        claimed = list(_parsed(declared, findings))
+        if cuda and claimed:
+            findings += _cuda_findings(claimed, sorted(cuda))
+        return GpuCode(held or declared, supported_gpus(cuda or claimed, variant.machine))
+    if held:
+        lacking = [arch for arch in declared if arch.partition(":")[0] not in held]
+        findings += [
+            _finding(f"declares {arch}, but the binary holds only {' '.join(held)}") for arch in lacking
+        ]
+    return GpuCode(held or declared, held or declared)
+
+
+def _finding(message: str, severity: Severity = "error") -> Finding:
+    return Finding("gpu-code", METADATA_FILE, message, severity)
+
+
+def _parsed(declared: list[str], findings: list[Finding]) -> Iterator[Architecture]:
+    for text in declared:
+        try:
+            yield Architecture.parse(text)
+        except ValueError as error:
+            findings.append(_finding(str(error)))
+
+
+def _cuda_findings(declared: list[Architecture], held: list[Architecture]) -> Iterator[Finding]:
+    gpus = sorted({*known_gpus(), *(arch.capability for arch in declared + held), FUTURE_GPU})
+    holds = f"the binary holds only {' '.join(map(str, held))}"
+    for arch in declared:
+        lost = [gpu for gpu in gpus if arch.runs_on(gpu) and not any(each.runs_on(gpu) for each in held)]
+        if lost:
+            where = "later GPUs" if lost[0] == FUTURE_GPU else lost[0]
+            yield _finding(f"declares {arch}, but {holds}, which does not run on {where}")
+        elif not any(each.runs_natively_on(arch.capability) for each in held):
+            yield _finding(f"declares {arch}, but {holds}, so the driver must compile PTX there", "warning")
+    for arch in held:
+        if not any(each.runs_on(arch.capability) for each in declared):
+            yield _finding(
+                f"leaves out {arch}, so the client refuses GPUs that the binary runs on", "warning"
+            )

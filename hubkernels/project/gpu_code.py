@@ -5,6 +5,7 @@ own header is never compressed, and it names the architecture.
 """
 
 import mmap
+import re
 import struct
 from collections.abc import Iterator
 from pathlib import Path
@@ -18,6 +19,7 @@ _CONTAINER = struct.Struct("<6xHQ")  # Size of the header, size of the entries.
 _ENTRY = struct.Struct("<H2xIQ12xI8xQ")  # Kind, size of the header, size of the code, architecture, flags.
 _PTX, _MACHINE_CODE = 1, 2
 _SUFFIX_FLAGS = {"a": 1 << 20, "f": 1 << 21}
+_ROCM_TARGET = re.compile(rb"-amdgcn-amd-amdhsa--(gfx[0-9]{1,3}[0-9a-f])")
 
 
 def read_architectures(binary: Path) -> list[Architecture]:
@@ -33,6 +35,12 @@ def read_architectures(binary: Path) -> list[Architecture]:
                 key = Version(*divmod(number, 10)), suffix
                 has_ptx[key] = has_ptx.get(key, False) or kind == _PTX
     return sorted(Architecture(*key, ptx) for key, ptx in has_ptx.items())
+
+
+def read_rocm_architectures(binary: Path) -> list[str]:
+    """Such as "gfx942", from the names in hipcc's bundles. A compressed bundle shows none."""
+    with elf.section(binary, ".hip_fatbin") as (image, place):
+        return sorted({name.decode() for name in _ROCM_TARGET.findall(image, place.start, place.stop)})
 
 
 def _entries(binary: Path, image: mmap.mmap, place: range) -> Iterator[tuple[int, int, int]]:

@@ -1,0 +1,114 @@
+"""Rules about what a compiled library asks of the machine that loads it."""
+
+import posixpath
+import re
+from collections.abc import Iterator, Mapping
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+from hubkernels.audit.cxx_names import namespace_of, readable
+from hubkernels.audit.policy import KNOWN_BACKENDS, allowed_libraries, read_policy
+from hubkernels.audit.report import Finding
+from hubkernels.project.elf import DamagedBinary, Library, read_library
+from hubkernels.project.variant import Variant
+
+Libraries = Mapping[str, Library]  # By path within the variant.
+
+_LIBRARY_NAME = re.compile(r".+\.(so(\.[0-9]+)*|pyd|dll|dylib)")
+# Of these formats we know only how a file starts.
+_OTHER_FORMATS = {
+    "darwin": ("Mach-O", (b"\xcf\xfa\xed\xfe", b"\xca\xfe\xba\xbe")),
+    "windows": ("PE", (b"MZ",)),
+}
+# Their statics are the same in every kernel, so sharing them does no harm.
+_SHARED_NAMESPACES = {"std", "__gnu_cxx", "at", "c10", "caffe2", "torch"}
+
+
+def read_binaries(folder: Path, variant: Variant, findings: list[Finding]) -> Libraries:
+    """The libraries that can be read. Each of the others gets a finding."""
+    libraries = {}
+    for path in sorted(folder.rglob("*")):
+        if not (_LIBRARY_NAME.fullmatch(path.name) and path.is_file()):
+            continue
+        name = path.relative_to(folder).as_posix()
+        if variant.os in _OTHER_FORMATS:
+            kind, starts = _OTHER_FORMATS[variant.os]
+            with path.open("rb") as file:
+                if file.read(4).startswith(starts):
+                    findings.append(Finding("binary", name, f"is {kind}, which is not checked", "warning"))
+                else:
+                    findings.append(Finding("binary", name, f"is not a {kind} file"))
+            continue
+        try:
+            libraries[name] = read_library(path)
+        except DamagedBinary as error:
+            findings.append(Finding("binary", name, error.reason))
+    return libraries
+
+
+def binary_findings(variant: Variant, libraries: Libraries) -> Iterator[Finding]:
+    for name, library in libraries.items():
+        if not variant.compiled:
+            yield Finding("binary", name, "is compiled, in a variant that loads on every machine", "warning")
+        elif library.machine != variant.machine:
+            yield Finding("binary", name, f"is for {library.machine}, in a variant for {variant.machine}")
+        if library.executable_stack:
+            yield Finding("binary", name, "asks for an executable stack, which glibc refuses from 2.41 on")
+        yield from _version_findings(name, library)
+        yield from _needed_findings(name, variant, libraries)
+        for path in library.search_paths:
+            if _within_variant(name, path) is None:
+                yield Finding("rpath", name, f"looks for libraries in {path!r}, outside the variant")
+        for symbol in library.unique:
+            if namespace_of(symbol) not in _SHARED_NAMESPACES:
+                message = f"two builds in one process would share {readable(symbol)}"
+                yield Finding("unique-symbols", name, message)
+
+
+def bundled(name: str, libraries: Libraries) -> dict[str, str]:
+    """The needed libraries that the loader finds in the variant itself, with their paths."""
+    folders = [_within_variant(name, path) for path in libraries[name].search_paths]
+    return {
+        needed: path
+        for needed in libraries[name].needed
+        for folder in folders
+        if folder is not None and (path := posixpath.normpath(f"{folder}/{needed}")) in libraries
+    }
+
+
+def _within_variant(name: str, search_path: str) -> str | None:
+    if not (match := re.fullmatch(r"\$(?:ORIGIN|\{ORIGIN\})(/.*)?", search_path)):
+        return None
+    folder = posixpath.normpath(f"./{posixpath.dirname(name)}{match[1] or ''}")
+    return None if folder.split("/")[0] == ".." else folder
+
+
+def _version_findings(name: str, library: Library) -> Iterator[Finding]:
+    policy = read_policy("manylinux")
+    for version in sorted(library.versions - set(policy["unnumbered-versions"]["allowed"])):
+        family, _, number = version.partition("_")
+        limit = policy["symbol-versions"].get(family)
+        if limit is None or (re.fullmatch(r"[0-9]{1,9}(\.[0-9]{1,9})*", number) and _at_most(number, limit)):
+            continue
+        symbols = [readable(each.name) for each in library.imports if each.version == version]
+        for symbol in symbols or ["the library"]:
+            message = f"{symbol} needs {version}, and the newest allowed is {family}_{limit}"
+            yield Finding("symbol-versions", name, message)
+
+
+def _at_most(number: str, limit: str) -> bool:
+    return list(map(int, number.split("."))) <= list(map(int, limit.split(".")))
+
+
+def _needed_findings(name: str, variant: Variant, libraries: Libraries) -> Iterator[Finding]:
+    allowed, shipped = allowed_libraries(variant), bundled(name, libraries)
+    for needed in libraries[name].needed:
+        if needed in shipped or any(fnmatchcase(needed, glob) for glob in allowed):
+            continue
+        if needed.startswith(("libpython", "libtorch_python")):
+            yield Finding("python-api", name, f"needs {needed}, which ties it to one version of Python")
+        else:
+            message = f"needs {needed}, which neither the system nor {variant.backend} torch is known to have"
+            yield Finding(
+                "needed-libraries", name, message, "error" if variant.backend in KNOWN_BACKENDS else "warning"
+            )

@@ -1,0 +1,128 @@
+"""Rules about a package that the client imports under a name of its own, perhaps twice in one process."""
+
+import ast
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from kernels import Metadata
+
+from hubkernels.audit.metadata import backend_of
+from hubkernels.audit.package import Module, Name, Package
+from hubkernels.audit.policy import python_dependencies, read_policy
+from hubkernels.audit.report import Finding, Severity
+from hubkernels.project.variant import Variant
+
+_CATCHES_IMPORT_ERROR = {"ImportError", "ModuleNotFoundError", "Exception", "BaseException"}
+_DEFINES_OP = {"custom_op", "triton_op"}
+
+
+@dataclass(frozen=True)
+class _Import:
+    statement: ast.Import | ast.ImportFrom
+    at_once: bool  # It runs whenever its module is imported: in no function and under no condition.
+
+
+def import_findings(package: Package, variant: Variant, metadata: Metadata | None) -> Iterator[Finding]:
+    imports = {name: list(_imports(module.tree)) for name, module in package.modules.items()}
+    loaded = _reachable(package, imports, at_once=True)
+    used = _reachable(package, imports, at_once=False)
+    own_name = metadata.name.python_name if metadata else None
+    available = _available(variant, metadata)
+    foreign: set[str] = set()
+
+    for name, module in package.modules.items():
+        for each in imports[name]:
+            statement, place = each.statement, module.place(each.statement)
+            fatal: Severity = "error" if each.at_once and name in loaded else "warning"
+            if isinstance(statement, ast.ImportFrom) and statement.level:
+                if name in used and module.target(statement) not in package.importable:
+                    source = "." * statement.level + (statement.module or "")
+                    yield Finding("imports", place, f"imports {source}, which is not in the variant", fatal)
+                continue
+            for top in _top_level_names(statement):
+                if top == own_name or (
+                    (top,) in package.importable and top not in available and name in used
+                ):
+                    severity = "error" if top == own_name and (each.at_once or name in used) else fatal
+                    yield Finding("imports", place, f"imports its own {top} by an absolute name", severity)
+                elif top not in available | foreign and name in used:
+                    foreign.add(top)
+                    yield Finding("imports", place, f"imports {top}, which its users may not have", "warning")
+        if name in used:
+            yield from _op_findings(module)
+
+
+def _available(variant: Variant, metadata: Metadata | None) -> set[str]:
+    names = {*sys.stdlib_module_names, *read_policy("python")["always"], variant.framework.replace("-", "_")}
+    if metadata:
+        known = python_dependencies(backend_of(metadata))
+        names.update(module for name in metadata.python_depends for module in known.get(name, []))
+    return names
+
+
+def _top_level_names(statement: ast.Import | ast.ImportFrom) -> list[str]:
+    dotted = (
+        [alias.name for alias in statement.names] if isinstance(statement, ast.Import) else [statement.module]
+    )
+    return [name.partition(".")[0] for name in dotted if name]
+
+
+def _imports(tree: ast.Module) -> Iterator[_Import]:
+    """Those that must work: not one that is only tried, or is for a type checker or a script."""
+    pending: list[tuple[ast.AST, bool]] = [(tree, True)]
+    while pending:
+        node, at_once = pending.pop()
+        children = [child for child in ast.iter_child_nodes(node) if not isinstance(child, ast.expr)]
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            yield _Import(node, at_once)
+        elif isinstance(node, ast.If) and _never_on_import(node.test):
+            children = list(node.orelse)
+        elif isinstance(node, ast.Try) and any(map(_catches_import_error, node.handlers)):
+            children = [*node.handlers, *node.orelse, *node.finalbody]
+        certain = at_once and isinstance(node, ast.Module | ast.ClassDef | ast.With)
+        pending += [(child, certain) for child in reversed(children)]
+
+
+def _never_on_import(test: ast.expr) -> bool:
+    match test:
+        case ast.Name("TYPE_CHECKING") | ast.Attribute(attr="TYPE_CHECKING"):
+            return True
+        case ast.Compare(ast.Name("__name__"), [ast.Eq()], [ast.Constant("__main__")]):
+            return True
+    return False
+
+
+def _catches_import_error(handler: ast.ExceptHandler) -> bool:
+    if handler.type is None:
+        return True
+    return any(
+        isinstance(node, ast.Name) and node.id in _CATCHES_IMPORT_ERROR for node in ast.walk(handler.type)
+    )
+
+
+def _reachable(package: Package, imports: dict[Name, list[_Import]], *, at_once: bool) -> set[Name]:
+    """The modules that the package imports: as it loads, or at any time."""
+    reached: set[Name] = set()
+    pending: list[Name] = [()]
+    while pending:
+        if (name := pending.pop()) in reached or name not in package.modules:
+            continue
+        reached.add(name)
+        for each in imports[name]:
+            statement = each.statement
+            if not isinstance(statement, ast.ImportFrom) or (at_once and not each.at_once):
+                continue
+            if (target := package.modules[name].target(statement)) is not None:
+                pending += [target[:length] for length in range(len(target) + 1)]
+                pending += [(*target, alias.name) for alias in statement.names]
+    return reached
+
+
+def _op_findings(module: Module) -> Iterator[Finding]:
+    for node in ast.walk(module.tree):
+        match node:
+            case ast.Call(ast.Name(called) | ast.Attribute(attr=called), [ast.Constant(str(op)), *_]):
+                if called in _DEFINES_OP:
+                    message = f"two builds in one process would both define the op {op}"
+                    yield Finding("op-namespace", module.place(node), message, "warning")

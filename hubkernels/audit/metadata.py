@@ -1,0 +1,67 @@
+"""metadata.json, as the stock client reads it, against the variant's name and files."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from kernels import Metadata
+
+from hubkernels.audit.policy import python_dependencies
+from hubkernels.audit.report import Finding
+from hubkernels.project.digest import digest_files
+from hubkernels.project.variant import Variant
+
+METADATA_FILE = "metadata.json"
+_LARGEST = 16 << 20
+
+
+def read_metadata(folder: Path, findings: list[Finding]) -> Metadata | None:
+    path = folder / METADATA_FILE
+    if not path.is_file():
+        findings.append(Finding("layout", METADATA_FILE, "is missing"))
+    elif path.stat().st_size > _LARGEST:
+        findings.append(Finding("metadata", METADATA_FILE, f"is larger than {_LARGEST >> 20} MB"))
+    else:
+        try:
+            return Metadata.from_bytes(path.read_bytes())
+        except ValueError as error:
+            reason = " ".join(str(error).split())[:300]
+            findings.append(Finding("metadata", METADATA_FILE, f"the client refuses it: {reason}"))
+    return None
+
+
+def backend_of(metadata: Metadata) -> str | None:
+    try:
+        return str(metadata.backend.backend_type) if metadata.backend.backend_type is not None else None
+    except ValueError:  # One that is newer than the installed client.
+        return None
+
+
+def metadata_findings(folder: Path, variant: Variant, metadata: Metadata) -> Iterator[Finding]:
+    def finding(message: str) -> Finding:
+        return Finding("metadata", METADATA_FILE, message)
+
+    if not metadata.id.isidentifier():
+        yield finding(f"the id {metadata.id!r} is not a Python name")
+    backend = backend_of(metadata)
+    if backend and variant.backend not in (backend, "universal", "npu" if backend == "cann" else backend):
+        yield finding(f"the backend is {backend}, in a variant for {variant.backend}")
+    for name in metadata.python_depends:
+        if name not in python_dependencies(backend):
+            yield finding(f"the client refuses the dependency {name!r} for this backend")
+    yield from _digest_findings(folder, metadata)
+
+
+def _digest_findings(folder: Path, metadata: Metadata) -> Iterator[Finding]:
+    if metadata.digest is None:
+        yield Finding("digest", METADATA_FILE, "has no digest, so nobody can tell if a file was changed")
+        return
+    listed = metadata.digest.files
+    present = digest_files(folder, str(metadata.digest.algorithm).lower())
+    for name in sorted(listed.keys() | present.keys()):
+        if name not in present:
+            yield Finding("digest", name, "is in the digest, but missing")
+        elif name not in listed:
+            if "__pycache__" not in name.split("/"):
+                yield Finding("digest", name, "is not in the digest")
+        elif listed[name] != present[name]:
+            yield Finding("digest", name, "differs from its hash in the digest")

@@ -1,0 +1,53 @@
+"""What a variant may rely on, from the files in data/."""
+
+import re
+from functools import cache
+from typing import Any
+
+import tomli
+
+from hubkernels.paths import DATA
+from hubkernels.project.variant import Variant
+from hubkernels.project.version import Version
+
+TORCH_ABI_FILE = DATA / "torch_abi.txt"
+TORCH_C_SYMBOL = re.compile(r"(aoti_)?torch_")
+
+# Our lists of libraries and symbols are complete for these. For the rest, what is not listed may still exist.
+KNOWN_BACKENDS = ("cpu", "cuda")
+
+
+@cache
+def read_policy(name: str) -> dict[str, Any]:
+    return tomli.loads((DATA / f"{name}.toml").read_text(encoding="utf-8"))
+
+
+def allowed_libraries(variant: Variant) -> dict[str, str]:
+    """Globs of the libraries that are there when `variant` loads, each with the pattern of its symbols."""
+    framework = variant.framework.removesuffix("-stable-abi")
+    scopes = ["system", framework, variant.backend, f"{framework}-{variant.backend}"]
+    if variant.backend_version:
+        scopes.append(f"{variant.backend}{variant.backend_version.major}")
+    tables = read_policy("libraries")
+    return {glob: symbols for scope in scopes for glob, symbols in tables.get(scope, {}).items()}
+
+
+@cache
+def torch_c_interface() -> dict[Version, frozenset[str]]:
+    """The C symbols of each torch release that we know."""
+    releases: dict[Version, set[str]] = {}
+    symbols: set[str] = set()
+    for line in TORCH_ABI_FILE.read_text().splitlines():
+        if line.startswith("["):
+            symbols = releases[Version.parse(line.strip("[]"))] = set(symbols)
+        elif line.startswith("-"):
+            symbols.remove(line[1:])
+        elif line and not line.startswith("#"):
+            symbols.add(line)
+    return {release: frozenset(names) for release, names in releases.items()}
+
+
+def python_dependencies(backend: str | None) -> dict[str, list[str]]:
+    """The names that `python-depends` may hold, each with the modules that it brings."""
+    tables = read_policy("python")["depends"]
+    return {**tables["general"], **tables.get(backend, {})}

@@ -1,0 +1,106 @@
+"""What a check found."""
+
+from collections import defaultdict
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Literal
+
+from hubkernels.errors import CheckError
+
+Severity = Literal["error", "warning"]
+
+# Every rule, and what to do about a finding of it.
+RULES = {
+    "layout": "A variant is a folder with a variant's name that holds __init__.py and metadata.json.",
+    "metadata": "Build again: the builder writes metadata.json from build.toml.",
+    "digest": "Build or download the variant again, and edit the sources instead of build/.",
+    "binary": "Build or download the variant again, for the machine that its name says.",
+    "symbol-versions": "Build with `hubkernels build`, whose compilers target manylinux_2_28.",
+    "needed-libraries": "List torch's libraries. Link others statically, or ship them with an RPATH of $ORIGIN.",
+    "rpath": "Link with no RPATH, or with one below $ORIGIN.",
+    "python-api": "Compile with Py_LIMITED_API=0x03090000, and bind through torch.library, not pybind11.",
+    "torch-symbols": "Compile against the torch that the variant names, or raise `stable-abi` in build.toml.",
+    "undefined-symbols": "Add the file that defines it to `src` in build.toml, or link its library.",
+    "unique-symbols": "Compile with -fno-gnu-unique.",
+    "gpu-code": "Build again: `hubkernels build` takes the architectures from the binary.",
+    "python-syntax": "Write Python that 3.9 reads.",
+    "imports": "Import the kernel's own modules relatively, and name others in `python-depends`.",
+    "op-namespace": "Name the op with add_op_namespace_prefix from ._ops.",
+    "layers": "Export `layers` in __all__, and give a layer only forward and its two flags.",
+}
+_LISTED = 8  # Findings of one rule in one variant: a wrong compiler can give hundreds.
+
+
+@dataclass(frozen=True)
+class Finding:
+    """An error breaks the variant for some of its users. A warning may, or says what was not checked."""
+
+    rule: str
+    file: str  # Within the variant, with the line for Python.
+    message: str
+    severity: Severity = "error"
+
+    def __str__(self) -> str:
+        return f"{self.severity} [{self.rule}] {self.file + ': ' if self.file else ''}{self.message}"
+
+
+@dataclass(frozen=True)
+class VariantReport:
+    name: str
+    path: Path
+    architectures: list[str]  # Read from its binaries. A Python-only variant's are the declared ones.
+    gpus: list[str]
+    findings: list[Finding]
+
+    @property
+    def passed(self) -> bool:
+        return all(finding.severity != "error" for finding in self.findings)
+
+
+@dataclass(frozen=True)
+class CheckReport:
+    variants: list[VariantReport]
+
+    @property
+    def findings(self) -> list[Finding]:
+        return [finding for variant in self.variants for finding in variant.findings]
+
+    @property
+    def passed(self) -> bool:
+        return all(variant.passed for variant in self.variants)
+
+    def describe(self, *severities: Severity) -> str:
+        """The findings of each variant, with remedies. Variants that fare alike share an entry."""
+        alike = defaultdict(list)
+        for variant in self.variants:
+            if findings := tuple(each for each in variant.findings if each.severity in severities):
+                alike[findings].append(variant.name)
+        lines = [line for findings, names in alike.items() for line in [*names, *_describe(findings)]]
+        # Names come from other people's files, and must not drive the terminal.
+        return "\n".join("".join(c if c.isprintable() else ascii(c)[1:-1] for c in line) for line in lines)
+
+    def strictly(self) -> "CheckReport":
+        """With every warning as an error."""
+        return CheckReport(
+            [
+                replace(variant, findings=[replace(each, severity="error") for each in variant.findings])
+                for variant in self.variants
+            ]
+        )
+
+    def raise_for_errors(self, *, listed: bool = True) -> None:
+        """`listed` puts the errors into the message."""
+        if failed := sum(not variant.passed for variant in self.variants):
+            cause = f"The check failed for {failed} of {len(self.variants)} variants."
+            raise CheckError(cause, self.describe("error") if listed else "")
+
+
+def _describe(findings: tuple[Finding, ...]) -> list[str]:
+    lines = []
+    for rule, remedy in RULES.items():
+        if found := sorted((each for each in findings if each.rule == rule), key=lambda each: each.severity):
+            lines += [f"  {finding}" for finding in found[:_LISTED]]
+            if len(found) > _LISTED:
+                lines.append(f"  and {len(found) - _LISTED} more of [{rule}], which `check --json` lists")
+            lines.append(f"    {remedy}")
+    return lines

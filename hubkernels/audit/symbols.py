@@ -1,0 +1,133 @@
+"""Rules about the symbols that a library leaves for Python, torch and other libraries to define."""
+
+import re
+from collections.abc import Iterator
+from fnmatch import fnmatchcase
+from functools import cache
+
+import abi3info
+
+from hubkernels.audit.binaries import Libraries, bundled
+from hubkernels.audit.cxx_names import namespace_of, readable
+from hubkernels.audit.policy import KNOWN_BACKENDS, TORCH_C_SYMBOL, allowed_libraries, torch_c_interface
+from hubkernels.audit.report import Finding
+from hubkernels.errors import ToolchainError
+from hubkernels.progress import Progress
+from hubkernels.project.variant import Variant
+from hubkernels.project.version import Version
+
+_PYTHON_SYMBOL = re.compile(r"_?Py[A-Z_]")
+_TORCH_LIBRARY = re.compile(r"lib(torch|c10)")
+_TORCH_NAMESPACES = {"at", "c10", "c10d", "caffe2", "torch"}
+# Before glibc 2.34 these lie outside libc, in libraries that every Python process has loaded.
+_IN_EVERY_PROCESS = re.compile(r"(__)?pthread_|sem_|dl(open|close|sym|vsym|addr|error|info)$")
+# A CPU build of torch has the C interface of a CUDA build, less these.
+_CUDA_ONLY = re.compile(r".*(?<!device_type)_cuda(_|$)")
+
+
+def symbol_findings(variant: Variant, libraries: Libraries, progress: Progress) -> Iterator[Finding]:
+    for name, library in libraries.items():
+        unbound = _unbound(name, variant, libraries)
+        yield from _python_findings(name, list(filter(_PYTHON_SYMBOL.match, unbound)), variant.python)
+        rest = [symbol for symbol in unbound if not _PYTHON_SYMBOL.match(symbol)]
+        if any(map(_is_torch, rest)) and not any(map(_TORCH_LIBRARY.match, library.needed)):
+            yield Finding("needed-libraries", name, "uses torch, and does not list its libraries as needed")
+        if rest and variant.framework_version:
+            yield from _native_findings(name, rest, variant.framework_version, variant, progress)
+
+
+def _native_findings(
+    name: str, symbols: list[str], promised: Version, variant: Variant, progress: Progress
+) -> Iterator[Finding]:
+    known = variant.backend in KNOWN_BACKENDS
+    if variant.stable_abi:
+        yield from _stable_abi_findings(name, filter(_is_torch, symbols), promised, variant)
+    elif variant.framework == "torch" and known:
+        symbols = _not_exported(symbols, promised, variant, progress)
+        for symbol in filter(_is_torch, symbols):
+            yield Finding("torch-symbols", name, f"torch {promised} lacks {readable(symbol)}")
+    elif variant.framework == "torch":
+        yield Finding(
+            "torch-symbols", name, f"its torch symbols are not checked for {variant.backend}", "warning"
+        )
+    for symbol in symbols:
+        if known and not _is_torch(symbol):
+            yield Finding("undefined-symbols", name, f"nothing that it loads defines {readable(symbol)}")
+
+
+def _is_torch(symbol: str) -> bool:
+    return bool(TORCH_C_SYMBOL.match(symbol)) or namespace_of(symbol) in _TORCH_NAMESPACES
+
+
+def _unbound(name: str, variant: Variant, libraries: Libraries) -> list[str]:
+    """What the library cannot load without, less what its needed libraries are known to define."""
+    library = libraries[name]
+    patterns = [_IN_EVERY_PROCESS] + [
+        re.compile(pattern)
+        for glob, pattern in allowed_libraries(variant).items()
+        if pattern and any(fnmatchcase(needed, glob) for needed in library.needed)
+    ]
+    shipped = [libraries[path].exports for path in bundled(name, libraries).values()]
+    return sorted(
+        each.name
+        for each in library.imports
+        if not (each.weak or each.version)
+        and not any(pattern.match(each.name) for pattern in patterns)
+        and not any(each.name in exports for exports in shipped)
+    )
+
+
+def _python_findings(name: str, symbols: list[str], oldest: Version) -> Iterator[Finding]:
+    for symbol in symbols:
+        added = _limited_api().get(symbol)
+        if added is None:
+            yield Finding("python-api", name, f"{symbol} is not in Python's limited API")
+        elif added > oldest:
+            yield Finding(
+                "python-api", name, f"{symbol} needs Python {added}, and the variant promises {oldest}"
+            )
+
+
+@cache
+def _limited_api() -> dict[str, Version]:
+    items = [*abi3info.FUNCTIONS.items(), *abi3info.DATAS.items()]
+    return {symbol.name: Version(item.added.major, item.added.minor) for symbol, item in items}
+
+
+def _stable_abi_findings(
+    name: str, symbols: Iterator[str], oldest: Version, variant: Variant
+) -> Iterator[Finding]:
+    """The variant promises `oldest` and every later torch."""
+    interface = torch_c_interface()
+    promised = [release for release in interface if release >= oldest] or [max(interface)]
+    for symbol in symbols:
+        lacking = [release for release in promised if symbol not in interface[release]]
+        if not TORCH_C_SYMBOL.match(symbol):
+            yield Finding("torch-symbols", name, f"{readable(symbol)} is not in torch's stable ABI")
+        elif variant.backend == "cpu" and _CUDA_ONLY.match(symbol):
+            yield Finding("torch-symbols", name, f"a CPU build of torch lacks {symbol}")
+        elif lacking == promised and (variant.backend not in KNOWN_BACKENDS or oldest > max(interface)):
+            yield Finding("torch-symbols", name, f"{symbol} is unknown, so it is not checked", "warning")
+        elif lacking:
+            releases = ", ".join(map(str, lacking))
+            yield Finding(
+                "torch-symbols", name, f"{symbol} is not in torch {releases}, which the variant promises"
+            )
+
+
+def _not_exported(symbols: list[str], torch: Version, variant: Variant, progress: Progress) -> list[str]:
+    from hubkernels.toolchain.torch import exported_symbols
+
+    machines = [variant.machine or "x86_64"]
+    if variant.backend == "cuda":
+        machines.append("x86_64")  # Some releases have only a CPU wheel for other machines.
+    try:
+        for machine in machines:
+            if symbols:
+                exported = exported_symbols(torch, progress, machine)
+                symbols = [symbol for symbol in symbols if symbol not in exported]
+    except ToolchainError as error:
+        raise ToolchainError(
+            f"{variant} is checked against torch {torch}. {error.cause}", error.remedy
+        ) from error
+    return symbols
