@@ -24,7 +24,7 @@ def _unknown(call: Call) -> Response:
     raise Refusal(404, "This hub has no such page or call.", "It serves kernel repos only.")
 
 
-_ROUTES: list[tuple[str, str, Handler]] = [
+ROUTES: list[tuple[str, str, Handler]] = [
     ("GET", _WEB + "/resolve/{revision}/{path:path}", reading.download),
     ("GET", _API, reading.info),
     ("GET", _API + "/revision/{revision:path}", reading.info),
@@ -104,7 +104,7 @@ def create_app(hub: Hub) -> ASGIApp:
 
         return Route(path, endpoint, methods=methods.split())
 
-    router = Router([route(*each) for each in _ROUTES])
+    router = Router([route(*each) for each in ROUTES])
 
     async def app(scope: Scope, receive: Receive, send: Send) -> None:
         # Route before decoding: the revision refs%2Fpr%2F1 is one segment.

@@ -1,10 +1,11 @@
 """A commit: the client asks how to send each file, then streams one line of JSON for each change."""
 
+import base64
 import shutil
 from collections.abc import Iterable, Iterator
 from typing import Annotated, Literal
 
-from pydantic import Base64Bytes, BaseModel, Field, RootModel
+from pydantic import AfterValidator, BaseModel, Field, RootModel
 from starlette.responses import JSONResponse, Response
 
 from hubkernels.server import limits
@@ -34,7 +35,7 @@ class _Header(BaseModel):
 
 
 class _Inline(_Path):
-    content: Base64Bytes
+    content: Annotated[bytes, AfterValidator(lambda text: base64.b64decode(text, validate=True))]
     encoding: Literal["base64"]
 
 

@@ -49,7 +49,7 @@ def index(call: Call) -> Response:
 def repo(call: Call) -> Response:
     with call.reading() as shown:
         versions = _versions(shown)
-        newest = next(iter(versions or shown.refs(BRANCH)), "main")
+        newest = versions[0] if versions else shown.default_revision()
         revision = call["revision"] or (PULL + call["number"] if call["number"] else newest)
         commit = shown.resolve(revision)
         files = shown.files(commit.id)

@@ -34,7 +34,7 @@ def organization(call: Call) -> Response:
 
 def info(call: Call) -> Response:
     with call.reading() as repo:
-        commit = repo.resolve(call["revision"] or "main")
+        commit = repo.resolve(call["revision"] or repo.default_revision())
     owner = repo.name.partition("/")[0]
     about = {"id": repo.name, "author": owner, "private": bool(repo.private), "gated": False}
     return JSONResponse({**about, "sha": commit.id, "lastModified": commit.date})

@@ -93,6 +93,11 @@ class Repo:
             raise self._no_revision(revision)
         return found[0]
 
+    def default_revision(self) -> str:
+        """main, which a mirror of chosen revisions may lack."""
+        newest = self._commits("1 ORDER BY date DESC LIMIT 1")
+        return newest[0].id if newest and not self.ref("main") else "main"
+
     def _no_revision(self, revision: str) -> Refusal:
         return Refusal(404, f"{self.name} has no revision {revision[:200]!r}.", code="RevisionNotFound")
 

@@ -7,8 +7,8 @@ address, so with a fixed one the hub would have to keep every xorb forever, besi
 import hashlib
 import secrets
 import shutil
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Generator, Iterable, Iterator
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 from starlette.responses import JSONResponse, Response
@@ -44,7 +44,8 @@ def upload_shard(call: Call) -> Response:
         if not done.exists():  # A client that missed the answer sends the shard again.
             with call.store.staging() as staging:
                 for segments in read_shard(shard):
-                    staging.add(_assemble(folder, segments), sum(segment.size for segment in segments))
+                    with closing(_assemble(folder, segments)) as chunks:  # An open xorb keeps its space.
+                        staging.add(chunks, sum(segment.size for segment in segments))
                 call.store.keep_for(call.repo_name, staging)
             done.touch()
             for xorb in folder.glob("*.xorb"):
@@ -75,7 +76,7 @@ def _file_name(text: str, suffix: str = ".xorb") -> str:
     return hashlib.sha256(text.encode()).hexdigest() + suffix
 
 
-def _assemble(folder: Path, segments: Iterable[Segment]) -> Iterator[bytes]:
+def _assemble(folder: Path, segments: Iterable[Segment]) -> Generator[bytes, None, None]:
     for segment in segments:
         path = folder / _file_name(segment.xorb)
         if not path.exists():

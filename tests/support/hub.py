@@ -146,6 +146,11 @@ class HubProcess(Hub):
             self.direct_url = self.process.stdout.readline().strip().partition("=")[2]
         assert self.direct_url, self.log.read_text()
 
+    def peak_memory(self):
+        """Bytes resident, at most, since the process started."""
+        status = Path(f"/proc/{self.process.pid}/status").read_text()
+        return int(re.search(r"VmHWM:\s*(\d+)", status)[1]) << 10
+
     def kill(self):
         self.process.kill()
         self.process.wait()
