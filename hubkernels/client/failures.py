@@ -9,6 +9,7 @@ from concurrent.futures import Future
 from concurrent.futures import TimeoutError as Overdue
 from contextlib import contextmanager, suppress
 from email.utils import parsedate_to_datetime
+from http import HTTPStatus
 from typing import TypeVar
 
 from huggingface_hub import HfApi
@@ -19,7 +20,7 @@ from huggingface_hub.errors import (
     RepositoryNotFoundError,
     RevisionNotFoundError,
 )
-from huggingface_hub.utils import httpx, parse_ratelimit_headers
+from huggingface_hub.utils import httpx, parse_ratelimit_headers  # type: ignore[attr-defined]
 
 from hubkernels.errors import HubError, HubkernelsError
 from hubkernels.progress import SILENT, Progress
@@ -53,7 +54,9 @@ def status_of(error: BaseException) -> int | None:
 
 def is_outage(error: BaseException) -> bool:
     status = status_of(error)
-    return _root(error) is not None if status is None else status in (408, 429) or status >= 500
+    if status is None:
+        return _root(error) is not None
+    return status in (408, 429) or (status >= 500 and status != HTTPStatus.INSUFFICIENT_STORAGE)
 
 
 def describe(error: BaseException) -> str:

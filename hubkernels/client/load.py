@@ -52,7 +52,10 @@ def get_kernel(
     stock_trust = trust_remote_code if isinstance(trust_remote_code, bool) else list(trust_remote_code)
 
     def load(path: Path) -> ModuleType:
-        return kernels.get_local_kernel(path, trust_remote_code=stock_trust, check_arch=stock_check)
+        module: ModuleType = kernels.get_local_kernel(
+            path, trust_remote_code=stock_trust, check_arch=stock_check
+        )
+        return module
 
     if local := _local_kernels().get(repo_id):
         with _import_explained(f"{repo_id} from LOCAL_KERNELS", f"`hubkernels check {local}`"):

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 
 from huggingface_hub.errors import HFValidationError
-from huggingface_hub.utils import validate_repo_id
+from huggingface_hub.utils import validate_repo_id  # type: ignore[attr-defined]
 
 from hubkernels.errors import UsageError
 

@@ -6,12 +6,12 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 from unittest.mock import patch
 from urllib.parse import urlsplit
 
 from huggingface_hub import HfApi, constants, get_session, get_token
-from huggingface_hub.utils import disable_progress_bars, httpx
+from huggingface_hub.utils import disable_progress_bars, httpx  # type: ignore[attr-defined]
 
 from hubkernels.client.failures import explained, retrying
 from hubkernels.errors import UsageError
@@ -65,7 +65,7 @@ class Hub:
     def as_default(self) -> Iterator[None]:
         """Send this process's `kernels` here: it takes no endpoint, and reads HF_ENDPOINT only on import."""
         files = constants.HUGGINGFACE_CO_URL_TEMPLATE.replace(constants.ENDPOINT, self.endpoint, 1)
-        settings = {
+        settings: dict[str, Any] = {
             "ENDPOINT": self.endpoint,
             "HUGGINGFACE_CO_URL_TEMPLATE": files,
             "HF_HUB_DISABLE_IMPLICIT_TOKEN": not self.token,

@@ -1,0 +1,38 @@
+from contextlib import ExitStack
+from typing import Annotated
+
+from typer import Argument
+
+from hubkernels.cli import options
+from hubkernels.cli.output import print_json, print_table, show_progress
+from hubkernels.errors import LoadError
+
+
+def doctor(
+    repo: Annotated[
+        str | None, Argument(metavar="[REPO]", help="ORG/NAME on the hub. Without it: only this machine.")
+    ] = None,
+    hub: options.Hub = None,
+    version: options.KernelVersion = None,
+    json: options.Json = False,
+) -> None:
+    """Show what this machine would load, or why nothing fits and what to do."""
+    from hubkernels.client.doctor import diagnose
+    from hubkernels.remote import open_hub
+
+    with show_progress() as progress, ExitStack() as stack:
+        if repo:
+            progress.activity(f"Finding the variant of {repo} for this machine")
+            stack.enter_context(stack.enter_context(open_hub(hub, progress=progress)).as_default())
+        found = diagnose(repo, version)
+    if json:
+        print_json(found)
+    else:
+        print(found.machine, *found.warnings, sep="\n")
+    if repo and not json:
+        trust = "is trusted" if found.trusted_publisher else "is not trusted: pass trust_remote_code=True"
+        print(f"\n{found.repo_id} {found.branch} ({str(found.commit)[:12]}). Its publisher {trust}.\n")
+        print_table(["Variant", "Verdict"], found.variants.items())
+    if repo and not found.variant:
+        remedies = "\n".join(f"- {step}" for step in found.remedies)
+        raise LoadError(f"No variant of {found.repo_id} fits this machine.", remedies)

@@ -1,0 +1,103 @@
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+from hubkernels.cli import options
+from hubkernels.cli.output import print_json, print_table, show_progress
+
+if TYPE_CHECKING:
+    from hubkernels.publisher import PublishResult
+
+
+def publish(
+    project: options.Project = Path(),
+    repo: Annotated[
+        str | None, Option(metavar="ORG/NAME", help="The repository. Default: repo-id in build.toml.")
+    ] = None,
+    hub: options.Hub = None,
+    dry_run: Annotated[bool, Option("--dry-run", help="Show what would change, and change nothing.")] = False,
+    pr: Annotated[bool, Option("--pr", help="Open a pull request instead of moving the branch.")] = False,
+    private: Annotated[bool, Option("--private", help="Make a new repository private.")] = False,
+    prune: Annotated[bool, Option("--prune", help="Remove the variants that this release lacks.")] = False,
+    allow_breaking: Annotated[
+        bool, Option("--allow-breaking", help="Publish even what breaks the version's users.")
+    ] = False,
+    no_build: Annotated[bool, Option("--no-build", help="Publish what is in build/ as it is.")] = False,
+    folders: Annotated[
+        list[Path] | None,
+        Option("--from", metavar="DIR", help="Add variants built elsewhere, such as a shard's. Repeatable."),
+    ] = None,
+    bench: Annotated[
+        bool, Option("--bench", help="Benchmark here, and put the table and plot on the card.")
+    ] = False,
+    bench_report: Annotated[
+        Path | None, Option(metavar="FILE", help="Like --bench, from `hubkernels bench --output FILE.json`.")
+    ] = None,
+    only: options.Only = None,
+    arch: options.Arch = None,
+    torch: options.Torch = None,
+    cuda: options.Cuda = None,
+    machine: options.Machine = None,
+    shard: options.Shard = None,
+    jobs: options.Jobs = None,
+    memory: options.Memory = None,
+    time_limit: options.TimeLimit = None,
+    launcher: options.Launcher = None,
+    cutlass: options.Cutlass = None,
+    json: options.Json = False,
+) -> None:
+    """Build what is stale, check it, upload it with its card, and load it back."""
+    from hubkernels import publisher
+
+    with show_progress() as progress:
+        result = publisher.publish(
+            project,
+            repo=repo,
+            hub=hub,
+            dry_run=dry_run,
+            pr=pr,
+            private=private,
+            prune=prune,
+            allow_breaking=allow_breaking,
+            build=not no_build,
+            folders=folders or (),
+            bench=bench_report or bench,
+            only=only or (),
+            archs=arch,
+            torch=torch,
+            cuda=cuda,
+            machines=machine,
+            shard=shard,
+            jobs=jobs,
+            memory=memory,
+            time_limit=time_limit,
+            launcher=launcher,
+            cutlass=options.cutlass_copies(cutlass),
+            progress=progress,
+        )
+    if json:
+        print_json(result)
+    else:
+        _print_result(result)
+
+
+def _print_result(result: "PublishResult") -> None:
+    print_table(["Variant", "State"], result.variants.items())
+    where, changes = f"{result.branch} of {result.repo_id} at {result.hub}", result.changes
+    print()
+    if result.commit is None:
+        print(changes.listing + "\n" * bool(changes) + f"Dry run: {changes} on {where}.")
+    elif not changes:
+        print(f"Nothing to do: {where} holds this release, as {result.commit[:12]}.")
+    elif result.pull_request:
+        print(f"Proposed as {result.pull_request_url or result.pull_request} for {where}: {changes}.")
+    else:
+        print(f"Published {where} as {result.commit[:12]}: {changes}.")
+    if not any(trial.loaded for trial in result.verified):
+        print("This machine can run none of the variants, so they were checked but not run.")
+        print(f"Run `hubkernels verify {result.repo_id}` on one that can.")
+    if result.loaded_back:
+        print(f"Loaded back with the stock client. {result.loaded_back.summary}.")
+    if result.commit:
+        print("\nTo use it:\n", *result.setup, *[""] * bool(result.setup), result.example, sep="\n")
