@@ -34,7 +34,13 @@ def open_workspace(project: Project, progress: Progress) -> Iterator[Path]:
             "Set HUBKERNELS_CACHE to a folder that you can write.",
         ) from None
     with locked(folder, "another build of this project", progress):
+        (folder / PRIVATE / "project").write_bytes(bytes(project.root))
         yield folder
+
+
+def project_of(workspace: Path) -> Path | None:
+    note = workspace / PRIVATE / "project"
+    return Path(os.fsdecode(note.read_bytes())) if note.is_file() else None
 
 
 def prepare(folder: Path, tree: SourceTree, steps: Sequence[Step], progress: Progress) -> None:

@@ -1,9 +1,10 @@
 """Folders in the cache that appear whole or not at all."""
 
 import hashlib
+import os
 import shutil
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -24,6 +25,8 @@ def installed(name: str, pins: str, fill: Callable[[Path, Path], None], progress
     key = hashlib.sha256(f"{_LAYOUT}\n{pins}".encode()).hexdigest()[:10]
     folder = cache_dir() / "toolchains" / f"{name}-{key}"
     if folder.is_dir():
+        with suppress(OSError):
+            os.utime(folder)  # For `cache prune`.
         return folder
     work = folder.with_name(f".{folder.name}")
     try:

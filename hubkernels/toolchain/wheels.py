@@ -64,8 +64,11 @@ def download_wheel(wheel: Wheel, downloads: Path, progress: Progress) -> zipfile
     log.unlink()
     if pip.returncode:
         cause = next((line for line in reversed(lines) if line.startswith("ERROR")), lines[-1])
+        cause = re.sub(
+            r"://[^/ ]*@", "://", cause.removeprefix("ERROR: ")
+        )  # An index's URL can hold a token.
         raise ToolchainError(
-            f"Cannot download {label}. pip says: {re.sub(r'://[^/ ]*@', '://', cause.removeprefix('ERROR: '))}",
+            f"Cannot download {label}. pip says: {cause}",
             "Check the network, and that pip's index (`pip config list`, PIP_INDEX_URL) has this release.",
         )
     return zipfile.ZipFile(max(downloads.glob("*.whl"), key=os.path.getmtime))

@@ -1,0 +1,18 @@
+import shlex
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+
+def init(
+    folder: Annotated[Path, Argument(metavar="DIR", help="Where the project goes.")],
+    name: Annotated[str | None, Option(help="The kernel's name. Default: the folder's.")] = None,
+    repo: Annotated[str | None, Option(metavar="ORG/NAME", help="Where `publish` will put it.")] = None,
+) -> None:
+    """Start a kernel project for CPU and CUDA that builds as it is."""
+    from hubkernels.scaffold import create_project
+
+    for path in create_project(folder, name, repo):
+        print(path)
+    print(f"\nNext: hubkernels build {shlex.quote(str(folder))}")
