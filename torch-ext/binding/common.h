@@ -6,6 +6,7 @@
 #include <torch/csrc/stable/ops.h>
 #include <torch/csrc/stable/tensor.h>
 
+#include <optional>
 #include <sstream>
 #include <stdexcept>
 #include <string>
@@ -93,12 +94,15 @@ inline Tensor allocate(const Tensor& model, Sizes sizes, Sizes strides, ScalarTy
 // Makes a tensor's GPU current while it lives. It is the Device that the launchers take.
 class [[gnu::visibility("hidden")]] CudaScope : public cuda::Device {
  public:
-  explicit CudaScope(const Tensor& tensor) : Device{tensor.get_device_index(), nullptr}, guard_(index) {
+  explicit CudaScope(const Tensor& tensor) : Device{tensor.get_device_index(), nullptr} {
+    int current = 0;
+    cuda::check(cudaGetDevice(&current));
+    if (current != index) guard_.emplace(index);  // A guard allocates, and few calls need one.
     TORCH_ERROR_CODE_CHECK(aoti_torch_get_current_cuda_stream(index, reinterpret_cast<void**>(&stream)));
   }
 
  private:
-  torch::stable::accelerator::DeviceGuard guard_;
+  std::optional<torch::stable::accelerator::DeviceGuard> guard_;
 };
 
 #endif

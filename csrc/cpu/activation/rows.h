@@ -1,0 +1,81 @@
+// The functions, their derivatives and the loops over a row. Compiled for each instruction set by cpu/simd.h.
+
+template <typename... Rest>
+SIMD_INLINE Floats polynomial(Floats x, float constant, Rest... rest) {
+  if constexpr (sizeof...(rest) == 0) {
+    return broadcast(constant);
+  } else {
+    return fma(polynomial(x, rest...), x, broadcast(constant));
+  }
+}
+
+// 2^n × e^r with |r| ≤ ln 2 / 2, to about one unit in the last place. 0 below -87.7, infinite above 88.4.
+SIMD_INLINE Floats exp(Floats x) {
+  x = x < -88.0f ? broadcast(-88.0f) : x;
+  x = x > 89.0f ? broadcast(89.0f) : x;
+  constexpr float kRounder = 0x1.8p23f + 127.0f;  // Adding it leaves n + 127, an exponent, in the low bits.
+  const Floats rounded = fma(x, broadcast(kLog2E), broadcast(kRounder)), n = rounded - kRounder;
+  const Floats r = fma(n, broadcast(2.12194440e-4f), fma(n, broadcast(-0.693359375f), x));
+  return polynomial(r, 1.0f, 1.0f, 0.49999994f, 0.166665211f, 0.041668389f, 8.36871564e-3f, 1.38146023e-3f) *
+         Floats(Bits(rounded) << 23);
+}
+
+// Φ(x). The polynomial is a minimax fit of ln erfc(|x| / √2), within 3e-9 of Φ and 0.02% of its tail to -7.
+SIMD_INLINE Floats normal_cdf(Floats x) {
+  const Floats size = abs(x);
+  const Floats tail = 0.5f * exp(size * polynomial(size, -0.797884822f, -0.318306535f, -0.0363512151f, 4.81530186e-3f,
+                                                   1.36790391e-6f, -1.94617984e-4f, 5.29950557e-5f, -7.51164816e-6f,
+                                                   5.74080673e-7f, -1.85336564e-8f));
+  return x < 0.0f ? tail : 1.0f - tail;
+}
+
+struct Derivative {
+  Floats value;     // f(x)
+  Floats gradient;  // upstream × f′(x). The compiler drops it from a forward.
+};
+
+template <Function F>
+SIMD_INLINE Derivative differentiate(Floats x, Floats upstream, float threshold) {
+  if constexpr (F == Function::Fatrelu) {
+    return {x <= threshold ? Floats{} : x, x <= threshold ? Floats{} : upstream};
+  } else if constexpr (F == Function::Gelu) {
+    const Floats cdf = normal_cdf(x);
+    return {x * cdf, upstream * fma(x * kNormalPeak, exp(-0.5f * x * x), cdf)};
+  } else {
+    // The others are x σ(inner). `stretch` is x × inner′.
+    Floats inner = F == Function::GeluQuick ? x * kGeluQuickScale : x, stretch = inner;
+    if constexpr (F == Function::GeluTanh) {
+      constexpr float kLinear = 2.0f * kGeluScale, kCubic = kLinear * kGeluCubic;
+      inner = x * polynomial(x * x, kLinear, kCubic);
+      stretch = x * polynomial(x * x, kLinear, 3.0f * kCubic);
+    }
+    const Floats odds = exp(-inner), sigmoid = 1.0f / (1.0f + odds);
+    const Floats complement = inner > 0.0f ? odds * sigmoid : 1.0f - sigmoid;  // 1 - σ without cancellation
+    return {x / (1.0f + odds), upstream * fma(stretch * complement, sigmoid, sigmoid)};
+  }
+}
+
+// Serves `count` elements from the start of each matrix.
+template <Pass P, Function F, typename T>
+void activate_row(const Problem& problem, int64_t count) {
+  const auto elements = [](Matrix matrix) { return static_cast<T*>(matrix.data); };
+  const T *gate = elements(problem.gate), *up = elements(problem.up);
+  T *out = elements(problem.out), *grad_gate = elements(problem.grad_gate), *grad_up = elements(problem.grad_up);
+  const float threshold = problem.threshold;
+
+  const auto step = [=](int64_t at, int lanes) __attribute__((always_inline)) {
+    const Floats x = load(gate + at, lanes);
+    if constexpr (P == Pass::Forward) {
+      const Floats value = differentiate<F>(x, Floats{}, threshold).value;
+      store(out + at, up ? round_to<T>(value) * load(up + at, lanes) : value, lanes);
+    } else {
+      const Floats grad = load(out + at, lanes);
+      const Derivative derivative = differentiate<F>(x, up ? grad * load(up + at, lanes) : grad, threshold);
+      store(grad_gate + at, derivative.gradient, lanes);
+      if (up) store(grad_up + at, grad * derivative.value, lanes);
+    }
+  };
+  int64_t at = 0;
+  for (; at + kLanes <= count; at += kLanes) step(at, kLanes);
+  if (at < count) step(at, static_cast<int>(count - at));
+}

@@ -1,0 +1,44 @@
+// Programmatic dependent launch. From compute capability 9.0, a kernel's blocks can be placed while the
+// kernel before it still runs, which hides most of the gap between two launches.
+#pragma once
+
+#include <array>
+#include <atomic>
+
+#include "cuda/device.h"
+
+namespace activation::cuda {
+
+// A kernel started by launch_early() calls this before it touches memory. The next kernel is let in only
+// after the wait, so that it never overlaps the one before this.
+__device__ inline void await_previous_kernel() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.wait;" ::: "memory");
+  asm volatile("griddepcontrol.launch_dependents;");
+#endif
+}
+
+// The GPU's generation does not tell: a new one may be running PTX of an old one, which has no wait in it.
+inline bool can_await(const void* kernel, const Device& device) {
+  static std::array<std::atomic<int>, 128> versions;  // By device. torch's index is a signed byte.
+  std::atomic<int>& version = versions.at(device.index);
+  if (version == 0) {
+    cudaFuncAttributes attributes;
+    check(cudaFuncGetAttributes(&attributes, kernel));
+    version = attributes.ptxVersion;
+  }
+  return version >= 90;
+}
+
+template <typename... Parameters, typename... Arguments>
+void launch_early(void (*kernel)(Parameters...), dim3 blocks, dim3 threads, const Device& device,
+                  const Arguments&... arguments) {
+  cudaLaunchAttribute early{};
+  early.id = cudaLaunchAttributeProgrammaticStreamSerialization;
+  early.val.programmaticStreamSerializationAllowed = 1;
+  const unsigned attributes = can_await(reinterpret_cast<const void*>(kernel), device) ? 1 : 0;
+  const cudaLaunchConfig_t config{blocks, threads, 0, device.stream, &early, attributes};
+  check(cudaLaunchKernelEx(&config, kernel, arguments...));
+}
+
+}  // namespace activation::cuda
