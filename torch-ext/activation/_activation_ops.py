@@ -46,7 +46,9 @@ def _fake_activate(x: Tensor, activation: str, threshold: float) -> Tensor:
         return x.new_empty(x.shape)
     torch._check(
         x.dim() > 0 and x.shape[-1] % 2 == 0,
-        lambda: f"x must have an even last dimension, which holds gate and up, but its shape is {list(x.shape)}",
+        lambda: (
+            f"x must have an even last dimension, which holds gate and up, but its shape is {list(x.shape)}"
+        ),
     )
     return x.new_empty((*x.shape[:-1], x.shape[-1] // 2))
 

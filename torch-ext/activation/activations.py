@@ -10,8 +10,8 @@ from typing import Any
 
 import torch
 from torch import Tensor, is_grad_enabled
-from torch.autograd.graph import increment_version
-from torch.compiler import is_compiling
+from torch._C import _increment_version
+from torch.compiler import is_compiling, is_dynamo_compiling
 
 from ._activation_ops import FORMULAS, HALVED, check_like
 from ._ops import ops
@@ -55,12 +55,16 @@ def _call(name: str, out: Any, x: Any, *threshold: float) -> Tensor:
     try:
         tracked = x.requires_grad or out.requires_grad
     except AttributeError:
-        raise TypeError(f"out and x must be tensors, not {type(out).__name__} and {type(x).__name__}") from None
+        raise TypeError(
+            f"out and x must be tensors, not {type(out).__name__} and {type(x).__name__}"
+        ) from None
     if tracked and is_grad_enabled():
         result = _new(name, x, *threshold)
         check_like(out, "out", result.shape, x, "x")
         return out.copy_(result)
     _INTO[name](out, x, *threshold)
+    if not is_dynamo_compiling():
+        _increment_version((out,))  # So that autograd notices if it had saved the old values.
     return out
 
 
