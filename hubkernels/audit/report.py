@@ -16,7 +16,7 @@ RULES = {
     "digest": "Build or download the variant again, and edit the sources instead of build/.",
     "binary": "Build or download the variant again, for the machine that its name says.",
     "symbol-versions": "Build with `hubkernels build`, whose compilers target manylinux_2_28.",
-    "needed-libraries": "List torch's libraries. Link others statically, or ship them with an RPATH of $ORIGIN.",
+    "needed-libraries": "List torch's libraries. Link others statically, or ship them beside the binary.",
     "rpath": "Link with no RPATH, or with one below $ORIGIN.",
     "python-api": "Compile with Py_LIMITED_API=0x03090000, and bind through torch.library, not pybind11.",
     "torch-symbols": "Compile against the torch that the variant names, or raise `stable-abi` in build.toml.",
@@ -24,7 +24,7 @@ RULES = {
     "unique-symbols": "Compile with -fno-gnu-unique.",
     "gpu-code": "Build again: `hubkernels build` takes the architectures from the binary.",
     "python-syntax": "Write Python that 3.9 reads.",
-    "imports": "Import the kernel's own modules relatively, and name others in `python-depends`.",
+    "imports": "Import the variant's own files relatively, and others only if `python-depends` names them.",
     "op-namespace": "Name the op with add_op_namespace_prefix from ._ops.",
     "layers": "Export `layers` in __all__, and give a layer only forward and its two flags.",
 }

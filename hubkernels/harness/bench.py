@@ -44,7 +44,7 @@ def bench_folder(
     software = f"torch {torch.__version__}"
     contenders = [FLOOR, *kernels, EAGER, COMPILE]
     report = BenchReport(
-        kernel.name, kernel.variant, runner.device, runner.timer.hardware, software, contenders
+        kernel.name, kernel.variant, runner.device, runner.timer.hardware, software, contenders, []
     )
 
     offered = []
@@ -95,8 +95,6 @@ class _Runner:
         self._progress = progress
 
     def rows(self, file: Path, benchmark: Benchmark, passes: list[Pass]) -> Iterator[Row]:
-        if self._compiles:
-            torch.compiler.reset()  # After eight shapes of one function, it would silently run eager.
         for timed in passes:
             subject = f"{benchmark.function}, {timed}, {benchmark.label}"
             self._progress.activity(f"Timing {subject}")
@@ -137,6 +135,7 @@ class _Runner:
 
         start = time.monotonic()
         try:
+            torch.compiler.reset()  # After eight shapes of one function, it would silently run eager.
             # A backward that overwrites what its forward saved cannot run twice.
             with config.patch(donated_buffer=False):
                 self.timer.add(COMPILE, workload.calls(torch.compile(workload.eager, dynamic=False)))

@@ -2,11 +2,11 @@
 
 import json
 import statistics
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
-from pydantic import PositiveFloat, TypeAdapter
+from pydantic import Field, PositiveFloat, TypeAdapter
 
 from hubkernels.errors import UsageError, VerifyError
 
@@ -53,7 +53,7 @@ class BenchReport:
     hardware: str
     software: str
     contenders: list[str]
-    rows: list[Row] = field(default_factory=list)
+    rows: Annotated[list[Row], Field(min_length=1)]  # Empty only while a run begins.
 
     @property
     def caption(self) -> str:

@@ -32,6 +32,7 @@ from hubkernels.harness.tensors import (
 from hubkernels.progress import SILENT, Progress
 
 _LISTED_FAILURES = 5
+_FORWARD = "the forward"
 
 
 @dataclass(frozen=True)
@@ -122,10 +123,10 @@ def _run(kernel: Kernel, vector: Vector, device: str) -> tuple[Result, bool]:
         with torch.enable_grad(), redirect_stdout(sys.stderr):
             fault = next(call.faults(kernel), None)
     except Exception as error:
-        fault = f"the {'backward' if call.returned else 'forward'} raised {describe_error(error)}"
+        fault = f"{call.stage} raised {describe_error(error)}"
     status: Literal["passed", "failed"] = "failed" if fault else "passed"
     result = Result(vector.function, vector.label, device, bool(vector.grads), status, fault or "")
-    return result, not call.returned
+    return result, call.stage == _FORWARD
 
 
 class _Call:
@@ -134,25 +135,28 @@ class _Call:
     def __init__(self, vector: Vector, device: str) -> None:
         self.vector = vector
         self.device = device
-        self.returned = False
+        self.stage = "finding the function"
         self.names = [
             name for part in ("args", "kwargs") for name, _ in named_tensors(getattr(vector, part), part)
         ]
 
     def faults(self, kernel: Kernel) -> Iterator[str]:
         vector = self.vector
+        function = kernel.function(vector.function)
+        self.stage = _FORWARD
         given = vector.args, vector.kwargs
         args, kwargs = copies = copy_views(given, lambda buffer: buffer.to(self.device, copy=True))
         leaves = track(copies, list(vector.grads))
-        results = results_of(kernel.function(vector.function)(*args, **kwargs))
+        results = results_of(function(*args, **kwargs))
         if self.device == "cuda":
             torch.cuda.synchronize()
-        self.returned = True
+        self.stage = "comparing the results"
 
         yield from self._result_faults(results)
         for position, (before, after) in enumerate(zip(tensors_in(given), tensors_in(copies), strict=True)):
             yield from self._argument_faults(position, buffer_of(before), buffer_of(after).cpu())
         if vector.grads:
+            self.stage = "the backward"
             outputs = [results[position] for position in vector.grad_outputs]
             grad_outputs = list(map(_laid_out_like, outputs, vector.grad_outputs.values()))
             for position, actual in zip(vector.grads, gradients(outputs, leaves, grad_outputs), strict=True):

@@ -1,0 +1,70 @@
+"""check, verify and bench as a user runs them, on a release in a hub directory."""
+
+import json
+import subprocess
+import sys
+
+import pytest
+from support.hub import hub_in_thread
+from support.python_kernel import write_project
+
+from hubkernels.harness.golden import make_golden
+
+CASES = """
+    print("noise from the cases")
+
+    def cases():
+        yield Case("relu", torch.relu, (torch.randn(9),), backward=True)
+
+    def benchmarks():
+        inputs = lambda device: (torch.randn(4096, 4096, device=device),)
+        yield Benchmark("relu", "square", inputs, torch.relu, torch.clone)
+"""
+
+
+def hubkernels(*arguments):
+    command = [sys.executable, "-m", "hubkernels", *map(str, arguments)]
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert "Traceback" not in done.stderr
+    return done
+
+
+@pytest.fixture(scope="module")
+def hub(tmp_path_factory):
+    root = tmp_path_factory.mktemp("release")
+    with hub_in_thread(root / "hub") as running:
+        for name, source in (
+            ("good", "relu = torch.relu"),
+            ("bad", "def relu(x):\n    return x.abs()\n    import tiny_op"),
+        ):
+            release = write_project(root / name, source, CASES)
+            (release / "golden.safetensors").write_bytes(make_golden(release))
+            running.upload(f"org/{name}", release)
+    return root / "hub"
+
+
+def test_check(hub):
+    good = hubkernels("check", "org/good", "--hub", hub, "--json")
+    assert (good.returncode, json.loads(good.stdout)["variants"][0]["passed"]) == (0, True)
+    bad = hubkernels("check", "org/bad", "--hub", hub)
+    assert bad.returncode == 6
+    assert "error [imports] __init__.py:4" in bad.stdout
+
+
+def test_verify(hub):
+    good = hubkernels("verify", "org/good", "--hub", hub)
+    assert (good.returncode, good.stdout.splitlines()[-1]) == (0, "torch-universal: 1 passed on cpu")
+    bad = hubkernels("verify", "org/bad", "--hub", hub, "--json")
+    assert (bad.returncode, json.loads(bad.stdout)["passed"]) == (7, False)
+    assert "the result is wrong" in bad.stderr
+
+
+def test_bench(hub, tmp_path):
+    options = "--against", "org/bad", "--compile-budget", 0, "--output", tmp_path / "out.json"
+    done = hubkernels("bench", "org/good", "--hub", hub, *options)
+    assert done.returncode == 0
+    assert "Geometric mean over the floor" in done.stdout
+    assert "org/bad at square: result 0 is wrong" in done.stdout
+    assert "noise" not in done.stdout
+    (row,) = json.loads((tmp_path / "out.json").read_text())["rows"]
+    assert set(row["over_floor"]) == {"floor", "kernel", "eager"}
