@@ -41,7 +41,7 @@ def _variant_folders(folder: Path) -> Iterator[Path]:
     if (folder / METADATA_FILE).exists() or (_parse(folder.name) and (folder / "__init__.py").exists()):
         yield folder
         return
-    build = folder / "build" if (folder / "build").is_dir() else folder
+    build = folder / "build" if (folder / "build").is_dir() or (folder / "build.toml").exists() else folder
     for path in sorted(build.glob("[!.]*")):
         if path.is_dir() and (_parse(path.name) or (path / METADATA_FILE).exists()):
             yield path

@@ -32,7 +32,9 @@ def test_a_project_its_build_folder_and_a_variant_are_all_targets(tmp_path, caps
     assert capsys.readouterr() == ("", "")
 
 
-def test_a_folder_without_variants_is_refused(tmp_path):
+def test_a_project_that_is_not_built_is_refused(tmp_path):
+    (tmp_path / "build.toml").touch()
+    (tmp_path / "torch-ext").mkdir()  # It looks like the name of a variant.
     with pytest.raises(UsageError, match="hubkernels build"):
         hubkernels.check(tmp_path)
 
