@@ -36,12 +36,13 @@ struct Problem {
   void* output;             // y, or dx in the backward pass.
 
   Parameter weight, bias;
-  // The forward pass writes these, for each plane, and the backward pass reads them. Fixed statistics are the
-  // running ones: both passes read them, and they do not depend on the input.
-  Parameter mean, variance;
+  // The forward pass writes these for each plane, unless they are null, and the backward pass reads them. Fixed
+  // statistics are the running ones: there is one for each channel, and both passes read them.
+  float *mean, *variance;
   bool fixed_statistics;
   Parameter grad_weight, grad_bias;  // Written for each plane.
 
+  float inverse_size;
   float eps;
   Activation activation;
   float negative_slope;

@@ -19,7 +19,16 @@ __device__ inline uint4 load_shared(uint32_t address) {
   return bits;
 }
 
-// What L2 does with the lines of a copy: those read for the last time go first.
+__device__ inline void start_copy(uint32_t shared, const void* global) {
+#if __CUDA_ARCH__ >= 800
+  asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(shared), "l"(global) : "memory");
+#else
+  const uint4 bits = *static_cast<const uint4*>(global);
+  asm volatile("st.shared.v4.b32 [%0], {%1, %2, %3, %4};" ::"r"(shared), "r"(bits.x), "r"(bits.y), "r"(bits.z), "r"(bits.w)
+               : "memory");
+#endif
+}
+
 __device__ inline uint64_t cache_policy(bool last_use) {
   uint64_t first = 0, normal = 0;
 #if __CUDA_ARCH__ >= 800
@@ -34,15 +43,7 @@ __device__ inline void start_copy(uint32_t shared, const void* global, uint64_t 
   asm volatile("cp.async.cg.shared.global.L2::cache_hint [%0], [%1], 16, %2;" ::"r"(shared), "l"(global), "l"(policy)
                : "memory");
 #else
-  const uint4 bits = __ldg(static_cast<const uint4*>(global));
-  asm volatile("st.shared.v4.b32 [%0], {%1, %2, %3, %4};" ::"r"(shared), "r"(bits.x), "r"(bits.y), "r"(bits.z), "r"(bits.w)
-               : "memory");
-#endif
-}
-
-__device__ inline void prefetch(const void* global) {
-#if __CUDA_ARCH__ >= 800
-  asm volatile("prefetch.global.L2 [%0];" ::"l"(global));
+  start_copy(shared, global);
 #endif
 }
 
@@ -59,6 +60,21 @@ __device__ void wait_for_copies() {
 #if __CUDA_ARCH__ >= 800
   asm volatile("cp.async.wait_group %0;" ::"n"(kPending) : "memory");
 #endif
+}
+
+// The instruction takes only a constant. Past four, waiting for more than was asked costs nothing.
+__device__ inline void wait_for_copies(int pending) {
+  if (pending >= 4) {
+    wait_for_copies<4>();
+  } else if (pending == 3) {
+    wait_for_copies<3>();
+  } else if (pending == 2) {
+    wait_for_copies<2>();
+  } else if (pending == 1) {
+    wait_for_copies<1>();
+  } else {
+    wait_for_copies<0>();
+  }
 }
 
 }  // namespace activation::norm

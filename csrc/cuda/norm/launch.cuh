@@ -1,8 +1,9 @@
-// Launches a kernel as its plan says.
+// Launches a kernel as its plan says. The kernel must call await_previous_kernel before it touches memory.
 #pragma once
 
 #include <cuda_runtime.h>
 
+#include "cuda/launch.cuh"
 #include "cuda/norm/plan.h"
 
 namespace activation::norm {
@@ -16,17 +17,18 @@ void launch(void (*kernel)(Parameters...), const Plan& plan, const cuda::Device&
     const int limit = device.attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin);
     cuda::check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, limit));
   }
-  cudaLaunchAttribute attribute{};
-  if (plan.exchange == Exchange::Cluster) {
-    if (plan.members > 8) cuda::check(cudaFuncSetAttribute(kernel, cudaFuncAttributeNonPortableClusterSizeAllowed, 1));
-    attribute.id = cudaLaunchAttributeClusterDimension;
-    attribute.val.clusterDim = {static_cast<unsigned>(plan.members), 1, 1};
-  } else if (plan.exchange == Exchange::Grid) {
-    attribute.id = cudaLaunchAttributeCooperative;
-    attribute.val.cooperative = 1;
+  cudaLaunchAttribute attributes[2] = {};
+  unsigned count = 0;
+  if (plan.exchange) {
+    attributes[count].id = cudaLaunchAttributeCooperative;
+    attributes[count++].val.cooperative = 1;
+  }
+  if (!(plan.hints & 4) && cuda::can_await(reinterpret_cast<const void*>(kernel), device)) {
+    attributes[count].id = cudaLaunchAttributeProgrammaticStreamSerialization;
+    attributes[count++].val.programmaticStreamSerializationAllowed = 1;
   }
   const cudaLaunchConfig_t config{dim3(plan.blocks), dim3(plan.threads), static_cast<size_t>(plan.shared_bytes),
-                                  device.stream,     &attribute,         plan.exchange != Exchange::None};
+                                  device.stream,     attributes,         count};
   cuda::check(cudaLaunchKernelEx(&config, kernel, arguments...));
 }
 

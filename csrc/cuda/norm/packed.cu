@@ -6,6 +6,7 @@
 #include "cuda/norm/async_copy.cuh"
 #include "cuda/norm/launch.cuh"
 #include "cuda/norm/passes.cuh"
+#include "cuda/norm/sums.cuh"
 
 namespace activation::norm {
 namespace {
@@ -53,6 +54,7 @@ __global__ __launch_bounds__(256) void packed_kernel(const __grid_constant__ Pro
   const int vectors = planes * size / kVector;
   const int rest = vectors * kVector + thread;  // Only the last block has elements after its vectors.
   T* const run = reinterpret_cast<T*>(shared_memory);
+  cuda::await_previous_kernel();
 
 #pragma unroll
   for (int i = 0; i < kInputs; ++i) {
@@ -60,7 +62,7 @@ __global__ __launch_bounds__(256) void packed_kernel(const __grid_constant__ Pro
     T* target = run + i * input_stride;
 #pragma unroll 1
     for (int v = thread; v < vectors; v += blockDim.x) {
-      start_copy(shared_address(target + v * kVector), source + v * kVector, cache_policy(false));
+      start_copy(shared_address(target + v * kVector), source + v * kVector);
     }
     if (rest < planes * size) target[rest] = source[rest];
   }
@@ -69,19 +71,28 @@ __global__ __launch_bounds__(256) void packed_kernel(const __grid_constant__ Pro
   const int local = thread >> lane_bits, lane = thread & (lanes - 1);
   const bool present = local < planes;
   const uint32_t plane = first_plane + (present ? local : 0);
-  const FetchedPlane fetched = Pass::fetch(problem, plane);
+  const FetchedPlane fetched = fetch<Pass>(problem, plane);
   wait_for_copies<0>();
   __syncthreads();
 
   const int count = present ? (size - lane + lanes - 1) >> lane_bits : 0;
   const Share<T, kInputs> share{run + local * size + lane, count, lanes, input_stride};
-  Coefficients coefficients[1] = {Pass::open(problem, fetched)};
-  typename Pass::Sums sums[1] = {};
-  share.for_each([&](T*, const auto& in, auto&) { Pass::accumulate(problem, coefficients, in, sums); });
-  add_lanes(sums, 1, lanes);
-  coefficients[0] = Pass::finish(problem, fetched, sums[0], plane, present && lane == 0);
+  float pivot = 0.0f;
+  if constexpr (Pass::kNeedsPivot && sizeof(T) == 2) {
+    // At worst it costs the variance `size` roundings, which 16-bit results do not show.
+    pivot = static_cast<float>(run[present ? local * size : 0]);
+  } else if constexpr (Pass::kNeedsPivot) {
+    share.for_each([&](T*, const auto& in, auto&) {
+      for (const float x : in[0]) pivot += x;
+    });
+    pivot = add_lanes(pivot, 1, lanes) * problem.inverse_size;
+  }
+  Plane state[1] = {Pass::open(problem, fetched, pivot)};
+  float2 sums[1] = {};
+  share.for_each([&](T*, const auto& in, auto&) { Pass::accumulate(problem, state, in, sums); });
+  state[0] = Pass::finish(problem, state[0], add_lanes(sums[0], 1, lanes), plane, present && lane == 0);
   share.for_each([&](T* element, const auto& in, auto& out) {
-    Pass::apply(problem, coefficients, in, out);
+    Pass::apply(problem, state, in, out);
     share.store(element, out);
   });
   __syncthreads();

@@ -16,10 +16,10 @@ struct Fetched {
     const int wide = parameter.dtype == DType::Float32;
     const size_t index = parameter.per_plane ? plane : channel;
     const uint16_t* halves = static_cast<const uint16_t*>(parameter.data) + (index << wide);
-    return {__ldg(halves), __ldg(halves + wide)};
+    return {halves[0], halves[wide]};
   }
 
-  __device__ float value(const Parameter& parameter, float absent = 0.0f) const {
+  __device__ float value(const Parameter& parameter, float absent) const {
     const float leading = __uint_as_float(high << 16 | (parameter.dtype == DType::Float32 ? low : 0));
     const float number = parameter.dtype == DType::Float16 ? __half2float(__ushort_as_half(low)) : leading;
     return parameter.data ? number : absent;

@@ -5,92 +5,86 @@
 #pragma once
 
 #include "cuda/norm/parameters.cuh"
-#include "cuda/norm/sums.cuh"
 
 namespace activation::norm {
 
-struct FetchedPlane {
-  Fetched weight, bias, mean, variance;
-};
-
-// What apply needs to know of a plane.
-struct Coefficients {
+struct alignas(8) Plane {
   float mean, scale, bias;
-  float grad_mean, projection;  // Backward: dx = (g - grad_mean - (x - mean) * projection) * scale.
+  float inverse_deviation;
+  float grad_mean, projection;  // dx = (g - grad_mean - (x - mean) * projection) * scale.
 
   // Both passes evaluate exactly this, so they agree on the side of the activation's kink.
   __device__ float normalize(float x) const { return fmaf(x - mean, scale, bias); }
 };
 
-// With eps = 0, torch maps a constant plane to its bias.
-__device__ inline float inverse_deviation(const Problem& problem, float variance) {
-  const float padded = variance + problem.eps;
-  return padded == 0.0f ? 0.0f : __frsqrt_rn(padded);
-}
+struct FetchedPlane {
+  Fetched weight, bias;
+  float mean, variance;
+};
 
-__device__ inline FetchedPlane fetch_plane(const Problem& problem, uint32_t plane, bool statistics) {
+template <typename Pass>
+__device__ FetchedPlane fetch(const Problem& problem, uint32_t plane) {
   const uint32_t channel = plane % static_cast<uint32_t>(problem.channels);
   FetchedPlane fetched{Fetched::from(problem.weight, plane, channel), Fetched::from(problem.bias, plane, channel)};
-  if (statistics) {
-    fetched.mean = Fetched::from(problem.mean, plane, channel);
-    fetched.variance = Fetched::from(problem.variance, plane, channel);
+  if (!Pass::kNeedsPivot || problem.fixed_statistics) {
+    const uint32_t index = problem.fixed_statistics ? channel : plane;
+    fetched.mean = problem.mean[index];
+    fetched.variance = problem.variance[index];
   }
   return fetched;
 }
 
-__device__ inline Coefficients affine(const Problem& problem, const FetchedPlane& fetched, float mean, float variance) {
-  const float scale = fetched.weight.value(problem.weight, 1.0f) * inverse_deviation(problem, variance);
-  return {mean, scale, fetched.bias.value(problem.bias)};
+// The hardware's estimate and a Newton step. With eps = 0, torch maps a constant plane to its bias.
+__device__ inline float inverse_deviation(const Problem& problem, float variance) {
+  const float padded = variance + problem.eps, estimate = rsqrtf(padded);
+  const float refined = fmaf(fmaf(-padded * estimate, estimate, 1.0f), 0.5f * estimate, estimate);
+  return padded == 0.0f || padded == INFINITY ? 0.0f : refined;
 }
 
+// Takes the sums of (x - pivot) and of its square, in one reading. The pivot is a guess at the mean, the same for
+// the whole plane. It keeps the sums from cancelling, and they simply add, with none of Welford's divisions.
 struct Forward {
   static constexpr int kInputs = 1;
-  using Sums = Moments;
+  static constexpr bool kNeedsPivot = true;
 
-  __device__ static FetchedPlane fetch(const Problem& problem, uint32_t plane) {
-    return fetch_plane(problem, plane, problem.fixed_statistics);
+  // Until `finish`, the mean is the pivot and the scale is the weight.
+  __device__ static Plane open(const Problem& problem, const FetchedPlane& fetched, float pivot) {
+    Plane plane{pivot, fetched.weight.value(problem.weight, 1.0f), fetched.bias.value(problem.bias, 0.0f)};
+    if (problem.fixed_statistics) {
+      plane.mean = fetched.mean;
+      plane.scale *= inverse_deviation(problem, fetched.variance);
+    }
+    return plane;
   }
 
-  __device__ static Coefficients open(const Problem&, const FetchedPlane&) { return {}; }
-
   template <int M, int N>
-  __device__ static void accumulate(const Problem&, const Coefficients (&)[M], const float (&in)[1][N],
-                                    Sums (&sums)[M]) {
-    if (sums[0].count == 0.0f) {
-#pragma unroll
-      for (int i = 0; i < M; ++i) sums[i].pivot = in[0][i];
-      if constexpr (M == 1 && N == 4) sums[0].pivot = ((in[0][0] + in[0][1]) + (in[0][2] + in[0][3])) * 0.25f;
-    }
-    const float count = sums[0].count + N / M;
+  __device__ static void accumulate(const Problem&, const Plane (&planes)[M], const float (&in)[1][N],
+                                    float2 (&sums)[M]) {
 #pragma unroll
     for (int i = 0; i < N; ++i) {
-      Sums& plane = sums[i % M];
-      const float deviation = in[0][i] - plane.pivot;
-      plane.count = count;
-      plane.sum += deviation;
-      plane.squares = fmaf(deviation, deviation, plane.squares);
+      const float deviation = in[0][i] - planes[i % M].mean;
+      sums[i % M].x += deviation;
+      sums[i % M].y = fmaf(deviation, deviation, sums[i % M].y);
     }
   }
 
   // Several threads may finish one plane. One of them `writes` its results.
-  __device__ static Coefficients finish(const Problem& problem, const FetchedPlane& fetched, const Sums& total,
-                                        uint32_t plane, bool writes) {
-    const float offset = __fdividef(total.sum, total.count);
-    const float squares = fmaf(-offset, total.sum, total.squares);
-    float mean = total.pivot + offset;
-    float variance = squares < 0.0f ? 0.0f : squares * __frcp_rn(total.count);
-    if (problem.fixed_statistics) {
-      mean = fetched.mean.value(problem.mean);
-      variance = fetched.variance.value(problem.variance);
-    } else if (writes && problem.mean.data) {
-      static_cast<float*>(problem.mean.data)[plane] = mean;
-      static_cast<float*>(problem.variance.data)[plane] = variance;
+  __device__ static Plane finish(const Problem& problem, Plane plane, float2 total, uint32_t index, bool writes) {
+    if (problem.fixed_statistics) return plane;
+    const float offset = total.x * problem.inverse_size;
+    const float squares = fmaf(-offset, total.x, total.y);
+    const float variance = squares < 0.0f ? 0.0f : squares * problem.inverse_size;
+    plane.mean += offset;
+    plane.scale *= inverse_deviation(problem, variance);
+    if (writes && problem.mean) {
+      problem.mean[index] = plane.mean;
+      problem.variance[index] = variance;
     }
-    return affine(problem, fetched, mean, variance);
+    return plane;
   }
 
   template <int M, int N>
-  __device__ static void apply(const Problem& problem, const Coefficients (&planes)[M], const float (&in)[1][N],
+  __device__ static void apply(const Problem& problem, const Plane (&planes)[M], const float (&in)[1][N],
                                float (&out)[N]) {
 #pragma unroll
     for (int i = 0; i < N; ++i) out[i] = planes[i % M].normalize(in[0][i]);
@@ -104,62 +98,56 @@ struct Forward {
   }
 };
 
+// Takes the sums of g and of g * (x - mean).
 struct Backward {
   static constexpr int kInputs = 2;  // x and dy.
-  using Sums = GradientSums;
+  static constexpr bool kNeedsPivot = false;
 
-  __device__ static FetchedPlane fetch(const Problem& problem, uint32_t plane) {
-    return fetch_plane(problem, plane, true);
-  }
-
-  __device__ static Coefficients open(const Problem& problem, const FetchedPlane& fetched) {
-    return affine(problem, fetched, fetched.mean.value(problem.mean), fetched.variance.value(problem.variance));
+  __device__ static Plane open(const Problem& problem, const FetchedPlane& fetched, float) {
+    const float inverse = inverse_deviation(problem, fetched.variance);
+    const float weight = fetched.weight.value(problem.weight, 1.0f);
+    return {fetched.mean, weight * inverse, fetched.bias.value(problem.bias, 0.0f), inverse};
   }
 
   template <int M, int N>
-  __device__ static void accumulate(const Problem& problem, const Coefficients (&planes)[M],
-                                    const float (&in)[2][N], Sums (&sums)[M]) {
+  __device__ static void accumulate(const Problem& problem, const Plane (&planes)[M], const float (&in)[2][N],
+                                    float2 (&sums)[M]) {
     float g[N];
     through_activation(problem, planes, in, g);
 #pragma unroll
     for (int i = 0; i < N; ++i) {
-      Sums& plane = sums[i % M];
-      plane.sum += g[i];
-      plane.dot = fmaf(g[i], in[0][i] - planes[i % M].mean, plane.dot);
+      sums[i % M].x += g[i];
+      sums[i % M].y = fmaf(g[i], in[0][i] - planes[i % M].mean, sums[i % M].y);
     }
   }
 
-  __device__ static Coefficients finish(const Problem& problem, const FetchedPlane& fetched, const Sums& total,
-                                        uint32_t plane, bool writes) {
-    const float inverse = inverse_deviation(problem, fetched.variance.value(problem.variance));
-    const float grad_weight = total.dot * inverse;
+  __device__ static Plane finish(const Problem& problem, Plane plane, float2 total, uint32_t index, bool writes) {
+    const float grad_weight = total.y * plane.inverse_deviation;
     if (writes) {
-      store(problem.grad_weight, plane, grad_weight);
-      store(problem.grad_bias, plane, total.sum);
+      store(problem.grad_weight, index, grad_weight);
+      store(problem.grad_bias, index, total.x);
     }
-    Coefficients result = open(problem, fetched);
     if (!problem.fixed_statistics) {
-      const float share = __frcp_rn(static_cast<float>(problem.size));
-      result.grad_mean = total.sum * share;
-      result.projection = grad_weight * inverse * share;
+      plane.grad_mean = total.x * problem.inverse_size;
+      plane.projection = grad_weight * plane.inverse_deviation * problem.inverse_size;
     }
-    return result;
+    return plane;
   }
 
   template <int M, int N>
-  __device__ static void apply(const Problem& problem, const Coefficients (&planes)[M], const float (&in)[2][N],
+  __device__ static void apply(const Problem& problem, const Plane (&planes)[M], const float (&in)[2][N],
                                float (&out)[N]) {
     through_activation(problem, planes, in, out);
 #pragma unroll
     for (int i = 0; i < N; ++i) {
-      const Coefficients& plane = planes[i % M];
-      out[i] = fmaf(plane.mean - in[0][i], plane.projection, out[i] - plane.grad_mean) * plane.scale;
+      const Plane& plane = planes[i % M];
+      out[i] = fmaf(in[0][i] - plane.mean, -plane.projection, out[i] - plane.grad_mean) * plane.scale;
     }
   }
 
  private:
   template <int M, int N>
-  __device__ static void through_activation(const Problem& problem, const Coefficients (&planes)[M],
+  __device__ static void through_activation(const Problem& problem, const Plane (&planes)[M],
                                             const float (&in)[2][N], float (&g)[N]) {
 #pragma unroll
     for (int i = 0; i < N; ++i) g[i] = in[1][i];
@@ -168,10 +156,25 @@ struct Backward {
       for (int i = 0; i < N; ++i) g[i] = planes[i % M].normalize(in[0][i]) <= 0.0f ? 0.0f : g[i];
     } else if (problem.activation == Activation::LeakyRelu) {
 #pragma unroll
-      for (int i = 0; i < N; ++i) g[i] = planes[i % M].normalize(in[0][i]) > 0.0f ? g[i] : g[i] * problem.negative_slope;
+      for (int i = 0; i < N; ++i) {
+        if (planes[i % M].normalize(in[0][i]) <= 0.0f) g[i] *= problem.negative_slope;
+      }
     }
   }
 };
+
+template <typename T, int kInputs, int N>
+__device__ void unpack(const uint4 (&bits)[kInputs], float (&in)[kInputs][N]) {
+#pragma unroll
+  for (int i = 0; i < kInputs; ++i) reinterpret_cast<const cuda::Vector<T>&>(bits[i]).unpack(in[i]);
+}
+
+// The intrinsic keeps nvcc from splitting the store, as it does when the values come from several branches.
+template <typename T, int N>
+__device__ void store_vector(T* address, const float (&out)[N]) {
+  const auto packed = cuda::Vector<T>::pack(out);
+  __stwb(reinterpret_cast<uint4*>(address), reinterpret_cast<const uint4&>(packed));
+}
 
 // Input 0 is x, and input 1 is dy.
 template <typename T>

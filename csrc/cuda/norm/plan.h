@@ -11,33 +11,33 @@ namespace activation::norm {
 
 enum class Kernel { Packed, Registers, Planes, Columns, ScalarColumns };
 
-// How the blocks that share a plane add up their sums.
-enum class Exchange { None, Cluster, Grid };
-
+constexpr int kWarp = 32;
 constexpr int kRegisterVectors = 4;  // What a thread of the Registers kernel holds of each input.
-
-// The steps of loads that a ring keeps in flight, and so the least depth of one that is too small for its data.
-constexpr int ring_lookahead(int inputs) { return inputs == 1 ? 8 : 6; }
+constexpr int kTileVectors = 4;      // What a worker of the pipeline moves at a time, of all inputs together.
+constexpr int kTileScalars = 16;     // The same, for ScalarColumns.
 
 struct Plan {
   Kernel kernel;
-  int threads;      // In a block.
-  int lanes;        // Neighbouring threads that share a plane (Packed, Registers) or a row (the columns).
+  int threads;  // In a block.
+  int lanes;    // Neighbouring threads that share a plane (Packed, Registers) or a row (the columns).
   int64_t blocks;
   int shared_bytes;
 
-  // The rest is for the kernels of staged.cuh.
-  Exchange exchange;
-  int width;    // The planes in a group: 1, or a slice of the channels.
+  // The rest is for the kernels of pipeline.cuh.
+  int width;  // The planes in a group: 1, or a slice of the channels.
   int groups;
-  int members;  // The blocks in the team that works on a group.
-  int steps;    // What a thread reads of a group, in vectors, or in elements for ScalarColumns.
-  int depth;    // The steps that stay in shared memory.
+  int members;    // The blocks in the team that works on a group.
+  bool exchange;  // Whether they need one another's sums.
+  bool relay;     // Whether they add them in two hops.
+  int tiles;      // What a block reads of a group.
+  int depth;      // The tiles in its ring.
+  int lag;        // 1 if it reads the next group before it writes this one, else 0.
+  int head_start;
   int hints;
 
-  size_t workspace_bytes() const {
-    return exchange == Exchange::Grid ? sizeof(uint64_t) * groups * members * width : 0;
-  }
+  constexpr int coordinators() const { return width > kWarp ? width : kWarp; }
+  constexpr int workers() const { return threads - coordinators(); }
+  constexpr size_t workspace_bytes() const { return exchange ? sizeof(uint64_t) * groups * (members + 1) * width : 0; }
 };
 
 void launch_packed(const Problem&, const Plan&, const cuda::Device&);

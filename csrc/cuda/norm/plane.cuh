@@ -5,46 +5,47 @@
 
 namespace activation::norm {
 
-template <typename T>
+template <typename T, typename Size = int64_t>
 struct PlaneCut {
   static constexpr int kVector = cuda::kVectorSize<T>;
 
   int64_t begin;
   int head;  // The elements before the first vector.
-  int64_t vectors;
+  Size vectors;
   int edges;  // The elements outside the vectors: at most 2 * (kVector - 1).
 
-  __device__ PlaneCut(int64_t size, uint32_t plane) : begin(plane * size) {
-    head = min(-begin & (kVector - 1), size);
-    vectors = static_cast<uint64_t>(size - head) / kVector;
+  __device__ PlaneCut(Size size, uint32_t plane) : begin(int64_t{plane} * size) {
+    head = min(static_cast<Size>(-begin & (kVector - 1)), size);
+    vectors = static_cast<std::make_unsigned_t<Size>>(size - head) / kVector;
     edges = size - vectors * kVector;
   }
 
-  __device__ int64_t vector(int64_t index) const { return begin + head + index * kVector; }
-  __device__ int64_t edge(int index) const { return index < head ? begin + index : begin + vectors * kVector + index; }
+  __device__ int64_t vector(Size index) const { return begin + (head + index * kVector); }
+  __device__ int64_t edge(int index) const { return begin + (index < head ? index : vectors * kVector + index); }
 };
 
 // The edge element of a thread, if it has one. It waits in a register.
 template <typename T, typename Pass>
 class Edge {
  public:
-  __device__ Edge(const Problem& problem, const PlaneCut<T>& cut, int index)
-      : present_(index < cut.edges), offset_(cut.edge(index)) {
+  template <typename Cut>
+  __device__ Edge(const Problem& problem, const Cut& cut, int index) : present_(index < cut.edges), offset_(cut.edge(index)) {
 #pragma unroll
     for (int i = 0; i < Pass::kInputs; ++i) {
       if (present_) values_[i] = input_of<T>(problem, i)[offset_];
     }
   }
 
-  __device__ void accumulate(const Problem& problem, const Coefficients (&plane)[1],
-                             typename Pass::Sums (&sums)[1]) const {
+  __device__ float x() const { return present_ ? static_cast<float>(values_[0]) : 0.0f; }
+
+  __device__ void accumulate(const Problem& problem, const Plane (&plane)[1], float2 (&sums)[1]) const {
     if (!present_) return;
     float in[Pass::kInputs][1];
     unpack(in);
     Pass::accumulate(problem, plane, in, sums);
   }
 
-  __device__ void apply(const Problem& problem, const Coefficients (&plane)[1]) const {
+  __device__ void apply(const Problem& problem, const Plane (&plane)[1]) const {
     if (!present_) return;
     float in[Pass::kInputs][1], out[1];
     unpack(in);

@@ -1,10 +1,11 @@
-// The staged kernel on contiguous input: a group is one plane.
+// The pipeline on contiguous input: a group is one plane.
 //
 // A plane of any size moves in aligned 16-byte vectors. The few elements before the first and after the last go
-// to the first threads of the team, one each.
+// to the coordinator of the team's first member, one to a lane.
 
+#include "cuda/norm/pipeline.cuh"
 #include "cuda/norm/plane.cuh"
-#include "cuda/norm/staged.cuh"
+#include "cuda/norm/ring.cuh"
 
 namespace activation::norm {
 namespace {
@@ -14,28 +15,29 @@ class Planes {
   static constexpr int kVector = cuda::kVectorSize<T>;
 
  public:
-  static constexpr int kMaxThreads = 1024, kPlanesPerThread = 1, kFirstCentring = 15;
-  template <int kInputs>
-  using Source = Ring<T, kInputs>;
+  using Element = T;
+  template <typename Pass>
+  using Source = Ring<Pass, Planes>;
+  static constexpr int kMaxThreads = 1024, kPlanesPerThread = 1, kGatherBatch = 5;
 
   __device__ Planes(const Problem& problem, const Plan& plan, uint32_t group)
       : problem_(problem), plan_(plan), plane_(group), cut_(problem.size, group) {}
 
-  __device__ static int64_t stride(const Problem&, const Turns& turns) { return turns.per_team * kVector; }
+  __device__ static int64_t item_stride(const Problem&) { return kVector; }
+  __device__ static int64_t access_stride(const Problem&, int) { return kWarp * kVector; }
+  __device__ int64_t position_stride() const { return 1; }
   __device__ uint32_t first_plane() const { return plane_; }
   __device__ int planes() const { return 1; }
+  __device__ int64_t begin(int) const { return cut_.begin; }
 
-  __device__ Walk walk(const Turns& turns) const {
-    return {cut_.vector(turns.position), turns.thread_steps(plan_, cut_.vectors)};
+  template <typename Steps>
+  __device__ Walk walk(const Steps& steps) const {
+    return steps.walk(plan_, cut_.vector(steps.position), cut_.vectors);
   }
 
   template <typename Pass>
-  __device__ Edge<T, Pass> edge(const Turns& turns) const {
-    return {problem_, cut_, static_cast<int>(turns.position)};
-  }
-
-  __device__ float member_count(const Turns& turns, int member) const {
-    return turns.member_items(plan_, cut_.vectors, member) * kVector + (member == 0 ? cut_.edges : 0);
+  __device__ Edge<T, Pass> edge(int member) const {
+    return {problem_, cut_, member == 0 ? static_cast<int>(threadIdx.x) : kWarp};
   }
 
  private:
@@ -48,7 +50,7 @@ class Planes {
 }  // namespace
 
 void launch_planes(const Problem& problem, const Plan& plan, void* workspace, const cuda::Device& device) {
-  launch_staged<Planes>(problem, plan, workspace, device);
+  launch_pipeline<Planes>(problem, plan, workspace, device);
 }
 
 }  // namespace activation::norm

@@ -5,77 +5,82 @@
 
 #include "cuda/norm/launch.cuh"
 #include "cuda/norm/plane.cuh"
+#include "cuda/norm/sums.cuh"
 
 namespace activation::norm {
 namespace {
 
+// Gives each thread the total of its plane. Lanes are a power of two within a warp, or else the whole block.
+template <typename Sum>
+__device__ Sum add_plane(Sum sum, int lanes) {
+  sum = add_lanes(sum, 1, lanes);
+  if (lanes <= kWarp) return sum;
+  __shared__ Sum warps[kWarp];
+  const unsigned lane = threadIdx.x % kWarp;
+  if (lane == 0) warps[threadIdx.x / kWarp] = sum;
+  __syncthreads();
+  return add_lanes(lane * kWarp < lanes ? warps[lane] : Sum{});
+}
+
 template <typename T, typename Pass>
 __global__ __launch_bounds__(1024) void registers_kernel(const __grid_constant__ Problem problem, int lanes) {
-  using Vector = cuda::Vector<T>;
-  using Sums = typename Pass::Sums;
-  constexpr int kVector = cuda::kVectorSize<T>;
-
-  // Lanes are a power of two within a warp, or else the whole block.
+  constexpr int kVector = cuda::kVectorSize<T>, kInputs = Pass::kInputs;
   const bool whole_block = lanes > kWarp;
-  const int lane = whole_block ? threadIdx.x : threadIdx.x & (lanes - 1);
-  const uint32_t wanted = whole_block ? blockIdx.x : (uint64_t{blockIdx.x} * blockDim.x + threadIdx.x) >> (__ffs(lanes) - 1);
+  const int lane = whole_block ? threadIdx.x : threadIdx.x & (lanes - 1), lane_bits = __ffs(lanes) - 1;
+  const uint32_t wanted = whole_block ? blockIdx.x : blockIdx.x * (blockDim.x >> lane_bits) + (threadIdx.x >> lane_bits);
   const bool present = wanted < problem.planes();
   const uint32_t plane = present ? wanted : 0;
-  const PlaneCut<T> cut(present ? problem.size : 0, plane);
-  const int vectors = cut.vectors;
+  const PlaneCut<T, int> cut(present ? problem.size : 0, plane);
+  const int64_t first = cut.vector(lane);
+  const auto has = [&](int step) { return lane + step * lanes < cut.vectors; };
+  cuda::await_previous_kernel();
 
-  uint4 held[kRegisterVectors][Pass::kInputs];
+  uint4 held[kRegisterVectors][kInputs];
 #pragma unroll
   for (int step = 0; step < kRegisterVectors; ++step) {
-    if (lane + step * lanes >= vectors) continue;
 #pragma unroll
-    for (int i = 0; i < Pass::kInputs; ++i) {
-      held[step][i] = *reinterpret_cast<const uint4*>(input_of<T>(problem, i) + cut.vector(lane) + step * lanes * kVector);
+    for (int i = 0; i < kInputs; ++i) {
+      if (has(step)) held[step][i] = reinterpret_cast<const uint4*>(input_of<T>(problem, i) + first)[step * lanes];
     }
   }
-  const auto unpack = [&](int step, float (&in)[Pass::kInputs][kVector]) {
-#pragma unroll
-    for (int i = 0; i < Pass::kInputs; ++i) {
-      // Hides that both readings convert the same bits: keeping the floats would take twice the registers.
-      uint4& bits = held[step][i];
-      asm volatile("" : "+r"(bits.x), "+r"(bits.y), "+r"(bits.z), "+r"(bits.w));
-      reinterpret_cast<const Vector&>(bits).unpack(in[i]);
-    }
-  };
   const Edge<T, Pass> edge(problem, cut, lane);
-  const FetchedPlane fetched = Pass::fetch(problem, plane);
+  const FetchedPlane fetched = fetch<Pass>(problem, plane);
 
-  Coefficients coefficients[1] = {Pass::open(problem, fetched)};
-  Sums sums[1] = {};
+  float in[kInputs][kVector], out[kVector], pivot = 0.0f;
+  if constexpr (Pass::kNeedsPivot) {
+    // The mean of a quarter of the plane is near enough for 16-bit results.
+    constexpr int kSteps = sizeof(T) == 2 ? 1 : kRegisterVectors;
+    pivot = edge.x();
+#pragma unroll
+    for (int step = 0; step < kSteps; ++step) {
+      if (!has(step)) continue;
+      unpack<T>(held[step], in);
+      for (const float x : in[0]) pivot += x;
+    }
+    pivot = __fdividef(add_plane(pivot, lanes), min(cut.vectors, kSteps * lanes) * kVector + cut.edges);
+  }
+
+  Plane state[1] = {Pass::open(problem, fetched, pivot)};
+  float2 sums[1] = {};
 #pragma unroll
   for (int step = 0; step < kRegisterVectors; ++step) {
-    if (lane + step * lanes >= vectors) continue;
-    float in[Pass::kInputs][kVector];
-    unpack(step, in);
-    Pass::accumulate(problem, coefficients, in, sums);
+    if (!has(step)) continue;
+    unpack<T>(held[step], in);
+    Pass::accumulate(problem, state, in, sums);
   }
-  edge.accumulate(problem, coefficients, sums);
-
-  add_lanes(sums, 1, min(lanes, kWarp));
-  if (whole_block) {
-    __shared__ Sums warps[kWarp];
-    const int index = lane % kWarp;
-    if (index == 0) warps[lane / kWarp] = sums[0];
-    __syncthreads();
-    sums[0] = index < lanes / kWarp ? warps[index] : Sums{};
-    add_lanes(sums, 1, kWarp);
-  }
-  coefficients[0] = Pass::finish(problem, fetched, sums[0], plane, present && lane == 0);
+  edge.accumulate(problem, state, sums);
+  state[0] = Pass::finish(problem, state[0], add_plane(sums[0], lanes), plane, present && lane == 0);
+  edge.apply(problem, state);
 
 #pragma unroll
   for (int step = 0; step < kRegisterVectors; ++step) {
-    if (lane + step * lanes >= vectors) continue;
-    float in[Pass::kInputs][kVector], out[kVector];
-    unpack(step, in);
-    Pass::apply(problem, coefficients, in, out);
-    Vector::pack(out).store(static_cast<T*>(problem.output) + cut.vector(lane) + step * lanes * kVector);
+    if (!has(step)) continue;
+    // Hides that these bits were converted before: keeping the floats would take twice the registers.
+    for (uint4& bits : held[step]) asm volatile("" : "+r"(bits.x), "+r"(bits.y), "+r"(bits.z), "+r"(bits.w));
+    unpack<T>(held[step], in);
+    Pass::apply(problem, state, in, out);
+    store_vector(static_cast<T*>(problem.output) + first + step * lanes * kVector, out);
   }
-  edge.apply(problem, coefficients);
 }
 
 }  // namespace

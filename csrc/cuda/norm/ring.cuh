@@ -1,145 +1,147 @@
-// Shared memory as a queue of vectors for each thread, which keeps a group on the chip between its two readings.
+// Shared memory as a queue of tiles for each worker, which keeps a group on the chip between its two readings.
 //
-// A slot is refilled as soon as it has been used, so the loads of the next group overlap the stores of this one.
-// If a group is longer than the ring, its last vectors stay, and the others are read again, the latest first, as
-// those are the likeliest to be in L2. No thread touches the slots of another, so there is no barrier.
+// A slot is refilled as soon as it has been used, so the loads run ahead into the next groups. If a group is longer
+// than the ring, its last tiles stay and the others are read again, the latest first, as those are the likeliest
+// to be in L2. No thread touches the slots of another, so there is no barrier.
 #pragma once
 
 #include "cuda/norm/async_copy.cuh"
 #include "cuda/norm/passes.cuh"
-#include "cuda/norm/plan.h"
+#include "cuda/norm/schedule.cuh"
 
 namespace activation::norm {
 
-// What a thread reads of a group: at `first + step * stride`, for each step below `steps`.
-struct Walk {
-  int64_t first;
-  int steps;
-};
-
-template <typename T, int kInputs>
+template <typename Pass, typename Layout>
 class Ring {
-  static constexpr int kVector = cuda::kVectorSize<T>;
-  static constexpr int kLookahead = ring_lookahead(kInputs);
-  using Vector = cuda::Vector<T>;
-
-  // The loads to come. The loops below run once for each vector, so all that they do to this is add.
-  struct Loads {
-    const T* input;
-    int64_t stride;
-    int left;
-    uint64_t policy;
-  };
+  using T = typename Layout::Element;
+  static constexpr int kInputs = Pass::kInputs, kVector = cuda::kVectorSize<T>, kAccesses = kTileVectors / kInputs;
+  static constexpr uint32_t kAccessBytes = kWarp * sizeof(uint4), kSlotBytes = kTileVectors * kAccessBytes;
+  using Planes = Plane[Layout::kPlanesPerThread];
 
  public:
-  __device__ Ring(const Problem& problem, const Plan& plan, int64_t stride, uint4* memory)
-      : problem_(problem), plan_(plan), stride_(stride), begin_(shared_address(memory + threadIdx.x)), slot_(begin_) {}
-
-  __device__ void fill(const Walk& walk) {
-    Loads loads = forwards(walk, 0, plan_.steps == plan_.depth);
-#pragma unroll 1
-    for (int step = 0; step < plan_.depth; ++step) refill(loads);
+  __device__ Ring(const Problem& problem, const Plan& plan, const Rounds& rounds, uint4* memory)
+      : problem_(problem), plan_(plan), rounds_(rounds), steps_(plan, rounds.member), free_(plan.depth) {
+    const unsigned worker = threadIdx.x - plan.coordinators();
+    memory_ = shared_address(memory + worker % kWarp) + worker / kWarp * plan.depth * kSlotBytes;
+    loading_ = walk(0);
   }
 
-  __device__ void prefetch_next(const Walk& walk) {
-    const int count = min(walk.steps, plan_.hints >> 2);
+  __device__ void start() {
 #pragma unroll 1
-    for (int step = 0; step < count; ++step)
-      for (int i = 0; i < kInputs; ++i) prefetch(input_of<T>(problem_, i) + walk.first + step * stride_);
+    for (int tile = 0; tile < plan_.head_start; ++tile) load_next();
   }
 
-  // Calls `body(step, in)` on each vector.
-  template <typename Body>
-  __device__ void read(const Walk& walk, Body body) {
-    // Each step closes one batch of copies, so the oldest is always the same number of batches back.
+  __device__ void accumulate(int round, const Planes& planes, float2 (&sums)[Layout::kPlanesPerThread]) {
+    const Walk reading = walk(round);
 #pragma unroll 1
-    for (int batches = plan_.depth; batches < kLookahead; ++batches) commit_copies();
-    int step = 0;
-#pragma unroll 1
-    while (step < plan_.steps) {
-      const int last_spill = plan_.steps - 2 * plan_.depth;
-      const bool staying = step >= last_spill;
-      Loads loads = forwards(walk, step + plan_.depth, staying);
-#pragma unroll 1
-      for (const int end = staying ? plan_.steps : last_spill; step < end; ++step) {
-        wait_for_copies<kLookahead - 1>();
+    for (int tile = 0; tile < plan_.tiles; ++tile) {
+      uint4 bits[kAccesses][kInputs];
+      take(await_next(), bits);
+      if (tile < spilled()) release();
+      if (free_ > 0) load_next();
+      const int accesses = reading.accesses_in(tile, plan_);
+#pragma unroll
+      for (int access = 0; access < kAccesses; ++access) {
+        if (access >= accesses) break;
         float in[kInputs][kVector];
-        unpack(in);
-        refill(loads);
-        if (step < walk.steps) body(step, in);
+        unpack<T>(bits[access], in);
+        Pass::accumulate(problem_, planes, in, sums);
       }
     }
   }
 
-  // Stores what `body(in, out)` makes of each vector, and fills the ring with the next group.
-  template <typename Body>
-  __device__ void map(const Walk& walk, const Walk& next, Body body) {
-    const int spilled = plan_.steps - plan_.depth;
-    int turn = 0;
+  __device__ void apply(int round, const Planes& planes) {
+    const Walk writing = walk(round);
+    const int kept = plan_.tiles - spilled();
 #pragma unroll 1
-    while (turn < plan_.steps) {
-      // Up to three stretches, within which the stores and the loads each keep their direction.
-      const bool kept = turn < plan_.depth, again = turn < spilled;
-      const int end = min(kept ? plan_.depth : plan_.steps, again ? spilled : plan_.steps);
-      Loads loads = again ? backwards(walk, spilled - 1 - turn) : forwards(next, turn - spilled, spilled == 0);
-      const int step = kept ? spilled + turn : plan_.steps - 1 - turn;
-      T* output = static_cast<T*>(problem_.output) + walk.first + step * stride_;
-      const int64_t stride = kept ? stride_ : -stride_;
-      const int stores_end = kept ? walk.steps - spilled : walk.steps > 0 ? end : 0;
-#pragma unroll 1
-      for (; turn < end; ++turn, output += stride) {
-        if (!kept) wait_for_copies<kLookahead - 1>();
+    for (int turn = 0; turn < plan_.tiles; ++turn) {
+      const int tile = turn < kept ? spilled() + turn : plan_.tiles - 1 - turn;
+      if (turn >= kept) await_next();
+      uint4 bits[kAccesses][kInputs];
+      take(release(), bits);
+      load_next();
+      T* output = static_cast<T*>(problem_.output) + offset(writing, tile);
+      asm("" : "+l"(output));
+      const int accesses = writing.accesses_in(tile, plan_);
+#pragma unroll
+      for (int access = 0; access < kAccesses; ++access, output += access_stride()) {
         float in[kInputs][kVector], out[kVector];
-        unpack(in);
-        refill(loads);
-        body(in, out);
-        const Vector result = Vector::pack(out);
-        if (turn < stores_end) {
-          if (plan_.hints & 2) __stcs(reinterpret_cast<uint4*>(output), reinterpret_cast<const uint4&>(result));
-          else __stwb(reinterpret_cast<uint4*>(output), reinterpret_cast<const uint4&>(result));
-        }
+        unpack<T>(bits[access], in);
+        Pass::apply(problem_, planes, in, out);
+        if (access < accesses) store_vector(output, out);
       }
     }
   }
 
  private:
-  __device__ Loads forwards(const Walk& walk, int step, bool last_use) const {
-    return {input_of<T>(problem_, 0) + walk.first + step * stride_, stride_, walk.steps - step, cache_policy(last_use && plan_.hints & 1)};
+  __device__ int spilled() const { return max(plan_.tiles - plan_.depth, 0); }
+  __device__ int64_t access_stride() const { return Layout::access_stride(problem_, steps_.per_access); }
+
+  __device__ Walk walk(int round) const {
+    Walk result = Layout(problem_, plan_, rounds_.group(round)).walk(steps_);
+    asm("" : "+l"(result.first));  // Or nvcc works it out again for every access.
+    return result;
   }
 
-  __device__ Loads backwards(const Walk& walk, int step) const {
-    return {input_of<T>(problem_, 0) + walk.first + step * stride_, -stride_, walk.steps > 0 ? step + 1 : 0, cache_policy(plan_.hints & 1)};
+  __device__ int64_t offset(const Walk& walk, int tile) const {
+    return walk.first + int64_t{tile} * steps_.per_tile * Layout::item_stride(problem_);
   }
 
-  __device__ uint32_t row_bytes() const { return plan_.threads * sizeof(uint4); }
+  // Returns the address of a slot, and moves its cursor on.
+  __device__ uint32_t advance(int& slot) const {
+    const uint32_t address = memory_ + slot * kSlotBytes;
+    slot = slot + 1 == plan_.depth ? 0 : slot + 1;
+    return address;
+  }
 
-  __device__ void unpack(float (&in)[kInputs][kVector]) const {
+  __device__ uint32_t await_next() {
+    wait_for_copies(--in_flight_);
+    return advance(await_slot_);
+  }
+
+  __device__ uint32_t release() {
+    ++free_;
+    return advance(release_slot_);
+  }
+
+  __device__ static void take(uint32_t slot, uint4 (&bits)[kAccesses][kInputs]) {
+#pragma unroll
+    for (int i = 0; i < kTileVectors; ++i) bits[i / kInputs][i % kInputs] = load_shared(slot + i * kAccessBytes);
+  }
+
+  // A round loads its tiles in order, and then the spilled ones backwards.
+  __device__ void load_next() {
+    if (load_round_ == rounds_.count) return;
+    const int tile = load_turn_ < plan_.tiles ? load_turn_ : plan_.tiles + spilled() - 1 - load_turn_;
+    const uint64_t policy = cache_policy(load_turn_ >= spilled() && plan_.hints & 1);
+    const uint32_t slot = advance(load_slot_);
+    const int accesses = loading_.accesses_in(tile, plan_);
 #pragma unroll
     for (int i = 0; i < kInputs; ++i) {
-      const uint4 bits = load_shared(slot_ + i * row_bytes());
-      reinterpret_cast<const Vector&>(bits).unpack(in[i]);
-    }
-  }
-
-  // Starts the next load, if one is left, into the current slot, and moves on.
-  __device__ void refill(Loads& loads) {
-    if (loads.left-- > 0) {
+      const T* input = input_of<T>(problem_, i) + offset(loading_, tile);
 #pragma unroll
-      for (int i = 0; i < kInputs; ++i) {
-        const intptr_t distance = reinterpret_cast<intptr_t>(input_of<T>(problem_, i)) - reinterpret_cast<intptr_t>(problem_.input);
-        start_copy(slot_ + i * row_bytes(), reinterpret_cast<const char*>(loads.input) + distance, loads.policy);
+      for (int access = 0; access < kAccesses; ++access, input += access_stride()) {
+        if (access < accesses) start_copy(slot + (access * kInputs + i) * kAccessBytes, input, policy);
       }
     }
     commit_copies();
-    loads.input += loads.stride;
-    slot_ += kInputs * row_bytes();
-    if (slot_ == begin_ + plan_.depth * kInputs * row_bytes()) slot_ = begin_;
+    --free_;
+    ++in_flight_;
+    if (++load_turn_ == plan_.tiles + spilled()) {
+      load_turn_ = 0;
+      if (++load_round_ < rounds_.count) loading_ = walk(load_round_);
+    }
   }
 
   const Problem& problem_;
   const Plan& plan_;
-  int64_t stride_;
-  uint32_t begin_, slot_;
+  const Rounds& rounds_;
+  const Steps<kAccesses> steps_;
+  uint32_t memory_;
+  Walk loading_;
+  int load_round_ = 0, load_turn_ = 0;
+  int load_slot_ = 0, await_slot_ = 0, release_slot_ = 0;
+  int free_, in_flight_ = 0;
 };
 
 }  // namespace activation::norm

@@ -2,46 +2,55 @@
 //
 // A block takes eight channels. Its threads split the samples and add in a fixed order, with no atomics.
 
-#include "cuda/norm/launch.cuh"
+#include <algorithm>
+
+#include "cuda/launch.cuh"
 #include "cuda/norm/parameters.cuh"
 #include "cuda/norm/sums.cuh"
 
 namespace activation::norm {
 namespace {
 
-constexpr int kWidth = 8, kMaxThreads = 1024;
+constexpr int kWidth = 8, kMaxWarps = 32, kBatch = 4;
 
-__global__ __launch_bounds__(kMaxThreads) void sample_sums_kernel(const __grid_constant__ SampleSums job) {
-  __shared__ GradientSums buffer[kMaxThreads / kWarp * kWidth];
-#if __CUDA_ARCH__ >= 900
-  asm volatile("griddepcontrol.wait;" ::: "memory");
-#endif
-  const uint32_t channel = blockIdx.x * kWidth + threadIdx.x % kWidth;
-  const uint32_t samples = channel < job.channels ? job.samples : 0;
-  GradientSums sums[1] = {};
-#pragma unroll 4
-  for (uint32_t sample = threadIdx.x / kWidth; sample < samples; sample += blockDim.x / kWidth) {
-    const uint32_t plane = sample * static_cast<uint32_t>(job.channels) + channel;
-    sums[0].absorb({job.sources[0] ? job.sources[0][plane] : 0.0f, job.sources[1] ? job.sources[1][plane] : 0.0f});
+__global__ __launch_bounds__(kMaxWarps * kWarp) void sample_sums_kernel(const __grid_constant__ SampleSums job) {
+  __shared__ float2 warps[kMaxWarps * kWidth];
+  const uint32_t thread = threadIdx.x, channel = blockIdx.x * kWidth + thread % kWidth;
+  const uint32_t samples = channel < job.channels ? job.samples : 0, step = blockDim.x / kWidth;
+  cuda::await_previous_kernel();
+
+  float2 sums{};
+#pragma unroll 1
+  for (uint32_t first = thread / kWidth; first < samples; first += kBatch * step) {
+    float2 parts[kBatch] = {};
+#pragma unroll
+    for (int i = 0; i < kBatch; ++i) {
+      const uint32_t sample = first + i * step, plane = sample * static_cast<uint32_t>(job.channels) + channel;
+      if (sample < samples && job.sources[0]) parts[i].x = job.sources[0][plane];
+      if (sample < samples && job.sources[1]) parts[i].y = job.sources[1][plane];
+    }
+    sums = sums + ((parts[0] + parts[1]) + (parts[2] + parts[3]));
   }
-  const GradientSums total = add_block(sums, kWidth, buffer);
-  if (threadIdx.x < kWidth && samples > 0) {
-    store(job.targets[0], channel, total.sum);
-    store(job.targets[1], channel, total.dot);
+  sums = add_lanes(sums, kWidth);
+  if (blockDim.x > kWarp) {
+    if (thread % kWarp < kWidth) warps[thread / kWarp * kWidth + thread % kWarp] = sums;
+    __syncthreads();
+    if (thread >= kWarp) return;
+    sums = {};
+    for (uint32_t i = thread; i < blockDim.x / kWarp * kWidth; i += kWarp) sums = sums + warps[i];
+    sums = add_lanes(sums, kWidth);
+  }
+  if (thread < kWidth && samples > 0) {
+    store(job.targets[0], channel, sums.x);
+    store(job.targets[1], channel, sums.y);
   }
 }
 
 }  // namespace
 
-int g_pdl = 0;
 void run_on_gpu(const SampleSums& sums, const cuda::Device& device) {
-  const int64_t warps = ceil_div<int64_t>(sums.samples * kWidth, 4 * kWarp);  // Four samples to a thread.
-  const int threads = kWarp * (warps < kMaxThreads / kWarp ? warps : kMaxThreads / kWarp);
-  cudaLaunchAttribute attribute{};
-  attribute.id = cudaLaunchAttributeProgrammaticStreamSerialization;
-  attribute.val.programmaticStreamSerializationAllowed = 1;
-  const cudaLaunchConfig_t config{dim3(ceil_div<int64_t>(sums.channels, kWidth)), dim3(threads), 0, device.stream, &attribute, (unsigned)g_pdl};
-  cuda::check(cudaLaunchKernelEx(&config, sample_sums_kernel, sums));
+  const int64_t warps = std::min<int64_t>(ceil_div<int64_t>(sums.samples * kWidth, kBatch * kWarp), kMaxWarps);
+  cuda::launch_early(sample_sums_kernel, ceil_div<int64_t>(sums.channels, kWidth), warps * kWarp, device, sums);
 }
 
 }  // namespace activation::norm

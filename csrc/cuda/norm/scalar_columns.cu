@@ -1,85 +1,99 @@
-// The staged kernel on channels-last input whose rows are no whole number of vectors, such as RGB.
+// The pipeline on channels-last input whose rows are no whole number of vectors, such as RGB.
 //
-// A thread has one channel, and loads eight rows of it at a time to keep enough in flight. Nothing stays in shared
+// A thread has one channel, and loads many rows of it at a time to keep enough in flight. Nothing stays in shared
 // memory: the second reading goes backwards, so that it starts with what is still in the caches.
 
+#include "cuda/norm/pipeline.cuh"
 #include "cuda/norm/slice.cuh"
 
 namespace activation::norm {
 namespace {
 
-// Has the interface of Ring.
-template <typename T, int kInputs>
+// Stands in for Ring.
+template <typename Pass, typename Layout>
 class Rereader {
-  static constexpr int kBatch = 8;
+  using T = typename Layout::Element;
+  static constexpr int kInputs = Pass::kInputs, kAccesses = kTileScalars / kInputs;
 
  public:
-  __device__ Rereader(const Problem& problem, const Plan&, int64_t stride, uint4*) : problem_(problem), stride_(stride) {}
+  __device__ Rereader(const Problem& problem, const Plan& plan, const Rounds& rounds, uint4*)
+      : problem_(problem), plan_(plan), rounds_(rounds), steps_(plan, rounds.member) {}
 
-  __device__ void fill(const Walk&) const {}
-  __device__ void prefetch_next(const Walk&) const {}
+  __device__ void start() const {}
 
-  template <typename Body>
-  __device__ void read(const Walk& walk, Body body) const {
-    const int batches = walk.steps / kBatch;
-    float many[kInputs][kBatch], one[kInputs][1];
+  __device__ void accumulate(int round, const Plane (&plane)[1], float2 (&sums)[1]) const {
+    const Walk walk = Layout(problem_, plan_, rounds_.group(round)).walk(steps_);
 #pragma unroll 1
-    for (int batch = 0; batch < batches; ++batch) {
-      load(walk, batch * kBatch, many);
-      body(batch, many);
-    }
-#pragma unroll 1
-    for (int step = batches * kBatch; step < walk.steps; ++step) {
-      load(walk, step, one);
-      body(step, one);
+    for (int tile = 0; tile < plan_.tiles; ++tile) {
+      float in[kInputs][kAccesses];
+      load(walk, tile, plane[0], in);
+      Pass::accumulate(problem_, plane, in, sums);
     }
   }
 
-  template <typename Body>
-  __device__ void map(const Walk& walk, const Walk&, Body body) const {
-    int step = walk.steps;
+  __device__ void apply(int round, const Plane (&plane)[1]) const {
+    const Walk walk = Layout(problem_, plan_, rounds_.group(round)).walk(steps_);
 #pragma unroll 1
-    while (step % kBatch != 0) map<1>(walk, --step, body);
-#pragma unroll 1
-    while (step > 0) map<kBatch>(walk, step -= kBatch, body);
+    for (int tile = plan_.tiles - 1; tile >= 0; --tile) {
+      float in[kInputs][kAccesses], out[kAccesses];
+      load(walk, tile, plane[0], in);
+      Pass::apply(problem_, plane, in, out);
+      T* output = static_cast<T*>(problem_.output) + offset(walk, tile);
+      const int accesses = walk.accesses_in(tile, plan_);
+#pragma unroll
+      for (int access = 0; access < kAccesses; ++access, output += access_stride()) {
+        if (access < accesses) *output = static_cast<T>(out[access]);
+      }
+    }
   }
 
  private:
-  template <int N>
-  __device__ void load(const Walk& walk, int step, float (&in)[kInputs][N]) const {
+  __device__ int64_t access_stride() const { return Layout::access_stride(problem_, steps_.per_access); }
+
+  __device__ int64_t offset(const Walk& walk, int tile) const {
+    return walk.first + int64_t{tile} * steps_.per_tile * Layout::item_stride(problem_);
+  }
+
+  // Beyond the end, x is the mean and dy is zero, which adds nothing to any sum.
+  __device__ void load(const Walk& walk, int tile, const Plane& plane, float (&in)[kInputs][kAccesses]) const {
+    const int accesses = walk.accesses_in(tile, plan_);
+    T elements[kInputs][kAccesses];
 #pragma unroll
-    for (int i = 0; i < kInputs * N; ++i) {
-      in[i / N][i % N] = static_cast<float>((input_of<T>(problem_, i / N) + walk.first + step * stride_)[i % N * stride_]);
+    for (int i = 0; i < kInputs; ++i) {
+      const T* input = input_of<T>(problem_, i) + offset(walk, tile);
+#pragma unroll
+      for (int access = 0; access < kAccesses; ++access, input += access_stride()) {
+        if (access < accesses) elements[i][access] = *input;
+      }
+    }
+#pragma unroll
+    for (int i = 0; i < kInputs; ++i) {
+#pragma unroll
+      for (int access = 0; access < kAccesses; ++access) {
+        in[i][access] = access < accesses ? static_cast<float>(elements[i][access]) : i == 0 ? plane.mean : 0.0f;
+      }
     }
   }
 
-  template <int N, typename Body>
-  __device__ void map(const Walk& walk, int step, Body body) const {
-    float in[kInputs][N], out[N];
-    load(walk, step, in);
-    body(in, out);
-    T* const output = static_cast<T*>(problem_.output) + walk.first + step * stride_;
-#pragma unroll
-    for (int i = 0; i < N; ++i) output[i * stride_] = static_cast<T>(out[i]);
-  }
-
   const Problem& problem_;
-  int64_t stride_;
+  const Plan& plan_;
+  const Rounds& rounds_;
+  const Steps<kAccesses> steps_;
 };
 
 template <typename T>
-struct ScalarColumns : Slice<1> {
-  using Slice::Slice;
+struct ScalarColumns : Slice<T, 1> {
+  using Slice<T, 1>::Slice;
 
-  static constexpr int kMaxThreads = 1024, kFirstCentring = 0;
-  template <int kInputs>
-  using Source = Rereader<T, kInputs>;
+  template <typename Pass>
+  using Source = Rereader<Pass, ScalarColumns>;
+  static constexpr int kMaxThreads = 1024, kGatherBatch = 8;
 };
 
 }  // namespace
 
 void launch_scalar_columns(const Problem& problem, const Plan& plan, void* workspace, const cuda::Device& device) {
-  launch_staged<ScalarColumns>(problem, plan, workspace, device);
+  launch_pipeline<ScalarColumns>(problem, plan, workspace, device);
 }
 
 }  // namespace activation::norm

@@ -2,11 +2,11 @@
 // row, with M channels each, and a thread stays with its channels from row to row.
 #pragma once
 
-#include "cuda/norm/staged.cuh"
+#include "cuda/norm/schedule.cuh"
 
 namespace activation::norm {
 
-template <int M>
+template <typename T, int M>
 class Slice {
   struct NoEdge {
     template <typename... Arguments>
@@ -16,34 +16,37 @@ class Slice {
   };
 
  public:
+  using Element = T;
   static constexpr int kPlanesPerThread = M;
 
   __device__ Slice(const Problem& problem, const Plan& plan, uint32_t group) : problem_(problem), plan_(plan) {
-    const uint32_t slices = (static_cast<uint32_t>(problem.channels) + plan.width - 1) >> (__ffs(plan.width) - 1);
+    const uint32_t slices = (channels(problem) + plan.width - 1) >> (__ffs(plan.width) - 1);
     sample_ = group / slices;
     channel_ = group % slices * plan.width;
   }
 
-  __device__ static int64_t stride(const Problem& problem, const Turns& turns) { return turns.per_team * problem.channels; }
-  __device__ uint32_t first_plane() const { return sample_ * static_cast<uint32_t>(problem_.channels) + channel_; }
-  __device__ int planes() const { return min(plan_.width, static_cast<int>(problem_.channels - channel_)); }
+  __device__ static int64_t item_stride(const Problem& problem) { return channels(problem); }
+  __device__ static int64_t access_stride(const Problem& problem, uint32_t rows) { return uint64_t{rows} * channels(problem); }
+  __device__ int64_t position_stride() const { return channels(problem_); }
+  __device__ uint32_t first_plane() const { return sample_ * channels(problem_) + channel_; }
+  __device__ int planes() const { return min(plan_.width, static_cast<int>(channels(problem_) - channel_)); }
+  __device__ int64_t begin(int plane) const { return sample_ * channels(problem_) * problem_.size + (channel_ + plane); }
 
-  __device__ Walk walk(const Turns& turns) const {
-    const int column = (threadIdx.x & (plan_.lanes - 1)) * M;
-    const int64_t row = sample_ * problem_.size + turns.position;
-    return {row * problem_.channels + channel_ + column, column < planes() ? turns.thread_steps(plan_, problem_.size) : 0};
+  template <typename Steps>
+  __device__ Walk walk(const Steps& steps) const {
+    const int plane = (threadIdx.x & (plan_.lanes - 1)) * M;
+    if (plane >= planes()) return {};
+    return steps.walk(plan_, begin(plane) + steps.position * position_stride(), problem_.size);
   }
 
   template <typename Pass>
-  __device__ NoEdge edge(const Turns&) const {
+  __device__ NoEdge edge(int) const {
     return {};
   }
 
-  __device__ float member_count(const Turns& turns, int member) const {
-    return turns.member_items(plan_, problem_.size, member);
-  }
-
  private:
+  __device__ static uint32_t channels(const Problem& problem) { return problem.channels; }
+
   const Problem& problem_;
   const Plan& plan_;
   uint32_t sample_, channel_;

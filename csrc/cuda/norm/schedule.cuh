@@ -1,0 +1,49 @@
+// Who does what in the pipeline (pipeline.cuh): the groups of a block, and the part of each that a worker moves.
+#pragma once
+
+#include "cuda/norm/plan.h"
+
+namespace activation::norm {
+
+// A block works on one group in each round, as a member of its team.
+struct Rounds {
+  int member;
+  uint32_t first_group, teams;
+  int count;
+
+  __device__ explicit Rounds(const Plan& plan)
+      : member(blockIdx.x % plan.members), first_group(blockIdx.x / plan.members), teams(gridDim.x / plan.members),
+        count((plan.groups - first_group - 1) / teams + 1) {}
+
+  __device__ uint32_t group(int round) const { return first_group + round * teams; }
+};
+
+// What a worker moves of a group: a few accesses in each tile, from element `first` on. Only the last tile can be
+// short. A worker beyond the last channel has no access in any.
+struct Walk {
+  int64_t first;
+  int accesses, last_accesses;
+
+  __device__ int accesses_in(int tile, const Plan& plan) const { return tile == plan.tiles - 1 ? last_accesses : accesses; }
+};
+
+// A group is a sequence of items: vectors of a plane, or rows of a slice. A warp takes kAccesses runs of them at a
+// time. The members of a team take turns warp by warp, so they share a group evenly and read memory in order.
+template <int kAccesses>
+struct Steps {
+  int per_access, per_tile, position;
+
+  __device__ Steps(const Plan& plan, int member) {
+    const unsigned worker = threadIdx.x - plan.coordinators(), lane_bits = __ffs(plan.lanes) - 1;
+    per_access = kWarp >> lane_bits;
+    per_tile = plan.workers() / kWarp * plan.members * kAccesses * per_access;
+    position = (worker / kWarp * plan.members + member) * kAccesses * per_access + (worker % kWarp >> lane_bits);
+  }
+
+  __device__ Walk walk(const Plan& plan, int64_t first, int64_t items) const {
+    const int left = static_cast<int>(items - int64_t{plan.tiles - 1} * per_tile) - position;
+    return {first, kAccesses, (left + per_access - 1) >> (__ffs(per_access) - 1)};
+  }
+};
+
+}  // namespace activation::norm
