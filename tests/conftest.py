@@ -4,12 +4,23 @@ import os
 import sys
 import tempfile
 from pathlib import Path
+from urllib.parse import urlsplit
+from urllib.request import getproxies
 
 import pytest
 from hypothesis import settings
 
+from hubkernels.toolchain.conda import channel_url
+
 ROOT = Path(__file__).parent.parent
-LOOPBACK = {"127.0.0.1", "::1", "localhost"}
+PROXIES = [url for scheme, url in getproxies().items() if scheme in ("http", "https", "all")]
+ALLOWED_HOSTS = {
+    None,
+    "127.0.0.1",
+    "::1",
+    "localhost",
+    *(urlsplit(u).hostname for u in [channel_url(), *PROXIES]),
+}
 
 # Set before huggingface_hub is imported, and inherited by every process that a test starts.
 _hub_home = tempfile.TemporaryDirectory(prefix="hubkernels-tests-")
@@ -24,8 +35,8 @@ settings.load_profile("seeded")
 
 
 def refuse_other_hosts(event, arguments):
-    """Python code in a test may reach loopback alone. Toolchains download outside Python's sockets."""
-    if event == "socket.getaddrinfo" and arguments[0] not in {*LOOPBACK, None}:
+    """A test may reach loopback, and the place that compilers come from."""
+    if event == "socket.getaddrinfo" and arguments[0] not in ALLOWED_HOSTS:
         pytest.fail(f"a test tried to reach {arguments[0]!r}; Hub tests must use the embedded hub")
 
 

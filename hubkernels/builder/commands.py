@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from hubkernels.builder.step import GIB, KERNEL_ID, PRIVATE, Step, output_path, short_hash, tool_path
 from hubkernels.project.architecture import Architecture
+from hubkernels.project.sources import Reach
 from hubkernels.project.variant import Variant
 from hubkernels.project.version import Version
 from hubkernels.toolchain import tools
@@ -24,27 +25,29 @@ _CUDA_LIBRARIES = ("cuda", "cublas", "cublasLt", "curand", "cusolver", "cusparse
 
 @dataclass(frozen=True)
 class Unit:
-    """One file to compile, with what build.toml asks for it and what it needs (see `sources.Reach`)."""
+    """One file to compile, with what build.toml asks for it."""
 
     source: str
     include: tuple[str, ...]
     flags: tuple[str, ...]
     archs: tuple[Architecture, ...]
-    needs: frozenset[str]
+    reach: Reach
     cutlass: tools.Tool | None
 
 
 def compile_step(unit: Unit, variant: Variant) -> Step:
     """The command holds only what the file needs, so that variants share it where they can."""
     assert variant.machine and variant.framework_version
-    device, torch = unit.source.endswith(".cu"), "torch" in unit.needs
-    cuda = variant.backend_version if device or "cuda" in unit.needs else None
+    device, torch = unit.source.endswith(".cu"), "torch" in unit.reach.needs
+    cuda = variant.backend_version if device or "cuda" in unit.reach.needs else None
     used = [tools.compiler(variant.machine)]
     options = ["-O3", "-DNDEBUG", *(f"-I{_operand(folder)}" for folder in unit.include)]
+    # Neither Ninja nor ccache would notice a new header that hides the one that was used.
+    options.append(f"-DHUBKERNELS_FILES_{short_hash(sorted(unit.reach.files))}")
     system = []
-    if "name" in unit.needs:
+    if "name" in unit.reach.needs:
         options.append(f"-DTORCH_EXTENSION_NAME={KERNEL_ID}")
-    if device or "backend" in unit.needs:
+    if device or "backend" in unit.reach.needs:
         options += ["-DCUDA_KERNEL", "-DUSE_CUDA=1"] if variant.backend == "cuda" else ["-DCPU_KERNEL"]
     if torch:
         headers = tools.torch(variant.framework_version, variant.machine, stable_abi=variant.stable_abi)
@@ -73,7 +76,7 @@ def compile_step(unit: Unit, variant: Variant) -> Step:
         language = "-xc" if unit.source.endswith(".c") else f"-std=gnu++{standard}"
         command = [_cxx(variant.machine), language, *_HOST_FLAGS, *options, *unit.flags]
 
-    owner = variant.name if "name" in unit.needs else ""
+    owner = variant.name if "name" in unit.reach.needs else ""
     output = output_path(unit.source, ".o", [unit.source, command, [tool.pin for tool in used], owner])
     command += ["-MD", "-MF", f"{output}.d", "-c", _operand(unit.source), "-o", output]
     facts = [f"torch {variant.framework_version}" if torch else "", f"CUDA {cuda}" if cuda else ""]

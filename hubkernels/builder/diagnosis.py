@@ -7,14 +7,14 @@ from hubkernels.builder.step import Step
 from hubkernels.errors import CompileError
 
 _ERROR = re.compile(
-    r"^\S.*?(:\d+(:\d+)?|\(\d+\)|, line \d+)[:;] (fatal |catastrophic |internal compiler )?error\b"
-    r"|^[\w+./-]+ *(error|fatal) *:|^\S+: (fatal )?error:|undefined reference|multiple definition|: Error:",
+    r"[:;] (fatal |catastrophic |internal compiler )?error\b|^\S+ +(error|fatal) +:"
+    r"|undefined reference|multiple definition",
     re.IGNORECASE,
 )
 _OUT_OF_MEMORY = re.compile(
     r"Killed signal|due to signal 9|signal 9 \[Killed\]|^Killed$|error code 137|virtual memory exhausted"
     r"|: out of memory|error *: (out of memory|Memory allocation failure)",
-    re.IGNORECASE | re.MULTILINE,
+    re.IGNORECASE,
 )
 _MISSING_HEADER = re.compile(r"fatal error: (\S+): No such file")
 _CONTEXT_LINES = 4
@@ -22,13 +22,13 @@ _WIDTH = 400
 
 
 def ran_out_of_memory(log: str, code: int) -> bool:
-    return code == 137 or bool(_OUT_OF_MEMORY.search(log[-4096:]))
+    return code == 137 or any(_OUT_OF_MEMORY.search(line) for line in log.splitlines() if line[:1] != " ")
 
 
 def first_error(log: str) -> str:
     """With the indented lines that show its place. If there is none to be found, the end of the log."""
     lines = [line[:_WIDTH] for line in log.strip().splitlines()]
-    start = next((index for index, line in enumerate(lines) if _ERROR.search(line)), None)
+    start = next((index for index, line in enumerate(lines) if _is_error(line)), None)
     if start is None:
         return "\n".join(lines[-_CONTEXT_LINES:]) or "The compiler printed nothing."
     shown = [lines[start]]
@@ -37,6 +37,11 @@ def first_error(log: str) -> str:
             break
         shown.append(line)
     return "\n".join(shown)
+
+
+def _is_error(line: str) -> bool:
+    """An indented line quotes the source, and a warning may quote anything."""
+    return not line.startswith(" ") and bool(_ERROR.search(line.partition(": warning")[0]))
 
 
 def compile_error(step: Step, log: str, log_path: Path) -> CompileError:

@@ -66,9 +66,9 @@ def _units(tree: SourceTree, target: Target) -> list[Unit]:
         )
         flags = tuple(flag for group in dict.fromkeys(map(tuple, lists)) for flag in group)
         archs = merge_architectures(arch for name in tables if name for arch in target.sections[name])
-        needs = tree.reach(source, include, flags).needs
+        reach = tree.reach(source, include, flags)
         cutlass = _cutlass(tree, [*sections, *everyones])
-        units.append(Unit(source, include, flags, tuple(archs or target.archs), needs, cutlass))
+        units.append(Unit(source, include, flags, tuple(archs or target.archs), reach, cutlass))
     return units
 
 

@@ -53,7 +53,7 @@ GitUrl = Annotated[str, AfterValidator(_git_url)]
 
 class KernelDependency(Table):
     repo_id: str
-    version: int | None = Field(None, ge=0)
+    version: int | None = Field(default=None, ge=0)
     revision: str | None = None
 
     @model_validator(mode="after")
@@ -136,8 +136,8 @@ class Torch(Binding):
 
 class TorchNoarch(Table):
     pyext: Words = ["py", "pyi"]
-    cuda_capabilities: list[ArchitectureText] = Field([], alias="cuda_capabilities")
-    rocm_archs: list[str] = Field([], alias="rocm_archs")
+    cuda_capabilities: list[ArchitectureText] = Field(default=[], alias="cuda_capabilities")
+    rocm_archs: list[str] = Field(default=[], alias="rocm_archs")
 
 
 class Section(Sources):

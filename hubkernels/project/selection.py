@@ -8,7 +8,7 @@ from typing import Any
 
 from hubkernels.errors import ProjectError, UsageError
 from hubkernels.project.architecture import Architecture
-from hubkernels.project.manifest import Manifest, Section, Torch
+from hubkernels.project.manifest import Backend, Manifest, Section, Torch
 from hubkernels.project.matrix import Matrix, Toolkit
 from hubkernels.project.settings import Settings
 from hubkernels.project.variant import Variant
@@ -113,7 +113,7 @@ def _check_requests(settings: Settings, matrix: Matrix) -> None:
 
 
 def _of_backend(
-    backend: str, manifest: Manifest, settings: Settings, matrix: Matrix
+    backend: Backend, manifest: Manifest, settings: Settings, matrix: Matrix
 ) -> Iterator[Target | Skipped]:
     sections = manifest.sections(backend)
     if manifest.tvm_ffi:
@@ -142,7 +142,7 @@ def _of_backend(
                     yield Target(variant, dict.fromkeys(sections, ()))
 
 
-def _torch_releases(torch: Torch, backend: str, settings: Settings, matrix: Matrix) -> list[Version]:
+def _torch_releases(torch: Torch, backend: Backend, settings: Settings, matrix: Matrix) -> list[Version]:
     """With a stable ABI, that one version, if it serves any selected release."""
     abi = torch.stable_abi.get(backend)
     if abi and abi < _FIRST_STABLE_ABI:

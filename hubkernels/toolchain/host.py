@@ -59,7 +59,7 @@ def _finish(compiler: HostCompiler) -> None:
     from hubkernels.toolchain.libstdcxx import STREAMS_SHIM, stub_sources
 
     def run(*arguments: str, source: str = "") -> None:
-        command = [compiler.cxx, *arguments]
+        command = [str(compiler.cxx), *arguments]
         done = subprocess.run(
             command, cwd=compiler.stubs, input=source, text=True, capture_output=True, env={}
         )

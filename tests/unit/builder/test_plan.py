@@ -1,0 +1,72 @@
+from collections import Counter
+
+import pytest
+from support.projects import write_files, write_project
+
+from hubkernels.builder.plan import plan
+from hubkernels.project.matrix import load_matrix
+from hubkernels.project.project import load_project
+from hubkernels.project.selection import select
+from hubkernels.project.sources import SourceTree
+
+
+def plans(root, **flags):
+    project = load_project(root).override(**flags)
+    tree = SourceTree(project)
+    return [
+        plan(tree, target) for target in select(project.manifest, project.settings, load_matrix()).targets
+    ]
+
+
+def command(planned, source):
+    (step,) = (step for step in planned.steps if source in step.command)
+    return step.command
+
+
+def test_a_file_compiles_once_for_each_thing_that_it_needs(tmp_path):
+    sources = {
+        "plain.cpp": "#include <vector>\n#include <immintrin.h>",
+        "device.cu": "#include <cuda_fp16.h>\n#include <cub/cub.cuh>",
+        "runtime.cpp": "#include <cuda_runtime.h>",
+        "indirect.cu": '#include "shared.h"',
+        "csrc/shared.h": " # include <ATen/ATen.h>",
+        "unknown.cpp": "#include <fmt/format.h>",
+        "computed.cpp": "#include HEADER",
+    }
+    all_plans = plans(write_project(tmp_path, sources, backend="cuda", torch=""))
+    steps = {step.output: step for planned in all_plans for step in planned.steps if not step.links}
+    counts = Counter(step.label.split()[0] for step in steps.values())
+    toolkits = len({planned.target.variant.backend_version for planned in all_plans})
+    assert len(all_plans) > toolkits > 1
+    assert (counts["plain.cpp"], counts["device.cu"], counts["runtime.cpp"]) == (1, toolkits, toolkits)
+    assert {counts[name] for name in ("indirect.cu", "unknown.cpp", "computed.cpp")} == {len(all_plans)}
+
+
+def test_flags_and_architectures_of_two_sections_add_up(tmp_path):
+    first = 'cuda-capabilities = ["8.0"]\ncuda-flags = ["-DA", "-static-global-template-stub=false"]\n'
+    second = '[kernel.b]\nbackend = "cuda"\ndepends = []\nsrc = ["./k.cu"]\ncuda-capabilities = ["9.0a"]\n'
+    section = first + 'cxx-flags = ["-DHOST"]\n' + second + 'cuda-flags = ["-DB", "-std=c++17"]'
+    old, _, new = plans(write_project(tmp_path, {"k.cu": ""}, backend="cuda", section=section))
+    words = command(new, "k.cu")
+    assert {"-DA", "-DB", "-static-global-template-stub=false"} <= set(words)
+    assert "-DHOST" not in words
+    assert [word for word in words if word.startswith("-std")] == ["-std=c++17"]
+    assert [word.rpartition("=")[2] for word in words if "gencode" in word] == ["sm_80", "sm_90a"]
+    assert "-static-global-template-stub=false" not in command(old, "k.cu")
+
+
+def test_the_language_standard_follows_torch(tmp_path):
+    old, new = plans(write_project(tmp_path, torch=""), torch=["2.11", "2.12"])
+    assert "-std=gnu++17" in command(old, "torch-ext/binding.cpp")
+    assert "-std=gnu++20" in command(new, "torch-ext/binding.cpp")
+
+
+@pytest.mark.parametrize("changed", ["k.cu", "csrc/k.h", "torch-ext/tiny_op/more.py"])
+def test_the_id_follows_all_that_ships(tmp_path, changed):
+    root = write_project(tmp_path, {"k.cu": '#include "k.h"', "csrc/k.h": ""}, backend="cuda")
+    before = [planned.id for planned in plans(root)]
+    write_files(root, {"README.md": "", "torch-ext/tiny_op/notes.txt": ""})
+    assert [planned.id for planned in plans(root, jobs=7, launcher="none")] == before
+    narrowed = [planned.id for planned in plans(root, archs=["9.0"])]
+    write_files(root, {changed: "// new"})
+    assert len({*before, *narrowed, *(planned.id for planned in plans(root))}) == 9

@@ -1,0 +1,70 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from support.projects import write_files
+
+from hubkernels.builder.diagnosis import first_error, ran_out_of_memory
+from hubkernels.builder.resources import available_cores, available_memory
+from hubkernels.builder.scheduler import next_wave
+
+MIB = 1 << 20
+
+
+@given(
+    st.dictionaries(st.integers(), st.integers(1, 100), min_size=1), st.integers(1, 64), st.integers(1, 200)
+)
+def test_a_wave_fits_into_memory_or_runs_alone(needs, jobs, memory):
+    wave, count = next_wave(needs, jobs, memory)
+    largest = max(needs[step] for step in wave)
+    assert largest == max(needs.values())
+    assert count == 1 or count * largest <= memory
+    assert count == jobs or (count + 1) * largest > memory
+
+
+def test_a_cgroup_v2_limit_above_ours_applies_and_page_cache_counts_as_free(tmp_path):
+    files = {
+        "proc/self/cgroup": "0::/pod/job\n",
+        "sys/fs/cgroup/pod/job/memory.max": "max\n",
+        "sys/fs/cgroup/pod/job/cpu.max": "max 100000\n",
+        "sys/fs/cgroup/pod/memory.max": f"{100 * MIB}\n",
+        "sys/fs/cgroup/pod/memory.current": f"{70 * MIB}\n",
+        "sys/fs/cgroup/pod/memory.stat": f"anon 1\ninactive_file {40 * MIB}\n",
+        "sys/fs/cgroup/pod/cpu.max": "50000 100000\n",
+    }
+    assert (available_memory(write_files(tmp_path, files)), available_cores(tmp_path)) == (70 * MIB, 1)
+
+
+def test_a_cgroup_v1_limit_applies_in_a_container_that_sees_only_its_own_group(tmp_path):
+    files = {
+        "proc/self/cgroup": "4:memory:/docker/abc\n3:cpu,cpuacct:/docker/abc\n",
+        "sys/fs/cgroup/memory/memory.limit_in_bytes": f"{100 * MIB}\n",
+        "sys/fs/cgroup/memory/memory.usage_in_bytes": f"{10 * MIB}\n",
+        "sys/fs/cgroup/memory/memory.stat": "total_inactive_file 0\n",
+        "sys/fs/cgroup/cpu/cpu.cfs_quota_us": "100000\n",
+        "sys/fs/cgroup/cpu/cpu.cfs_period_us": "100000\n",
+    }
+    assert (available_memory(write_files(tmp_path, files)), available_cores(tmp_path)) == (90 * MIB, 1)
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "a b.cpp:3:7: error: 'x' was not declared in this scope",
+        "a.cpp:1:10: fatal error: b.h: No such file or directory",
+        'a.cu(12): error: identifier "x" is undefined',
+        "ptxas error   : Entry function 'k' uses too much shared data",
+        "ptxas a.ptx, line 40; error   : Feature 'wgmma' not supported",
+        "nvcc fatal   : Unknown option '--fast'",
+        "x86_64-conda-linux-gnu-g++: error: unrecognized command-line option '-mfast'",
+        "b.cpp:(.text.f+0x0): multiple definition of `f()'",
+    ],
+)
+def test_the_first_error_is_found_among_warnings(line):
+    noise = 'a.cpp:2:1: warning: unused "error: x" [-Wunused]\n    2 | log("a.c:1: error: no");\n' * 9
+    assert first_error(f"{noise}{line}\n   place\n{noise}z.cpp:9:1: error: later") == f"{line}\n   place"
+
+
+def test_a_source_line_about_memory_is_no_lack_of_it():
+    assert ran_out_of_memory("g++: fatal error: Killed signal terminated program cc1plus", 1)
+    assert ran_out_of_memory("nvcc error   : 'cicc' died due to signal 9 (Kill signal)", 9)
+    assert not ran_out_of_memory('a.cpp:1:1: error: x\n    1 | fail("alloc: out of memory")', 1)
