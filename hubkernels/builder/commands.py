@@ -1,9 +1,11 @@
 """The command lines of g++, nvcc and the link."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from hubkernels.builder.step import GIB, KERNEL_ID, PRIVATE, Step, output_path, short_hash, tool_path
+from hubkernels.errors import ProjectError
 from hubkernels.project.architecture import Architecture
 from hubkernels.project.sources import Reach
 from hubkernels.project.variant import Variant
@@ -114,7 +116,20 @@ def _cxx(machine: str) -> str:
     return f"{tool_path(tools.compiler(machine))}/bin/{machine}-conda-linux-gnu-g++"
 
 
+def _refuse_shell_syntax(unit: Unit) -> None:
+    """nvcc runs its tools through a shell, with paths and definitions in double quotes and the rest bare."""
+    patterns = dict.fromkeys((unit.source, *unit.include), r'[$`"\\]')
+    patterns |= {flag: r"[$`]" if flag.startswith("-D") else r"[$`;|&<>]" for flag in unit.flags}
+    for text, pattern in patterns.items():
+        if found := re.search(pattern, text):
+            raise ProjectError(
+                f"build.toml: nvcc would let a shell read the {found[0]} in {text!r}.",
+                "Rename the path, or move the definition into a header.",
+            )
+
+
 def _nvcc(unit: Unit, machine: str, cuda: Version, standard: str) -> list[str]:
+    _refuse_shell_syntax(unit)
     command = [f"{tool_path(tools.cuda(cuda))}/bin/nvcc", f"-ccbin={_cxx(machine)}"]
     command += [
         f"--target-directory={TARGET.removeprefix('targets/')}",

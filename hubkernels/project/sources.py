@@ -12,13 +12,15 @@ import posixpath
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
+from itertools import chain
 from pathlib import Path, PurePosixPath
 
 from hubkernels.errors import ProjectError
 from hubkernels.project.project import Project
 
-_INCLUDE = re.compile(rb'^(?:\xef\xbb\xbf)?[ \t]*#[ \t]*include[ \t]*(?:[<"]([^>"\n]+)[>"]|\w)', re.MULTILINE)
+_INCLUDE = re.compile(r'^[ \t]*#[ \t]*include\b[ \t]*(?:[<"]([^>"\n]+)[>"]|(\w+))', re.MULTILINE)
+_DEFINE = re.compile(r'^[ \t]*#[ \t]*define[ \t]+(\w+)[ \t]+[<"]([^>"\n]+)[>"]', re.MULTILINE)
 _SYSTEM_HEADER = re.compile(
     r"[a-z_]+|(sys|bits|linux|asm)/.*|(\w*intrin|arm_\w+|std[a-z]+|assert|complex|cpuid|ctype|dlfcn|errno|fcntl"
     r"|fenv|float|inttypes|limits|malloc|math|omp|pthread|sched|signal|string|time|unistd)\.h"
@@ -27,9 +29,9 @@ _CUDA_HEADER = re.compile(
     r"(cu|nv|thrust/|hip|cooperative_groups|device_|driver_|vector_|math_constants|library_types|mma\.h).*"
 )
 _MACROS = {
-    "backend": re.compile(rb"\b(USE_CUDA|CUDA_KERNEL|CPU_KERNEL)\b"),
-    "name": re.compile(rb"\bTORCH_EXTENSION_NAME\b"),
-    "torch": re.compile(rb"\bTORCH_TARGET_VERSION\b"),
+    "backend": re.compile(r"\b(USE_CUDA|CUDA_KERNEL|CPU_KERNEL)\b"),
+    "name": re.compile(r"\bTORCH_EXTENSION_NAME\b"),
+    "torch": re.compile(r"\bTORCH_TARGET_VERSION\b"),
 }
 _HIDDEN_INPUT = re.compile(r"^-+(pre-)?include|^-I|^-isystem|^-imacros|TORCH_EXTENSION_NAME")
 _EVERYTHING = frozenset({"torch", "cuda", "backend", "name"})
@@ -44,13 +46,21 @@ class Reach:
     needs: frozenset[str]
 
 
+@dataclass(frozen=True)
+class _Scan:
+    headers: list[str]
+    included_macros: list[str]
+    defines: list[tuple[str, str]]  # Of macros that stand for a file's name.
+    needs: list[str]
+
+
 class SourceTree:
     """Reads each file once, so that a build sees one state of a project that is being edited."""
 
     def __init__(self, project: Project) -> None:
         self.project = project
         self._contents: dict[str, bytes] = {}
-        self._scans: dict[tuple[str, tuple[str, ...]], tuple[list[str], set[str]]] = {}
+        self._scan, self._find = cache(self._scan_file), cache(self._find_header)
 
     def read(self, name: str) -> bytes:
         if name not in self._contents:
@@ -61,15 +71,24 @@ class SourceTree:
         return self._contents[name]
 
     def reach(self, name: str, include: Sequence[str], flags: Sequence[str] = ()) -> Reach:
-        files, needs, waiting = {name}, set[str](), [name]
-        if any(_HIDDEN_INPUT.search(flag) for flag in flags):
-            needs |= _EVERYTHING
-        while waiting:
-            headers, needed = self._scan(waiting.pop(), tuple(include))
-            needs |= needed
-            waiting += set(headers) - files
-            files.update(headers)
-        return Reach(frozenset(files), frozenset(needs))
+        files, known = {name}, set[str]()
+        while files != known:  # A header can define the macro that an earlier one includes.
+            known = set(files)
+            scans = {file: self._scan(file) for file in known}
+            defines = [define for scan in scans.values() for define in scan.defines]
+            needs = {need for scan in scans.values() for need in scan.needs}
+            for file, scan in scans.items():
+                named = [[value for key, value in defines if key == macro] for macro in scan.included_macros]
+                needs |= set() if all(named) else _EVERYTHING
+                for header in chain(scan.headers, *named):
+                    found = self._find(header, (posixpath.dirname(file), *include))
+                    files.update(found)
+                    if _CUDA_HEADER.fullmatch(header):
+                        needs.add("cuda")
+                    elif not found and not _SYSTEM_HEADER.fullmatch(header):
+                        needs |= _EVERYTHING - {"name"}
+        hidden = any(_HIDDEN_INPUT.search(flag) for flag in flags)
+        return Reach(frozenset(files), _EVERYTHING if hidden else frozenset(needs))
 
     @cached_property
     def native_files(self) -> list[str]:
@@ -110,23 +129,17 @@ class SourceTree:
             elif path.resolve() not in above:
                 yield from self._walk(path, above | {path.resolve()})
 
-    def _scan(self, name: str, include: tuple[str, ...]) -> tuple[list[str], set[str]]:
-        if (name, include) not in self._scans:
-            text, headers = self.read(name), []
-            needs = {need for need, pattern in _MACROS.items() if pattern.search(text)}
-            for header in map(os.fsdecode, _INCLUDE.findall(text)):
-                found = self._find(header, (posixpath.dirname(name), *include)) if header else []
-                headers += found
-                if _CUDA_HEADER.fullmatch(header):
-                    needs.add("cuda")
-                elif not header:  # A macro names the file.
-                    needs |= _EVERYTHING
-                elif not found and not _SYSTEM_HEADER.fullmatch(header):
-                    needs |= _EVERYTHING - {"name"}
-            self._scans[name, include] = headers, needs
-        return self._scans[name, include]
+    def _scan_file(self, name: str) -> _Scan:
+        text = self.read(name).decode("utf-8-sig", "surrogateescape")
+        includes = _INCLUDE.findall(text)
+        return _Scan(
+            [header for header, _ in includes if header],
+            [macro for _, macro in includes if macro],
+            _DEFINE.findall(text),
+            [need for need, pattern in _MACROS.items() if pattern.search(text)],
+        )
 
-    def _find(self, header: str, folders: Sequence[str]) -> list[str]:
+    def _find_header(self, header: str, folders: tuple[str, ...]) -> list[str]:
         names = {posixpath.normpath(posixpath.join(folder, header)) for folder in folders}
         return [
             name

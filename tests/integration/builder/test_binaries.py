@@ -48,7 +48,9 @@ DEVICE = """
 #include <cublas_v2.h>
 #include <cuda/std/array>
 
-namespace { __global__ void fill(int* out, int i) { assert(out); *out = cuda::std::array<int, 2>{1, 2}.at(i); } }
+namespace {
+__global__ void fill(int* out, int i) { assert(out); *out = cuda::std::array<int, 2>{1, 2}.at(i); }
+}
 extern "C" const char* launch(int* out, cublasHandle_t* handle) {
   fill<<<1, 1>>>(out, 0);
   cublasCreate(handle);

@@ -4,6 +4,7 @@ import pytest
 from support.projects import write_files, write_project
 
 from hubkernels.builder.plan import plan
+from hubkernels.errors import ProjectError
 from hubkernels.project.matrix import load_matrix
 from hubkernels.project.project import load_project
 from hubkernels.project.selection import select
@@ -32,6 +33,8 @@ def test_a_file_compiles_once_for_each_thing_that_it_needs(tmp_path):
         "csrc/shared.h": " # include <ATen/ATen.h>",
         "unknown.cpp": "#include <fmt/format.h>",
         "computed.cpp": "#include HEADER",
+        "named.cpp": '#define BODY <cmath>\n#include "twice.h"',
+        "csrc/twice.h": "#include BODY",
     }
     all_plans = plans(write_project(tmp_path, sources, backend="cuda", torch=""))
     steps = {step.output: step for planned in all_plans for step in planned.steps if not step.links}
@@ -39,6 +42,7 @@ def test_a_file_compiles_once_for_each_thing_that_it_needs(tmp_path):
     toolkits = len({planned.target.variant.backend_version for planned in all_plans})
     assert len(all_plans) > toolkits > 1
     assert (counts["plain.cpp"], counts["device.cu"], counts["runtime.cpp"]) == (1, toolkits, toolkits)
+    assert counts["named.cpp"] == 1
     assert {counts[name] for name in ("indirect.cu", "unknown.cpp", "computed.cpp")} == {len(all_plans)}
 
 
@@ -70,3 +74,18 @@ def test_the_id_follows_all_that_ships(tmp_path, changed):
     narrowed = [planned.id for planned in plans(root, archs=["9.0"])]
     write_files(root, {changed: "// new"})
     assert len({*before, *narrowed, *(planned.id for planned in plans(root))}) == 9
+
+
+@pytest.mark.parametrize(
+    ("source", "section"),
+    [
+        ("$(touch x).cu", ""),
+        ('a";touch x;".cu', ""),
+        ("k.cu", 'include = ["`touch x`"]'),
+        ("k.cu", 'cuda-flags = ["-DHOME=$HOME"]'),
+        ("k.cu", 'cuda-flags = ["-Xptxas=-v;touch x"]'),
+    ],
+)
+def test_text_that_nvcc_would_hand_to_a_shell_is_refused(tmp_path, source, section):
+    with pytest.raises(ProjectError, match="nvcc would let a shell"):
+        plans(write_project(tmp_path, {source: ""}, backend="cuda", section=section))
