@@ -20,7 +20,7 @@ from hubkernels.errors import HubError, UsageError
 from hubkernels.progress import SILENT, Progress
 from hubkernels.remote import Hub, Snapshot, open_hub
 from hubkernels.server import limits
-from hubkernels.server.blobs import Blob, check_size
+from hubkernels.server.blobs import Blob, Staging, check_size
 from hubkernels.server.names import check_path, variant_of
 from hubkernels.server.repo import BRANCH, TAG, Commit, Repo, timestamp
 from hubkernels.server.store import Store
@@ -126,8 +126,8 @@ class _Copy:
         self.held = {key: blob for blob in blobs for key in (f"lfs:{blob.sha256}", f"git:{blob.git_oid}")}
 
     @contextmanager
-    def _writing(self) -> Iterator[Repo]:
-        with self.store.writing() as database:
+    def _writing(self, staging: Staging | None = None) -> Iterator[Repo]:
+        with self.store.writing(staging) as database:
             repo = Repo.find(database, self.name)
             repo = _mirrored(repo or Repo.create(database, self.name, private=self.private, mirrored=True))
             if self.private and not repo.private:
@@ -168,9 +168,8 @@ class _Copy:
                     self.held[content_id(entry)] = staging.add(blocks, entry.size)
                 path.unlink()
                 self.downloaded.append(entry.size)
-            with self._writing() as repo:
+            with self._writing(staging) as repo:
                 repo.add_blobs(staging.blobs)
-                self.store.keep(staging)
 
     def set_refs(self, refs: Mapping[str, str], *, drop_others: bool) -> None:
         """A dropped ref's commits stay, for the lock files that name them."""
@@ -182,11 +181,12 @@ class _Copy:
 
     def dependencies(self, commit_ids: Iterable[str]) -> list[str]:
         """The repos that these commits' variants load, and that the directory lacks."""
-        with self._writing() as repo:
-            present = {each.name for each in Repo.all(repo.database)}
-            files = [item for commit_id in commit_ids for item in repo.files(commit_id).items()]
+        with self.store.reading() as database:
+            repos = {each.name.lower(): each for each in Repo.all(database)}
+            files = [item for each in commit_ids for item in repos[self.name.lower()].files(each).items()]
         metadata = {blob for path, blob in files if path == f"build/{variant_of(path)}/metadata.json"}
-        return sorted({name for blob in metadata for name in self._depends(blob)} - present)
+        names = {name for blob in metadata for name in self._depends(blob)}
+        return sorted(name for name in names if name.lower() not in repos)
 
     def _depends(self, metadata: Blob) -> list[str]:
         with suppress(ValueError, LookupError, TypeError, RecursionError):  # Anyone's file, and only a hint.

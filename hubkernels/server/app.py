@@ -1,6 +1,7 @@
 """The routes, and what every request passes through on its way to one."""
 
 import logging
+import re
 from collections.abc import Callable
 
 import anyio
@@ -10,7 +11,7 @@ from starlette.routing import Route, Router
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from hubkernels.server import committing, lfs, limits, pages, reading, writing, xet
-from hubkernels.server.call import Call, Hub, is_loopback
+from hubkernels.server.call import MAKE_TOKEN, Call, Hub, is_loopback
 from hubkernels.server.refusal import Refusal, storage_faults
 
 Handler = Callable[[Call], Response]
@@ -76,14 +77,13 @@ def create_app(hub: Hub) -> ASGIApp:
     uploads = anyio.CapacityLimiter(limits.UPLOADS_AT_ONCE)
 
     async def answer(call: Call, handler: Handler) -> Response:
-        _refuse_web_pages(call)
         if handler in _STREAMING:
-            return await anyio.to_thread.run_sync(handler, call, limiter=uploads)
+            return await anyio.to_thread.run_sync(_handle, handler, call, limiter=uploads)
         call.check_length(limits.JSON_BYTES)
         while chunk := await call.next_chunk():
             call.body += chunk
             call.check_length(limits.JSON_BYTES, len(call.body))
-        return await anyio.to_thread.run_sync(handler, call)
+        return await anyio.to_thread.run_sync(_handle, handler, call)
 
     def route(methods: str, path: str, handler: Handler) -> Route:
         async def endpoint(request: Request) -> Response:
@@ -113,10 +113,12 @@ def create_app(hub: Hub) -> ASGIApp:
     return app
 
 
-def _refuse_web_pages(call: Call) -> None:
-    """A page in the user's browser can reach loopback too: directly, or under a name rebound to it."""
+def _handle(handler: Handler, call: Call) -> Response:
+    # A page in the user's browser can reach loopback too: directly, or under a name rebound to it.
     request = call.request
     if request.method not in ("GET", "HEAD") and {"origin", "sec-fetch-site"} & set(request.headers):
         raise Refusal(403, "This hub takes no writes from a web page.")
-    if call.hub.loopback and not is_loopback(request.url.hostname):
-        raise Refusal(403, "This hub answers only to localhost.", "Serve it with --host to use other names.")
+    host = re.sub(r":[0-9]+$", "", request.headers.get("host", "")).strip("[]").lower()
+    if not is_loopback(host) and not call.hub_has_tokens:
+        raise Refusal(403, "A hub with no tokens answers only to localhost.", MAKE_TOKEN)
+    return handler(call)

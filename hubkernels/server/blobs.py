@@ -3,6 +3,7 @@
 import hashlib
 import os
 from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -51,19 +52,27 @@ class Staging:
                 content.update(chunk)
                 git.update(chunk)
                 file.write(chunk)
-            blob = Blob(content.hexdigest(), git.hexdigest(), size)
-            if written != size or sha256 not in (None, blob.sha256):
-                raise Refusal(400, "A file does not have its declared size and hash.", "Send it again.")
-            file.flush()
-            os.fsync(file.fileno())
+        blob = Blob(content.hexdigest(), git.hexdigest(), size)
+        if written != size or sha256 not in (None, blob.sha256):
+            raise Refusal(400, "A file does not have its declared size and hash.", "Send it again.")
         partial.replace(self.folder / blob.sha256)
         self.blobs.add(blob)
         return blob
 
+    def flush(self) -> None:
+        with ThreadPoolExecutor(16) as pool:  # The file system joins flushes that wait together.
+            list(pool.map(_sync, [self.folder / blob.sha256 for blob in self.blobs]))
 
-def sync_folder(folder: Path) -> None:
-    """Make the renames into a folder survive a power cut."""
-    descriptor = os.open(folder, os.O_RDONLY)
+    def move_to(self, folder: Path) -> None:
+        folder.mkdir(exist_ok=True)
+        for blob in self.blobs:
+            (self.folder / blob.sha256).replace(folder / blob.sha256)
+        _sync(folder)
+
+
+def _sync(path: Path) -> None:
+    """Make a file's contents, or the renames into a folder, survive a power cut."""
+    descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)
     finally:

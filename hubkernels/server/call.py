@@ -18,6 +18,7 @@ from pydantic import BaseModel, ValidationError
 from starlette.requests import Request
 
 from hubkernels.server import limits, tokens
+from hubkernels.server.blobs import Staging
 from hubkernels.server.refusal import Refusal
 from hubkernels.server.repo import Repo
 from hubkernels.server.store import Store
@@ -27,7 +28,7 @@ Model = TypeVar("Model", bound=BaseModel)
 
 OWNER = Grant("owner", writes=True)  # Holds the token of an embedded hub.
 LOCAL = Grant("local", writes=True)  # Anyone on this machine, while the hub has no tokens.
-_MAKE_TOKEN = "`hubkernels token DIR NAME` on the hub's machine makes one; set HF_TOKEN to it."
+MAKE_TOKEN = "`hubkernels token DIR NAME` on the hub's machine makes one; set HF_TOKEN to it."
 
 
 @dataclass(frozen=True)
@@ -120,14 +121,17 @@ class Call:
         return value.strip()
 
     @cached_property
+    def hub_has_tokens(self) -> bool:
+        return tokens.ever_had_tokens(self.store)
+
+    @cached_property
     def grant(self) -> Grant | None:
         """An unknown token counts as none, because clients send their huggingface.co token to any hub."""
         owner_token = self.hub.owner_token
         if owner_token and hmac.compare_digest(self.secret.encode(), owner_token.encode()):
             return OWNER
-        with self.store.reading() as database:
-            if tokens.ever_had_tokens(database):
-                return tokens.find_grant(database, self.secret)
+        if self.hub_has_tokens:
+            return tokens.find_grant(self.store, self.secret) if self.secret else None
         local = self.request.client and is_loopback(self.request.client.host)
         return LOCAL if local and self.hub.loopback and not owner_token else None
 
@@ -135,14 +139,14 @@ class Call:
         if self.grant:
             return self.grant
         cause = "This hub does not know the token." if self.secret else "This needs a token."
-        raise Refusal(401, cause, _MAKE_TOKEN)
+        raise Refusal(401, cause, MAKE_TOKEN)
 
     def writer(self, repo_name: str, *, private: bool = False) -> Grant:
         grant = self.identified()
         if not grant.writes or not grant.covers(repo_name):
-            raise Refusal(403, f"The token {grant.name!r} may not write to {repo_name[:200]!r}.", _MAKE_TOKEN)
+            raise Refusal(403, f"The token {grant.name!r} may not write to {repo_name[:200]!r}.", MAKE_TOKEN)
         if private and grant is LOCAL:
-            raise Refusal(403, "A private repo needs a token, and this hub has none.", _MAKE_TOKEN)
+            raise Refusal(403, "A private repo needs a token, and this hub has none.", MAKE_TOKEN)
         return grant
 
     @property
@@ -169,14 +173,14 @@ class Call:
             yield _changeable(repo)
 
     @contextmanager
-    def writing(self) -> Iterator[Repo]:
-        with self.owning(self.repo_name) as repo:
+    def writing(self, staging: Staging | None = None) -> Iterator[Repo]:
+        with self.owning(self.repo_name, staging) as repo:
             yield _changeable(repo)
 
     @contextmanager
-    def owning(self, repo_name: str) -> Iterator[Repo]:
+    def owning(self, repo_name: str, staging: Staging | None = None) -> Iterator[Repo]:
         self.writer(repo_name)
-        with self.store.writing() as database:
+        with self.store.writing(staging) as database:
             yield self._visible(Repo.find(database, repo_name), repo_name)
 
     def _visible(self, repo: Repo | None, name: str) -> Repo:

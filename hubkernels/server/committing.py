@@ -105,7 +105,7 @@ def commit(call: Call) -> Response:
     header = parse(_HeaderLine, next(lines, b"")).value
     with call.store.staging() as staging:
         changes = _stage(lines, staging)
-        with call.writing() as repo:
+        with call.writing(staging) as repo:
             ref = _target(repo, call["revision"])
             parent = _parent(repo, ref, header.parentCommit, call.flag("create_pr"))
             repo.add_blobs(staging.blobs)
@@ -116,7 +116,6 @@ def commit(call: Call) -> Response:
                 number = repo.open_pull(ref)
                 ref, pull_url = f"{PULL}{number}", f"{page}/discussions/{number}"
             repo.set_ref(ref, made.id)
-            call.store.keep(staging)
     answer = {"commitOid": made.id, "commitUrl": f"{page}/commit/{made.id}", "pullRequestUrl": pull_url}
     return JSONResponse({"success": True, **answer})
 

@@ -44,15 +44,13 @@ def serve(
 ) -> None:
     """Serve until interrupted. `ready` receives the URL, and whether writing needs a token."""
     hub = Hub(Store(directory), _trusted(trust), is_loopback(host))
-    with hub.store.reading() as database:
-        guarded = tokens.ever_had_tokens(database)
     if not hub.loopback and not tokens.list_tokens(hub.store):
         raise UsageError(
             f"This hub has no tokens, so it does not listen beyond loopback, on {host!r}.",
             "Make one with `hubkernels token DIR NAME`, or leave out --host.",
         )
     with _listen(host, port) as listener, suppress(KeyboardInterrupt):
-        ready(_url(host, listener), guarded)
+        ready(_url(host, listener), tokens.ever_had_tokens(hub.store))
         _server(hub).run([listener])
 
 

@@ -15,7 +15,7 @@ from pathlib import Path
 
 from hubkernels.errors import HubError
 from hubkernels.server import limits
-from hubkernels.server.blobs import Blob, Staging, sync_folder
+from hubkernels.server.blobs import Blob, Staging
 from hubkernels.server.refusal import Refusal, storage_faults
 from hubkernels.server.repo import Repo
 
@@ -25,9 +25,9 @@ ABANDONED_SECONDS = 3600
 _SCHEMA = """
 CREATE TABLE repos (key INTEGER PRIMARY KEY, name TEXT NOT NULL UNIQUE COLLATE NOCASE,
     private INTEGER NOT NULL, mirrored INTEGER NOT NULL);
-CREATE TABLE blobs (key INTEGER PRIMARY KEY, repo NOT NULL REFERENCES repos ON DELETE CASCADE,
+CREATE TABLE blobs (key INTEGER PRIMARY KEY, repo INTEGER NOT NULL REFERENCES repos ON DELETE CASCADE,
     sha256 TEXT NOT NULL, git_oid TEXT NOT NULL, size INTEGER NOT NULL, UNIQUE (repo, sha256));
-CREATE TABLE commits (key INTEGER PRIMARY KEY, repo NOT NULL REFERENCES repos ON DELETE CASCADE,
+CREATE TABLE commits (key INTEGER PRIMARY KEY, repo INTEGER NOT NULL REFERENCES repos ON DELETE CASCADE,
     id TEXT NOT NULL, parent TEXT, title TEXT NOT NULL, description TEXT NOT NULL, author TEXT NOT NULL,
     date TEXT NOT NULL, UNIQUE (repo, id));
 CREATE TABLE files (revision INTEGER REFERENCES commits ON DELETE CASCADE, path TEXT, blob INTEGER NOT NULL,
@@ -88,13 +88,17 @@ class Store:
             yield database
 
     @contextmanager
-    def writing(self) -> Iterator[sqlite3.Connection]:
-        """One transaction, alone among all processes, and on disk when the block ends."""
+    def writing(self, staging: Staging | None = None) -> Iterator[sqlite3.Connection]:
+        """One transaction, alone among all processes. It is on disk, with `staging`, when the block ends."""
+        if staging:
+            staging.flush()  # Slow, so before the lock is taken.
         with self._connect() as database:
             database.execute("PRAGMA foreign_keys = ON")
             database.execute("PRAGMA synchronous = EXTRA")
             database.execute("BEGIN IMMEDIATE")
             yield database
+            if staging:
+                staging.move_to(self.blobs)  # Under the lock, which keeps `collect` away.
             database.execute("COMMIT")
 
     @contextmanager
@@ -111,20 +115,12 @@ class Store:
             with tempfile.TemporaryDirectory(dir=self.incoming) as folder:
                 yield Staging(Path(folder))
 
-    def keep(self, staging: Staging) -> None:
-        """Move staged contents in. Call it inside `writing`, whose lock keeps `collect` away."""
-        self.blobs.mkdir(exist_ok=True)
-        for blob in staging.blobs:
-            (staging.folder / blob.sha256).replace(self.blobs / blob.sha256)
-        sync_folder(self.blobs)
-
     def keep_for(self, repo_name: str, staging: Staging) -> None:
         """Give contents to a repo ahead of the commit that names them."""
-        with self.writing() as database:
+        with self.writing(staging) as database:
             if (repo := Repo.find(database, repo_name)) is None:
                 raise Refusal(404, f"{repo_name} was deleted during the upload.", code="RepoNotFound")
             repo.add_blobs(staging.blobs)
-            self.keep(staging)
 
     def collect(self) -> None:
         """Remove the contents that no repo owns."""

@@ -49,12 +49,14 @@ def list_tokens(store: Store) -> list[Grant]:
         return _grants(database)
 
 
-def find_grant(database: sqlite3.Connection, secret: str) -> Grant | None:
-    return next(iter(_grants(database, "sha256 = ?", _hash(secret))), None)
+def find_grant(store: Store, secret: str) -> Grant | None:
+    with store.reading() as database:
+        return next(iter(_grants(database, "sha256 = ?", _hash(secret))), None)
 
 
-def ever_had_tokens(database: sqlite3.Connection) -> bool:
-    return database.execute("SELECT 1 FROM tokens").fetchone() is not None
+def ever_had_tokens(store: Store) -> bool:
+    with store.reading() as database:
+        return database.execute("SELECT 1 FROM tokens").fetchone() is not None
 
 
 def _grants(database: sqlite3.Connection, condition: str = "sha256 NOT NULL", *values: str) -> list[Grant]:

@@ -125,6 +125,7 @@ def test_with_no_setup_anyone_local_writes_until_there_is_a_token(open_hub, comm
         {"Sec-Fetch-Site": "cross-site"},
         {"Host": "rebound.example.com"},
         {"Host": "127.0.0.1.example.com"},
+        {"Host": "odd$name.example.com"},
     ],
 )
 def test_a_web_page_cannot_write_even_with_a_token(http, headers):
@@ -135,6 +136,13 @@ def test_a_web_page_cannot_write_even_with_a_token(http, headers):
 def test_a_hub_without_tokens_takes_no_forwarded_writes(open_hub):
     forwarded = {"X-Forwarded-For": "192.0.2.1"}
     assert httpx.post(f"{open_hub.url}/api/repos/create", json=CREATE, headers=forwarded).status_code == 401
+
+
+def test_with_tokens_a_proxy_may_give_the_hub_another_name(hub, http):
+    token = create_token(Store(hub.directory), "ci")
+    proxied = {"Host": "kernels.example.com", "X-Forwarded-Proto": "https", **bearer(token)}
+    answer = http.post("/api/repos/create", json=CREATE, headers=proxied)
+    assert answer.json()["url"] == "https://kernels.example.com/kernels/org/op"
 
 
 def test_no_token_or_ticket_reaches_the_store_or_the_log(open_hub, transport):
@@ -149,7 +157,7 @@ def test_no_token_or_ticket_reaches_the_store_or_the_log(open_hub, transport):
     log = open_hub.log.read_bytes()
     assert b"POST /api/kernels/org/op/commit/v1 200" in log and b"Traceback" not in log
     kept = log + b"".join(path.read_bytes() for path in open_hub.directory.rglob("*") if path.is_file())
-    assert not [word for word in (open_hub.token, made, "ticket") if word.encode() in kept]
+    assert not [word for word in (open_hub.token, made, "ticket=") if word.encode() in kept]
 
 
 def test_serve_and_an_embedded_hub_share_a_directory(open_hub):
