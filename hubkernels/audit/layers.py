@@ -4,12 +4,12 @@ import ast
 from collections.abc import Iterator
 
 from hubkernels.audit.package import Module, Name, Package
+from hubkernels.audit.policy import read_policy
 from hubkernels.audit.report import Finding, Severity
-
-_ALLOWED_MEMBERS = {"forward", "has_backward", "can_torch_compile", "extra_repr", "__doc__"}
 
 _Class = tuple[Module, ast.ClassDef]
 _Binding = Name | _Class | None  # A module of the package, a class, or anything else.
+_Lineage = list[_Class | None]  # A class and its bases in the package, in Python's order. None is nn.Module.
 
 
 def layer_findings(package: Package) -> Iterator[Finding]:
@@ -21,11 +21,8 @@ def layer_findings(package: Package) -> Iterator[Finding]:
     layers = package.modules.get(bound if bound in package.modules else ("layers",))  # type: ignore[arg-type]
     if layers is None:
         return
-    classes = {
-        name: lineage
-        for name, binding in scopes.public(layers.name).items()
-        if (lineage := scopes.layer_lineage(binding))
-    }
+    public = {name: scopes.lineage(binding) for name, binding in scopes.public(layers.name).items()}
+    classes = {name: lineage for name, lineage in public.items() if None in lineage}
     exported = _declared_exports(root)
     if classes and ("layers" not in scopes.of(()) if exported is None else "layers" not in exported):
         yield Finding("layers", root.file, "does not export `layers` in __all__", "warning")
@@ -37,13 +34,19 @@ def layer_findings(package: Package) -> Iterator[Finding]:
             yield Finding("layers", place, f"kernelize cannot use {name}, because it has {fault}", severity)
 
 
-def _faults(lineage: list[_Class]) -> Iterator[tuple[str, str]]:
-    members = {member: module.place(node) for module, cls in lineage for member, node in _members(cls)}
-    if "forward" not in members:
-        module, cls = lineage[0]
-        yield module.place(cls), "no forward"
-    for member, place in members.items():
-        if member not in _ALLOWED_MEMBERS:
+def _faults(lineage: _Lineage) -> Iterator[tuple[str, str]]:
+    policy = read_policy("python")["layers"]
+    places: dict[str, str | None] = {}
+    for ancestor in lineage:
+        if ancestor is None:
+            places.setdefault("__init__", None)  # nn.Module's hides those of later bases.
+        else:
+            for member, node in _members(ancestor[1]):
+                places.setdefault(member, ancestor[0].place(node))
+    if "forward" not in places and lineage[0]:
+        yield lineage[0][0].place(lineage[0][1]), "no forward"
+    for member, place in places.items():
+        if place and member not in policy["flags"] + policy["inherited"]:
             yield place, "a constructor" if member == "__init__" else f"the member {member}"
 
 
@@ -81,6 +84,7 @@ class _Scopes:
     def __init__(self, package: Package) -> None:
         self._package = package
         self._scopes: dict[Name, dict[str, _Binding]] = {}
+        self._lineages: dict[ast.ClassDef, _Lineage] = {}
         self._depth = 0
 
     def of(self, name: Name) -> dict[str, _Binding]:
@@ -98,21 +102,27 @@ class _Scopes:
         exported = _declared_exports(module) if module else None
         return {key: scope[key] for key in scope if (key[0] != "_" if exported is None else key in exported)}
 
-    def layer_lineage(self, binding: _Binding) -> list[_Class]:
-        """A class and its bases in the package, or nothing if they do not derive from nn.Module."""
-        lineage: list[_Class] = []
-        pending, is_layer = [binding], False
-        while pending:
-            match pending.pop():
-                case (Module() as module, ast.ClassDef() as cls) if (module, cls) not in lineage:
-                    lineage.append((module, cls))
-                    for base in cls.bases:
-                        match base:
-                            case ast.Name("Module") | ast.Attribute(attr="Module"):
-                                is_layer = True
-                            case ast.Name(name):
-                                pending.append(self.of(module.name).get(name))
-        return lineage if is_layer else []
+    def lineage(self, binding: _Binding) -> _Lineage:
+        """Empty for anything but a class."""
+        match binding:
+            case (Module() as module, ast.ClassDef() as cls):
+                if cls not in self._lineages and self._depth < self._DEEPEST:
+                    self._lineages[cls] = []  # For a class that takes the name of its base.
+                    self._depth += 1
+                    ancestors = [each for base in cls.bases for each in self._base(module, base)]
+                    self._depth -= 1
+                    # A shared base comes after all that derive from it.
+                    self._lineages[cls] = [(module, cls), *reversed(dict.fromkeys(reversed(ancestors)))]
+                return self._lineages.get(cls, [])
+        return []
+
+    def _base(self, module: Module, base: ast.expr) -> _Lineage:
+        match base:
+            case ast.Name("Module") | ast.Attribute(attr="Module"):
+                return [None]
+            case ast.Name(name):
+                return self.lineage(self.of(module.name).get(name))
+        return []
 
     def _bindings(self, module: Module, node: ast.stmt) -> dict[str, _Binding]:
         if isinstance(node, ast.ClassDef):

@@ -42,14 +42,15 @@ def _native_findings(
     known = variant.backend in KNOWN_BACKENDS
     if variant.stable_abi:
         yield from _stable_abi_findings(name, filter(_is_torch, symbols), promised, variant)
-    elif variant.framework == "torch" and known:
+    elif variant.framework == "torch":
+        # The wheels of older releases have another C++ ABI than most variants built for them.
+        if not known or promised < min(torch_c_interface()):
+            message = f"its symbols are not checked for torch {promised} on {variant.backend}"
+            yield Finding("torch-symbols", name, message, "warning")
+            return
         symbols = _not_exported(symbols, promised, variant, progress)
         for symbol in filter(_is_torch, symbols):
             yield Finding("torch-symbols", name, f"torch {promised} lacks {readable(symbol)}")
-    elif variant.framework == "torch":
-        yield Finding(
-            "torch-symbols", name, f"its torch symbols are not checked for {variant.backend}", "warning"
-        )
     for symbol in symbols:
         if known and not _is_torch(symbol):
             yield Finding("undefined-symbols", name, f"nothing that it loads defines {readable(symbol)}")

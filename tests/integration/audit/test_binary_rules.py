@@ -152,6 +152,8 @@ def test_the_machine_must_be_the_variants(check, good):
 def test_what_cannot_be_checked_is_a_warning(check, library):
     rocm = check(library(uses=["_ZN3c103hip4syncEv"]), "torch213-cxx11-rocm71-x86_64-linux")
     assert_only(rocm, "torch-symbols", "not checked", severity="warning")
+    old = check(library(uses=["_ZTVN3c105ErrorE"]), "torch26-cxx98-cpu-x86_64-linux")
+    assert_only(old, "torch-symbols", "not checked", severity="warning")
     metal = "torch213-metal-aarch64-darwin"
     assert_only(check(b"\xcf\xfa\xed\xfe" + bytes(60), metal), "binary", "Mach-O", severity="warning")
     assert_only(check(b"garbage", metal), "binary", "not a Mach-O")

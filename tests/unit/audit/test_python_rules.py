@@ -1,7 +1,9 @@
 import io
 import zipfile
 
+import kernels
 import pytest
+import torch
 from support.findings import assert_only
 from support.python_kernel import write_variant
 
@@ -119,6 +121,44 @@ def test_layers_are_followed_through_imports_and_one_bad_among_good_is_a_warning
         "layers/b.py": LAYER.replace("Good", "Bad") + "    size = 3",
     }
     assert_only(check(EXPORTS, files), "layers", "Renamed", "layers/b.py:8", severity="warning")
+
+
+@pytest.mark.parametrize(
+    ("bases", "body"),
+    [
+        ("nn.Module, _Mixin", "call_super_init = True"),
+        ("_Mixin, nn.Module", ""),
+        ("_Plain, _Stateful", ""),
+        ("_Plain", "def extra_repr(self): ..."),
+        ("_Plain", "_cache = None"),
+    ],
+)
+def test_the_verdict_on_a_layer_is_kernelizes(check, bases, body):
+    source = f"""
+        from torch import nn
+        class _Mixin:
+            def __init__(self): ...
+        class _Plain(nn.Module): ...
+        class _Stateful(nn.Module):
+            def __init__(self): ...
+        class Layer({bases}):
+            {body}
+            def forward(self, x): ...
+    """
+    report = check(EXPORTS, {"layers.py": source})
+
+    @kernels.use_kernel_forward_from_hub("Tiny")
+    class Host(torch.nn.Module):
+        def forward(self, x): ...
+
+    repository = kernels.LocalLayerRepository(report.path, layer_name="Layer")
+    with kernels.use_kernel_mapping({"Tiny": {"cpu": repository}}, inherit_mapping=False):
+        try:
+            kernels.kernelize(Host(), mode=kernels.Mode.INFERENCE, device="cpu")
+        except TypeError:
+            assert_only(report, "layers")
+        else:
+            assert report.findings == []
 
 
 def test_layers_must_be_exported(check):
