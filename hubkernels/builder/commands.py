@@ -135,8 +135,8 @@ def _nvcc(unit: Unit, machine: str, cuda: Version, standard: str) -> list[str]:
         f"--target-directory={TARGET.removeprefix('targets/')}",
         f"-Xcompiler={','.join(_HOST_FLAGS)}",
     ]
-    command += ["--forward-unknown-to-host-compiler", "--expt-relaxed-constexpr", "-DENABLE_FP8"]
-    command += ["-Xfatbin=-compress-all", "-Wno-deprecated-gpu-targets"]
+    command += ["--forward-unknown-to-host-compiler", "--expt-relaxed-constexpr", "--extended-lambda"]
+    command += ["-DENABLE_FP8", "-Xfatbin=-compress-all", "-Wno-deprecated-gpu-targets"]
     if not any(flag.startswith(("-std", "--std")) for flag in unit.flags):
         command.append(f"-std=c++{standard}")
     for arch in unit.archs:

@@ -38,6 +38,7 @@ def build(
     *,
     only: Texts = None,
     archs: Texts = None,
+    hardware: Texts = None,
     torch: Texts = None,
     cuda: Texts = None,
     machines: Texts = None,
@@ -57,6 +58,7 @@ def build(
     project = _loaded(project).override(
         only=only,
         archs=archs,
+        hardware=hardware,
         torch=torch,
         cuda=cuda,
         machines=machines,

@@ -27,6 +27,14 @@ Arch = Annotated[
     list[str] | None,
     Option("--arch", metavar="9.0", help="Only this GPU architecture, such as 8.6 or 9.0+PTX. Repeatable."),
 ]
+For = Annotated[
+    list[str] | None,
+    Option(
+        "--for",
+        metavar="HARDWARE",
+        help="zerogpu, t4, a10g, l4, l40s, a100, h100, h200, or spaces for all of them. Repeatable.",
+    ),
+]
 Torch = Annotated[
     list[str] | None, Option("--torch", metavar="X.Y", help="Only this torch version. Repeatable.")
 ]

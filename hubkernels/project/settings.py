@@ -9,6 +9,7 @@ from pydantic import Field
 from hubkernels.errors import UsageError
 from hubkernels.project.architecture import Architecture
 from hubkernels.project.document import ArchitectureText, Table, VersionText, from_text, suggest
+from hubkernels.project.hardware import architectures_for, find_hardware, versions_for
 from hubkernels.project.manifest import Dependency
 from hubkernels.project.matrix import MACHINES
 from hubkernels.project.version import Version
@@ -40,8 +41,21 @@ class Settings(Table):
     launcher: str = "ccache"
     cutlass: dict[Dependency, str] = {}  # Local copies, by the name in `depends`.
 
-    def override(self, **flags: Any) -> "Settings":
-        """With the flags that were given. A list may be one text, and its items may hold commas."""
+    def override(self, hardware: Any = None, **flags: Any) -> "Settings":
+        """With the flags that were given. A list may be one text, and its items may hold commas.
+
+        `hardware` gives the versions that no flag does, and adds its architectures to those of the flags.
+        """
+        if hardware:
+            presets = find_hardware(
+                re.split("[,;]", hardware if isinstance(hardware, str) else ",".join(hardware))
+            )
+            versions = {key: versions_for([getattr(p, key) for p in presets]) for key in ("torch", "cuda")}
+            base = self.model_copy(
+                update={"archs": [], **{key: value for key, value in versions.items() if value}}
+            )
+            flagged = base.override(**flags)
+            return flagged.model_copy(update={"archs": [*flagged.archs, *architectures_for(presets)]})
         lists = {"torch": Version.parse, "cuda": Version.parse, "archs": Architecture.parse}
         changes = {}
         for name, value in flags.items():

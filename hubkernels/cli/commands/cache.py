@@ -30,6 +30,7 @@ def show(as_json: options.Json = False) -> None:
 def prefetch(
     project: options.Project = Path(),
     only: options.Only = None,
+    hardware: options.For = None,
     torch: options.Torch = None,
     cuda: options.Cuda = None,
     machine: options.Machine = None,
@@ -40,7 +41,9 @@ def prefetch(
     from hubkernels import builder
     from hubkernels.project.project import load_project
 
-    loaded = load_project(project).override(only=only, torch=torch, cuda=cuda, machines=machine)
+    loaded = load_project(project).override(
+        only=only, hardware=hardware, torch=torch, cuda=cuda, machines=machine
+    )
     with show_progress() as progress:
         names = builder.prefetch(loaded, shard, progress)
     if as_json:

@@ -8,6 +8,7 @@ def variants(
     project: options.Project = Path(),
     only: options.Only = None,
     arch: options.Arch = None,
+    hardware: options.For = None,
     torch: options.Torch = None,
     cuda: options.Cuda = None,
     machine: options.Machine = None,
@@ -19,7 +20,9 @@ def variants(
     from hubkernels.project.project import load_project
     from hubkernels.project.selection import select
 
-    loaded = load_project(project).override(only=only, archs=arch, torch=torch, cuda=cuda, machines=machine)
+    loaded = load_project(project).override(
+        only=only, archs=arch, hardware=hardware, torch=torch, cuda=cuda, machines=machine
+    )
     selection = select(loaded.manifest, loaded.settings, load_matrix())
     if shard is not None:
         selection = selection.shard(shard)

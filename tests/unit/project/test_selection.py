@@ -110,6 +110,17 @@ def test_arch_narrows_and_leaves_out_toolkits_that_lack_it():
     assert "cu126" in chosen.skipped[0].name
 
 
+def test_hardware_chooses_architectures_and_versions():
+    zerogpu = selection("[torch]\n" + section(), hardware=["zerogpu"])
+    assert archs(zerogpu) == {"12.8": "9.0 12.0", "13.0": "9.0 12.0"}
+    assert {target.variant.framework_version.minor for target in zerogpu.targets} == {8, 9, 10, 11}
+    assert archs(selection(STABLE + section(), hardware=["T4"], archs=["8.0"], cuda=["12.6"])) == {
+        "12.6": "7.5 8.0"
+    }
+    spaces = archs(selection(STABLE + section(), hardware="spaces"))
+    assert (spaces["12.6"], spaces["13.0"]) == ("7.5 8.0 8.6 8.9 9.0", "7.5 8.0 8.6 8.9 9.0 12.0")
+
+
 def test_a_section_for_another_gpu_is_still_linked_in():
     chosen = selection(STABLE + section() + section(name="hopper", cuda_capabilities=["9.0a"]), archs=["8.0"])
     assert archs(chosen)["13.0"] == "8.0 9.0a"
@@ -119,6 +130,7 @@ def test_a_section_for_another_gpu_is_still_linked_in():
     ("flags", "expected"),
     [
         ({"only": ["cpu"]}, "The variants are: torch-stable-abi210-cu126"),
+        ({"hardware": ["zero-gpu"]}, 'Did you mean "zerogpu"'),
         ({"cuda": ["11.8"]}, "Choose from 12.6"),
         ({"torch": ["2.1"]}, "too old"),
         ({"archs": ["9.5"]}, "No toolkit knows"),
