@@ -50,9 +50,7 @@ def _files(tree: SourceTree, plan: Plan, workspace: Path) -> dict[str, bytes]:
     def generated(template: str) -> bytes:
         load_library = f"\nfrom . import {plan.id}  # Registers the operators.\n" if plan.steps else ""
         text = Template((DATA / "generated" / template).read_text())
-        return text.substitute(
-            id=plan.id, backend=plan.target.variant.backend, load_library=load_library
-        ).encode()
+        return text.substitute(id=plan.id, load_library=load_library).encode()
 
     files = {name: tree.read(source) for name, source in tree.package_files.items()}
     files["_ops.py"] = generated("ops.py.in")
@@ -79,7 +77,10 @@ def _metadata(variant: Path, tree: SourceTree, plan: Plan) -> dict[str, Any]:
         "license": general.license,
         **{key: value for key, value in optional.items() if value},
         "python-depends": list(dict.fromkeys(name for d in depends for name in d.python_depends)),
-        "backend": {"type": backend, **({"archs": archs} if archs else {})},
+        "backend": {
+            "type": "cpu" if backend == "universal" else backend,
+            **({"archs": archs} if archs else {}),
+        },
         "hubkernels": {"source": tree.fingerprint},
         "digest": _digest(variant),
     }

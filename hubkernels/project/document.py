@@ -17,6 +17,7 @@ from hubkernels.project.version import Version
 MAX_BYTES = 1 << 20
 _MAX_PROBLEMS = 5
 _EXPECTED = {
+    "bool_type": "true or false",
     "int_type": "a whole number",
     "string_type": "text in quotes",
     "list_type": "a list in square brackets",

@@ -68,6 +68,8 @@ def select(manifest: Manifest, settings: Settings, matrix: Matrix) -> Selection:
     backends = dict.fromkeys(manifest.general.backends)
     entries = [entry for backend in backends for entry in _of_backend(backend, manifest, settings, matrix)]
     targets = [entry for entry in entries if isinstance(entry, Target)]
+    if settings.universal:
+        targets.append(Target(Variant.parse("torch-universal")))
     skipped = tuple(entry for entry in entries if isinstance(entry, Skipped))
     names = [target.variant.name for target in targets]
     if settings.only:

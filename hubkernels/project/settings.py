@@ -35,6 +35,7 @@ class Settings(Table):
     cuda: list[VersionText] = []
     archs: list[ArchitectureText] = []
     machines: list[Literal["x86_64", "aarch64"]] = Field(["x86_64"], min_length=1)
+    universal: bool = False  # Also package the Python alone, for all that no binary covers.
     jobs: int | None = Field(None, ge=1)
     memory: Annotated[int, from_text(parse_size, "8G")] | None = None
     time_limit: int = Field(3600, ge=1)

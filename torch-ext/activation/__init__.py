@@ -2,7 +2,8 @@
 
 from . import activations, layers, norm
 from ._ops import ops
+from ._plain import COMPILED
 from .activations import *  # noqa: F403
 from .norm import *  # noqa: F403
 
-__all__ = ["layers", "ops", *activations.__all__, *norm.__all__]
+__all__ = ["COMPILED", "layers", "ops", *activations.__all__, *norm.__all__]
