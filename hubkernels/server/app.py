@@ -65,7 +65,7 @@ _STREAMING = {committing.commit, lfs.upload, xet.upload_xorb, xet.upload_shard}
 
 # Nothing that a publisher wrote can run or fetch anything in a browser, even if it escaped escaping.
 _BROWSER_RULES = {
-    "Content-Security-Policy": "default-src 'none'; style-src 'self'; frame-ancestors 'none'",
+    "Content-Security-Policy": "default-src 'none'; style-src 'self'; img-src 'self'; frame-ancestors 'none'",
     "X-Content-Type-Options": "nosniff",
     "Referrer-Policy": "no-referrer",
     "Cache-Control": "no-cache, private",
@@ -96,7 +96,8 @@ def create_app(hub: Hub) -> ASGIApp:
                 response = pages.error(refusal) if for_browser else refusal.response()
             except ClientDisconnect:
                 response = Refusal(400, "The client left before its request was complete.").response()
-            response.headers.update(_BROWSER_RULES)
+            for name, value in _BROWSER_RULES.items():
+                response.headers.setdefault(name, value)
             # Never the query or the request's headers, which hold tickets and tokens.
             reason = response.headers.get("X-Error-Message", "")
             log.info("%s %s %d %s", request.method, request.scope["path"], response.status_code, reason)

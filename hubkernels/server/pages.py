@@ -10,22 +10,18 @@ from typing import Any
 from urllib.parse import quote
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
-from markdown_it import MarkdownIt
-from markupsafe import Markup
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 
 from hubkernels.server import limits
 from hubkernels.server.blobs import Blob
 from hubkernels.server.call import Call
+from hubkernels.server.card import render_card
 from hubkernels.server.names import variant_of
 from hubkernels.server.refusal import Refusal
 from hubkernels.server.repo import BRANCH, PULL, TAG, Repo
 
-_FRONT_MATTER = re.compile(r"\A\s*---[ \t]*\n(?:.*?\n)??---[ \t]*(?:\n|\Z)", re.DOTALL)
 _templates = Environment(loader=PackageLoader(__package__), autoescape=True, undefined=StrictUndefined)
 _templates.filters["segment"] = lambda text: quote(text, safe="")
-# No raw HTML, and no images: a card must not make its reader's browser call elsewhere.
-_markdown = MarkdownIt("commonmark", {"html": False}).enable(["table", "strikethrough"]).disable("image")
 
 
 @dataclass(frozen=True)
@@ -64,14 +60,16 @@ def repo(call: Call) -> Response:
         refs=refs,
         history=history,
         variants=_variants(call, files),
-        card=render_card(_text(call, files.get("README.md"))),
+        card=render_card(
+            _text(call, files.get("README.md")), files, f"/kernels/{shown.name}/resolve/{commit.id}/"
+        ),
     )
 
 
 def sign_in(call: Call) -> Response:
     """The browser's own dialog asks for the token, so the hub needs no cookies and no forms."""
     if call.signed_in:
-        return RedirectResponse("/", 303)
+        return RedirectResponse(call.url(""), 303)
     response = error(Refusal(401, "Sign in with any user name, and a token as the password."))
     response.headers["WWW-Authenticate"] = 'Basic realm="hubkernels"'
     return response
@@ -84,11 +82,6 @@ def style(call: Call) -> Response:
 def error(refusal: Refusal) -> Response:
     page = _templates.get_template("error.html").render(refusal=refusal, user=None)
     return HTMLResponse(page, refusal.status)
-
-
-def render_card(text: str) -> Markup:
-    text = text.replace("\r\n", "\n")
-    return Markup(_markdown.render(_FRONT_MATTER.sub("", text)))
 
 
 def _render(call: Call, template: str, **values: Any) -> Response:

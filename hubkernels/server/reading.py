@@ -18,6 +18,9 @@ from hubkernels.server.repo import BRANCH, PULL, TAG
 
 Entry = dict[str, Any]
 
+# For cards. A browser saves any other file instead of showing it.
+_IMAGES = {"svg": "image/svg+xml", "png": "image/png", "jpg": "image/jpeg", "jpeg": "image/jpeg"}
+
 
 def whoami(call: Call) -> Response:
     grant = call.identified()
@@ -103,9 +106,9 @@ def download(call: Call) -> Response:
         return Refusal(404, cause, code="EntryNotFound").response(headers)
     path = call.store.blobs / blob.sha256
     headers["ETag"] = f'"{blob.etag}"'
-    response = FileResponse(
-        path, headers=headers, media_type="application/octet-stream", stat_result=path.stat()
-    )
+    headers["Content-Security-Policy"] = "sandbox; default-src 'none'; style-src 'unsafe-inline'"
+    kind = _IMAGES.get(call["path"].rpartition(".")[2].lower(), "application/octet-stream")
+    response = FileResponse(path, headers=headers, media_type=kind, stat_result=path.stat())
     response.chunk_size = 256 << 10
     return response
 

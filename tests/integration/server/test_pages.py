@@ -14,7 +14,7 @@ class Page(HTMLParser):
 
     def handle_starttag(self, tag, attributes):
         self.tags.add(tag)
-        self.links |= {value for name, value in attributes if name == "href"}
+        self.links |= {value for name, value in attributes if name in ("href", "src")}
 
     def handle_data(self, data):
         self.text += data
@@ -49,6 +49,15 @@ def test_what_publishers_wrote_stays_text(hub, http):
     assert MARKUP in error.text and "img" not in error.tags
     raw = http.get("/kernels/org/op/resolve/v1/a.html").headers
     assert (raw["content-type"], raw["x-content-type-options"]) == ("application/octet-stream", "nosniff")
+
+
+def test_a_card_shows_its_own_images_and_links_to_its_own_files(hub, http):
+    card = b"![plot](./benchmark/plot.svg) [report](<benchmark/a b.json>)"
+    hub.upload("org/op", {"README.md": card, "benchmark/plot.svg": b"<svg/>", "benchmark/a b.json": b"{}"})
+    page = Page(http.get("/kernels/org/op"))
+    report, plot = (http.get(link) for link in sorted(page.links) if "/resolve/" in link)
+    assert "img" in page.tags and (report.text, plot.headers["content-type"]) == ("{}", "image/svg+xml")
+    assert plot.headers["content-security-policy"].startswith("sandbox;")
 
 
 def test_odd_files_do_not_break_a_page(hub, http):
