@@ -64,6 +64,19 @@ def activation(activation_build):
     return kernels.get_local_kernel(activation_build)
 
 
+@pytest.fixture(scope="session")
+def plain_activation():
+    """The variant with no binary."""
+    import kernels
+
+    import hubkernels
+
+    if not (build := os.environ.get("HUBKERNELS_TEST_BUILD")):
+        hubkernels.build(ROOT, only=["torch-universal"])
+    with pytest.warns(UserWarning, match="slow path"):
+        return kernels.get_local_kernel(Path(build or ROOT / "build").resolve() / "torch-universal")
+
+
 @pytest.fixture(params=["cpu", "cuda"])
 def device(request):
     import torch

@@ -184,16 +184,19 @@ def _cuda_target(
     if not sections:
         return Skipped(variant.name, "every section has a newer cuda-minver")
     wanted = [arch for arch in only if arch.capability in toolkit.capabilities] if only else toolkit.archs
-    chosen = {name: _section_archs(section, wanted, toolkit) for name, section in sections.items()}
+    device = {
+        name: s for name, s in sections.items() if any(file.endswith(".cu") for file in s.src)
+    } or sections
+    chosen = {name: _section_archs(section, wanted, toolkit) for name, section in device.items()}
     if only and not any(chosen.values()):
         return Skipped(variant.name, f"this toolkit can build none of the kernel's code for {_list(only)}")
-    for name, section in sections.items():
+    for name, section in device.items():
         # The binding calls into every section, so one that --arch leaves out still needs some code.
         chosen[name] = chosen[name] or _section_archs(section, toolkit.archs, toolkit)[:1]
         if not chosen[name]:
             asked = _list(section.cuda_capabilities)
             return Skipped(variant.name, f"CUDA {cuda} has none of kernel.{name}.cuda-capabilities ({asked})")
-    return Target(variant, {name: tuple(archs) for name, archs in chosen.items()})
+    return Target(variant, {name: tuple(chosen.get(name, ())) for name in sections})
 
 
 def _section_archs(section: Section, wanted: Sequence[Architecture], toolkit: Toolkit) -> list[Architecture]:

@@ -19,8 +19,9 @@ STABLE = '[torch]\nstable-abi = "2.10"\n'
 
 
 def section(backend="cuda", name="main", **keys):
+    keys = {"src": ["k.cu"], **keys}
     lines = "".join(f"{key.replace('_', '-')} = {value!r}\n" for key, value in keys.items())
-    return f'[kernel.{name}]\nbackend = "{backend}"\ndepends = []\nsrc = []\n{lines}'
+    return f'[kernel.{name}]\nbackend = "{backend}"\ndepends = []\n{lines}'
 
 
 def selection(tables, backends=("cuda",), **flags):
@@ -119,6 +120,15 @@ def test_hardware_chooses_architectures_and_versions():
     }
     spaces = archs(selection(STABLE + section(), hardware="spaces"))
     assert (spaces["12.6"], spaces["13.0"]) == ("7.5 8.0 8.6 8.9 9.0", "7.5 8.0 8.6 8.9 9.0 12.0")
+
+
+def test_a_section_of_host_code_adds_no_architecture():
+    tables = STABLE + section(cuda_capabilities=["9.0"]) + section(name="host", src=["k.cpp"])
+    assert set(archs(selection(tables)).values()) == {"9.0"}
+
+
+def test_the_universal_variant_comes_on_request():
+    assert names(selection(STABLE + section("cpu"), ["cpu"], universal=True))[-1] == "torch-universal"
 
 
 def test_a_section_for_another_gpu_is_still_linked_in():
