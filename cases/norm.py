@@ -1,0 +1,98 @@
+"""Golden cases and benchmarks of instance norm, and the eager torch that it is measured against."""
+
+from functools import partial
+
+import torch
+import torch.nn.functional as F
+
+from hubkernels import Benchmark, Case
+
+DTYPES = {"fp32": torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16}
+
+
+def eager(x, mean=None, var=None, weight=None, bias=None, *rest, activation=None, negative_slope=0.01):
+    if weight is not None and weight.dim() == 2:  # Each sample has its own: to torch, these are more channels.
+        y = F.instance_norm(x.flatten(0, 1)[None], None, None, weight.flatten(), bias.flatten(), *rest)
+        y = y.view(x.shape)
+    else:
+        y = F.instance_norm(x, mean, var, weight, bias, *rest)
+    if activation == "relu":
+        return F.relu(y)
+    return F.leaky_relu(y, negative_slope) if activation == "leaky_relu" else y
+
+
+def random(shape, dtype, channels_last=False, device="cpu"):
+    if not channels_last:
+        return torch.randn(shape, dtype=dtype, device=device)
+    return torch.randn(shape[0], *shape[2:], shape[1], dtype=dtype, device=device).movedim(-1, 1)
+
+
+def cases():
+    case = partial(Case, "instance_norm", eager, backward=True)
+    for dtype in DTYPES.values():
+        # Between them, these reach every CUDA kernel but the pipeline for contiguous planes.
+        for shape, last in (((2, 3, 7, 7), False), ((2, 2, 264), False), ((2, 8, 3, 3, 3), True), ((2, 3, 7, 7), True)):
+            weight, bias = torch.randn(2, shape[1])
+            label = f"{shape} {dtype}{', channels last' * last}"
+            yield case((random(shape, dtype, last) + 3, None, None, weight, bias), label=label)
+        weight, bias = torch.randn(2, 2, 4, dtype=dtype)
+        options = {"activation": "leaky_relu", "negative_slope": 0.2}
+        yield case((random((2, 4, 6, 6), dtype), None, None, weight, bias), options, label=f"AdaIN {dtype}")
+    for training in (True, False):
+        x = random((3, 4, 5, 5), torch.float32).requires_grad_()
+        arguments = (x, torch.randn(4), torch.rand(4) + 0.5, None, None, training)
+        yield case(arguments, {"activation": "relu"}, label="training" if training else "evaluation")
+    yield case((random((1, 1, 17001), torch.float32),), backward=False, label="a large plane")
+
+
+GPU_SHAPES = [  # The shape, the type, and whether it is channels-last.
+    ((1, 32, 512, 512), "fp32", False),
+    ((1, 128, 128, 128), "fp32", False),
+    ((1, 3, 1080, 1920), "fp32", False),
+    ((16, 64, 256, 256), "fp16", False),
+    ((64, 256, 32, 32), "bf16", False),
+    ((256, 512, 7, 7), "fp16", False),
+    ((2, 32, 128, 128, 128), "fp16", False),
+    ((16, 64, 256, 256), "fp16", True),
+    ((1, 128, 128, 128), "fp16", True),
+    ((2, 32, 128, 128, 128), "fp16", True),
+]
+CPU_SHAPES = [
+    (shape, dtype, channels_last)
+    for channels_last in (False, True)
+    for shape, dtype in (
+        ((1, 32, 256, 256), "fp32"),
+        ((1, 3, 1080, 1920), "fp32"),
+        ((16, 256, 32, 32), "bf16"),
+        ((32, 512, 7, 7), "fp32"),
+        ((1, 32, 48, 48, 48), "fp32"),
+    )
+]
+
+
+def affine_inputs(shape, dtype, channels_last, device):
+    weight, bias = (torch.randn(shape[1], dtype=DTYPES[dtype], device=device) for _ in range(2))
+    return random(shape, DTYPES[dtype], channels_last, device), None, None, weight, bias
+
+
+def copy(x, *_):
+    return torch.neg(x)  # A clone would be a memcpy node in a CUDA graph, which is slower.
+
+
+def add(grad, x, *_):
+    return grad + x
+
+
+def benchmarks():
+    for device, shapes in (("cuda", GPU_SHAPES), ("cpu", CPU_SHAPES)):
+        for shape, dtype, channels_last in shapes:
+            yield Benchmark(
+                "instance_norm",
+                f"{' × '.join(map(str, shape))} {dtype}{', channels last' * channels_last}",
+                partial(affine_inputs, shape, dtype, channels_last),
+                eager,
+                copy,
+                add,
+                passes=["forward", "forward+backward"],
+                devices=[device],
+            )

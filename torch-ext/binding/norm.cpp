@@ -1,0 +1,226 @@
+// The instance norm ops: checks, layouts and allocation. norm.h has the formulas.
+
+#include "norm.h"
+
+#include <algorithm>
+#include <array>
+#include <utility>
+#include <vector>
+
+#include "common.h"
+
+#ifdef CUDA_KERNEL
+#include "cuda/norm/plan.h"
+#endif
+
+namespace activation {
+namespace {
+
+using norm::Parameter, norm::Problem;
+using OptionalTensor = std::optional<Tensor>;
+
+Tensor allocate_contiguous(const Tensor& model, Sizes sizes, ScalarType type) {
+  std::array<int64_t, 3> strides{1, 1, 1};
+  for (int dim = sizes.size() - 1; dim > 0; --dim) strides[dim - 1] = strides[dim] * std::max<int64_t>(sizes[dim], 1);
+  return allocate(model, sizes, Sizes(strides.data(), sizes.size()), type);
+}
+
+// The memory order of a call. _norm_ops.py has the same rule.
+class Layout {
+ public:
+  explicit Layout(const Tensor& input) : sizes_(input.sizes()), strides_(sizes_.size()) {
+    if (sizes_.size() < 2) refuse("input must have shape (N, C, ...), not ", shape_text(sizes_));
+    for (size_t dim = 2; dim < sizes_.size(); ++dim) size *= sizes_[dim];
+    channels_last = (sizes_.size() == 4 || sizes_.size() == 5) && sizes_[1] > 1 && size > 1 && input.stride(1) == 1;
+
+    int64_t stride = 1;
+    const auto place = [&](size_t dim) { strides_[dim] = std::exchange(stride, stride * std::max<int64_t>(sizes_[dim], 1)); };
+    if (channels_last) place(1);
+    for (size_t dim = sizes_.size() - 1; dim > 1; --dim) place(dim);
+    if (!channels_last) place(1);
+    place(0);
+  }
+
+  Tensor allocate_like(const Tensor& tensor) const { return allocate(tensor, sizes_, strides_, tensor.scalar_type()); }
+
+  // The tensor itself if the kernels can read it as it is, else a copy.
+  Tensor conform(const Tensor& tensor) const {
+    bool fits = tensor.is_cpu() || reinterpret_cast<uintptr_t>(tensor.data_ptr()) % 16 == 0;
+    const Sizes strides = tensor.strides();
+    for (size_t dim = 0; dim < sizes_.size(); ++dim) fits &= sizes_[dim] == 1 || strides[dim] == strides_[dim];
+    if (fits) return tensor;
+    Tensor copy = allocate_like(tensor);
+    return torch::stable::copy_(copy, tensor);
+  }
+
+  int64_t size = 1;
+  bool channels_last;
+
+ private:
+  Sizes sizes_;
+  std::vector<int64_t> strides_;
+};
+
+// What both passes share: the problem, and the tensors that it points into.
+class Call {
+ public:
+  Call(const Tensor& input, const OptionalTensor& weight, const OptionalTensor& bias, double eps, int64_t activation,
+       double negative_slope)
+      : layout(input), output(layout.allocate_like(input)), input_(layout.conform(input)) {
+    problem.dtype = dtype_of(input, "input");
+    problem.samples = input.size(0);
+    problem.channels = input.size(1);
+    problem.size = layout.size;
+    if (problem.planes() >> 31) refuse("input must have fewer than 2^31 planes (N * C), not ", problem.planes());
+    if (activation < 0 || activation > 2) refuse("activation must be 0 (none), 1 (relu) or 2 (leaky_relu), not ", activation);
+    problem.channels_last = layout.channels_last;
+    problem.input = input_.data_ptr();
+    problem.output = output.data_ptr();
+    problem.weight = parameter(weight, "weight");
+    problem.bias = parameter(bias, "bias");
+    problem.inverse_size = 1.0 / std::max<int64_t>(layout.size, 1);
+    problem.eps = eps;
+    problem.activation = static_cast<norm::Activation>(activation);
+    problem.negative_slope = negative_slope;
+  }
+
+  bool empty() const { return problem.planes() * problem.size == 0; }
+
+  // Means and then variances: (2, N, C) of the input itself, or fixed ones of shape (2, C).
+  void use_statistics(const Tensor& statistics, bool fixed) {
+    check_same_device(statistics, "statistics", input_, "input");
+    if (statistics.scalar_type() != ScalarType::Float) refuse("statistics must be float32, not ", dtype_text(statistics));
+    if (fixed) {
+      check_shape(statistics, "statistics", {2, problem.channels});
+    } else {
+      check_shape(statistics, "statistics", {2, problem.samples, problem.channels});
+    }
+    problem.fixed_statistics = fixed;
+    problem.mean = static_cast<float*>(dense_data(statistics));
+    problem.variance = problem.mean + (fixed ? problem.channels : problem.planes());
+  }
+
+  void run(const norm::SampleSums* sums = nullptr) const {
+    if (empty()) return;
+#ifdef CUDA_KERNEL
+    if (input_.is_cuda()) {
+      const CudaScope device(input_);
+      const norm::Plan plan = norm::make_plan(problem, device);
+      OptionalTensor workspace;
+      if (const int64_t bytes = plan.workspace_bytes()) workspace = allocate_contiguous(input_, {bytes}, ScalarType::Byte);
+      norm::run_on_gpu(problem, plan, workspace ? workspace->data_ptr() : nullptr, device);
+      if (sums) norm::run_on_gpu(*sums, device);
+      return;
+    }
+#endif
+    norm::run_on_cpu(problem);
+    if (sums) norm::run_on_cpu(*sums);
+  }
+
+  const Layout layout;
+  const Tensor output;
+  Problem problem{};
+
+ private:
+  void* dense_data(const Tensor& tensor) {
+    return (tensor.is_contiguous() ? tensor : copies_.emplace_back(torch::stable::contiguous(tensor))).data_ptr();
+  }
+
+  Parameter parameter(const OptionalTensor& tensor, const char* name) {
+    if (!tensor) return {};
+    check_same_device(*tensor, name, input_, "input");
+    const bool per_plane = tensor->sizes().equals({problem.samples, problem.channels});
+    if (!per_plane && !tensor->sizes().equals({problem.channels})) {
+      refuse(name, " must have shape [", problem.channels, "] or ", shape_text({problem.samples, problem.channels}),
+             ", not ", shape_text(tensor->sizes()));
+    }
+    return {dense_data(*tensor), dtype_of(*tensor, name), per_plane};
+  }
+
+  const Tensor input_;
+  std::vector<Tensor> copies_;
+};
+
+Tensor instance_norm_no_grad(Tensor input, OptionalTensor weight, OptionalTensor bias, OptionalTensor fixed, double eps,
+                             int64_t activation, double negative_slope) {
+  Call call(input, weight, bias, eps, activation, negative_slope);
+  if (fixed) call.use_statistics(*fixed, true);
+  call.run();
+  return call.output;
+}
+
+std::tuple<Tensor, Tensor> instance_norm(Tensor input, OptionalTensor weight, OptionalTensor bias, OptionalTensor fixed,
+                                         double eps, int64_t activation, double negative_slope) {
+  Call call(input, weight, bias, eps, activation, negative_slope);
+  Tensor statistics = allocate_contiguous(input, {2, fixed ? 0 : input.size(0), input.size(1)}, ScalarType::Float);
+  if (call.empty()) torch::stable::zero_(statistics);
+  call.use_statistics(fixed.value_or(statistics), fixed.has_value());
+  call.run();
+  return {call.output, statistics};
+}
+
+std::tuple<Tensor, Tensor, Tensor> instance_norm_backward(Tensor grad, Tensor input, OptionalTensor weight,
+                                                          OptionalTensor bias, Tensor statistics, double eps,
+                                                          int64_t activation, double negative_slope, bool affine_grads) {
+  Call call(input, weight, bias, eps, activation, negative_slope);
+  Problem& problem = call.problem;
+  check_same_device(grad, "grad", input, "input");
+  check_same_dtype(grad, "grad", input, "input");
+  check_shape(grad, "grad", input.sizes());
+  const Tensor conformed = call.layout.conform(grad);
+  problem.grad_output = conformed.data_ptr();
+  call.use_statistics(statistics, statistics.dim() == 2);
+
+  // The pass writes a gradient for each plane. One that the samples share is added up afterwards.
+  norm::SampleSums sums{problem.samples, problem.channels, {}, {}};
+  OptionalTensor partial[2];
+  const auto gradient = [&](int part, const OptionalTensor& tensor, const Parameter& parameter, Parameter& written) {
+    if (!tensor || !affine_grads) return allocate_contiguous(input, {0}, input.scalar_type());
+    Tensor result = allocate_contiguous(input, tensor->sizes(), tensor->scalar_type());
+    if (call.empty()) return torch::stable::zero_(result);
+    written = {result.data_ptr(), parameter.dtype, true};
+    if (!parameter.per_plane && problem.samples > 1) {
+      partial[part] = allocate_contiguous(input, {problem.planes()}, ScalarType::Float);
+      sums.targets[part] = std::exchange(written, {partial[part]->data_ptr(), DType::Float32, true});
+      sums.sources[part] = static_cast<const float*>(written.data);
+    }
+    return result;
+  };
+  Tensor grad_weight = gradient(0, weight, problem.weight, problem.grad_weight);
+  Tensor grad_bias = gradient(1, bias, problem.bias, problem.grad_bias);
+  call.run(partial[0] || partial[1] ? &sums : nullptr);
+  return {call.output, grad_weight, grad_bias};
+}
+
+template <typename Library>
+void implement(Library& library) {
+  library.impl("instance_norm", TORCH_BOX(&instance_norm));
+  library.impl("instance_norm_no_grad", TORCH_BOX(&instance_norm_no_grad));
+  library.impl("instance_norm_backward", TORCH_BOX(&instance_norm_backward));
+}
+
+}  // namespace
+
+DEFINE_OPS(library) {
+  library.def(
+      "instance_norm(Tensor input, Tensor? weight, Tensor? bias, Tensor? fixed_statistics, float eps, int activation,"
+      " float negative_slope) -> (Tensor, Tensor)");
+  library.def(
+      "instance_norm_no_grad(Tensor input, Tensor? weight, Tensor? bias, Tensor? fixed_statistics, float eps,"
+      " int activation, float negative_slope) -> Tensor");
+  library.def(
+      "instance_norm_backward(Tensor grad, Tensor input, Tensor? weight, Tensor? bias, Tensor statistics, float eps,"
+      " int activation, float negative_slope, bool affine_grads) -> (Tensor, Tensor, Tensor)");
+#ifdef CUDA_KERNEL
+  library.def("_force_norm_plan(str strategy, int multiprocessors, int shared_bytes) -> ()");
+#endif
+}
+
+IMPLEMENT_OPS(CPU, library) { implement(library); }
+
+#ifdef CUDA_KERNEL
+IMPLEMENT_OPS(CUDA, library) { implement(library); }
+IMPLEMENT_OPS(CompositeExplicitAutograd, library) { library.impl("_force_norm_plan", TORCH_BOX(&norm::force_plan)); }
+#endif
+
+}  // namespace activation
