@@ -14,7 +14,7 @@ def is_repo_id(text: str) -> bool:
         validate_repo_id(text)
     except HFValidationError:
         return False
-    return "/" in text
+    return "/" in str(text)
 
 
 def require_repo_id(text: str) -> None:

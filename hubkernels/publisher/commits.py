@@ -34,16 +34,17 @@ class Changes:
         return bool(self.added or self.changed or self.removed)
 
     def __str__(self) -> str:
-        counts = [f"{len(paths)} {fate}" for fate, paths in vars(self).items() if paths]
-        return f"files {', '.join(counts)}" if counts else "no change"
+        counts = {fate: len(paths) for fate, paths in vars(self).items() if paths}
+        return ", ".join(f"{n} file{'s' * (n > 1)} {fate}" for fate, n in counts.items()) or "no change"
 
     @property
     def listing(self) -> str:
         return "\n".join(f"{fate:<8} {path}" for fate, paths in vars(self).items() for path in paths)
 
 
-class Overtaken(Exception):
-    """Someone else changed the branch since we read it."""
+class Overtaken(HubError):
+    def __init__(self) -> None:
+        super().__init__("Someone else changed the branch since it was read.", "Try again.")
 
 
 def changes_between(base: Snapshot, target: Snapshot, covers: Callable[[str], bool]) -> Changes:

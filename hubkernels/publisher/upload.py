@@ -3,9 +3,10 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from huggingface_hub.errors import RepositoryNotFoundError
+from huggingface_hub.errors import HfHubHTTPError, RepositoryNotFoundError
 
 from hubkernels.client.cache import RepoCache
+from hubkernels.client.failures import status_of
 from hubkernels.client.names import version_of, versions_in
 from hubkernels.errors import HubError, ReleaseError
 from hubkernels.publisher.commits import commit, commit_new_branch, finish, until_committed
@@ -40,9 +41,12 @@ class Destination:
 
     def create(self) -> None:
         def request() -> None:
-            api, private = self.hub.api, self.private or None
-            api.create_repo(self.repo_id, repo_type="kernel", private=private, exist_ok=True)
-            api.kernel_info(self.repo_id)  # "It exists already" is also said of a name that a model has.
+            try:
+                self.hub.api.create_repo(self.repo_id, repo_type="kernel", private=self.private or None)
+            except HfHubHTTPError as error:
+                # A rival, or our own try whose answer was lost. It is also said of a name that a model has.
+                if status_of(error) != 409 or not self.hub.api.repo_exists(self.repo_id, repo_type="kernel"):
+                    raise
 
         self.hub.ask(self.repo_id, request, "create")
         self.exists()  # Someone else may have been first, with a public one.

@@ -46,12 +46,12 @@ class Hub:
         """Make requests about a repository, again after an outage. A failure becomes a HubError."""
 
         def attempt() -> T:
-            session = get_session()  # It has no timeout, and most of HfApi's methods take none.
-            before, session.timeout = session.timeout, httpx.Timeout(SILENCE_SECONDS)
+            hooks = get_session().event_hooks["request"]
+            hooks.append(_limit_silence)
             try:
                 return request()
             finally:
-                session.timeout = before
+                hooks.remove(_limit_silence)
 
         with explained(self.api, repo_id, action):
             return retrying(attempt, self.progress)
@@ -96,6 +96,12 @@ def open_hub(
             )
         server = stack.enter_context(embedded_hub(directory))
         yield Hub(server.url, server.token, directory, progress)
+
+
+def _limit_silence(request: httpx.Request) -> None:
+    """huggingface_hub waits forever on most requests, and most of its methods take no timeout."""
+    limits = request.extensions["timeout"]
+    request.extensions["timeout"] = {phase: limit or SILENCE_SECONDS for phase, limit in limits.items()}
 
 
 def is_url(hub: str | Path) -> bool:

@@ -1,0 +1,99 @@
+"""Tiny releases and projects, and this process as a client of a test's hub."""
+
+import hashlib
+import tempfile
+import textwrap
+from contextlib import contextmanager
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+from support.python_kernel import write_variant
+
+from hubkernels.client import failures, resolve
+from hubkernels.project.manifest import General
+from hubkernels.publisher.release import Release
+from hubkernels.publisher.upload import Destination, upload
+from hubkernels.remote import Hub
+
+REPO = "org/tiny-op"
+BACKENDS = {"torch-universal": "cpu", "torch-cuda": "cuda", "torch-rocm": "rocm", "torch-metal": "metal"}
+
+
+def write_build(root, source, variants=("torch-cpu",), *, files=None, **metadata):
+    """build/ under `root`. Equal arguments give equal files, as with a real builder."""
+    files = {"__init__.py": source, **(files or {})}
+    for name in variants:
+        key = hashlib.sha256(repr((name, files, metadata)).encode()).hexdigest()[:16]
+        backend = BACKENDS.get(name, "cuda" if "-cu1" in name else "cpu")
+        write_variant(root / "build" / name, files, **{"backend": backend, "id": f"_tiny_{key}", **metadata})
+    return root
+
+
+def write_manifest(root, *, version=1, source="", cases=None, more=""):
+    """A Python-only project, which `hubkernels build` can build."""
+    (root / "torch-ext" / "tiny_op").mkdir(parents=True, exist_ok=True)
+    (root / "torch-ext" / "tiny_op" / "__init__.py").write_text(textwrap.dedent(source))
+    (root / "build.toml").write_text(
+        f'[general]\nname = "tiny-op"\nversion = {version}\nlicense = "MIT"\nedition = 5\n'
+        f'backends = ["cpu", "cuda"]\n[general.hub]\nrepo-id = "{REPO}"\n{more}\n[torch-noarch]\n'
+    )
+    if cases:
+        (root / "cases").mkdir(exist_ok=True)
+        header = "import torch\nfrom hubkernels import Benchmark, Case\n"
+        (root / "cases" / "tiny.py").write_text(header + textwrap.dedent(cases))
+    return root
+
+
+def put(hub, source, variants=("torch-cpu",), *, repo=REPO, version=1, private=False, **more):
+    """Straight onto the hub, past its proxy and our publisher. Returns the commit."""
+    with tempfile.TemporaryDirectory() as folder:
+        build = write_build(Path(folder), source, variants, version=version, **more)
+        return hub.upload(repo, build, branch=f"v{version}", private=private)
+
+
+def release(
+    hub, source, variants=("torch-cpu",), *, version=1, files=None, archs=None, private=False, **options
+):
+    """The publisher's upload alone: no build, check or fresh process."""
+    general = General(name="tiny-op", version=version, license="MIT", backends=["cpu"])
+    with tempfile.TemporaryDirectory() as folder:
+        build = write_build(Path(folder), source, variants, files=files, archs=archs, version=version)
+        to = Destination(Hub(hub.url, hub.token), REPO, f"v{version}", private)
+        return upload(Release(build, general), to, **options)
+
+
+def branches(hub):
+    return {
+        each.name: each.target_commit for each in hub.api.list_repo_refs(REPO, repo_type="kernel").branches
+    }
+
+
+def contents(hub, revision="v1"):
+    """Every file's hash, by path."""
+    tree = hub.api.list_repo_tree(REPO, recursive=True, repo_type="kernel", revision=revision)
+    return {entry.path: entry.blob_id for entry in tree if hasattr(entry, "blob_id")}
+
+
+def text(hub, path, revision="v1"):
+    with tempfile.TemporaryDirectory() as folder:
+        file = hub.api.hf_hub_download(REPO, path, repo_type="kernel", revision=revision, local_dir=folder)
+        return Path(file).read_text(encoding="utf-8")
+
+
+def forget_outages():
+    """As a new process would have."""
+    resolve._down_until.clear()
+    resolve._warned.clear()
+
+
+@contextmanager
+def client_of(url, cache, token=None):
+    """Both clients of this process use that hub and that cache. Waits are noted in the list, and skipped."""
+    pauses = []
+    forget_outages()
+    with pytest.MonkeyPatch.context() as patch, Hub(url, token).as_default():
+        patch.setenv("KERNELS_CACHE", str(cache))
+        patch.setattr("huggingface_hub.utils._http.time", SimpleNamespace(sleep=lambda seconds: None))
+        patch.setattr(failures, "time", SimpleNamespace(sleep=pauses.append, time=failures.time.time))
+        yield pauses

@@ -1,0 +1,143 @@
+import contextlib
+import itertools
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from hubkernels.publisher.guard import displaces, find_breaks, find_stragglers, lost_gpus
+from hubkernels.publisher.interface import read_interface
+from hubkernels.publisher.variants import VariantFacts
+
+
+def variant(source="", name="torch-cpu", architectures=(), layers=""):
+    files = {"__init__.py": f"from . import layers\n{source}".encode(), "layers.py": layers.encode()}
+    return VariantFacts(name, 0, tuple(architectures), read_interface(files.get))
+
+
+def function(parameters, name="torch-cpu"):
+    return variant(f"def f({parameters}): ...", name)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "fault"),
+    [
+        ("x", "x: int", None),
+        ("x", "x, y=1, *, z=2", None),
+        ("x, /", "renamed, /", None),
+        ("x, *, y", "x, y", None),
+        ("x=1", "x=1.0", None),
+        ("*args, **kwargs", "*rest, **options", None),
+        ("x", "y", "f no longer takes x"),
+        ("x, y", "y, x", "f takes x in another place"),
+        ("x, y", "x, *, y", "f takes y in another place"),
+        ("x", "x, /", "f no longer takes x by name"),
+        ("x=1", "x", "f now requires x"),
+        ("x", "x, *, y", "f now requires y"),
+        ("eps=1e-5", "eps=1e-6", "f has the default eps=1e-06, not 1e-05"),
+        ("**options", "", "f no longer takes **"),
+        ("*rest", "x=1, *rest", "f takes x where its further arguments were"),
+    ],
+)
+def test_signatures(old, new, fault):
+    assert find_breaks([function(old)], [function(new)])[:1] == ([f"{fault} (torch-cpu)"] if fault else [])
+
+
+@st.composite
+def signatures(draw):
+    names = draw(st.lists(st.sampled_from("abc"), unique=True))
+    parts = [name + draw(st.sampled_from(["", "=0"])) for name in names]
+    for mark in draw(st.sets(st.sampled_from(["/", "*", "*rest"]))):
+        parts.insert(draw(st.integers(0, len(parts))), mark)
+    text = ", ".join(parts + draw(st.sampled_from([[], ["**options"]])))
+    with contextlib.suppress(SyntaxError):
+        compile(f"lambda {text}: 0", "", "eval")
+        return text
+    return ""
+
+
+@given(signatures(), signatures())
+def test_when_the_guard_is_silent_python_accepts_every_old_call(old, new):
+    if find_breaks([function(old)], [function(new)]):
+        return
+    before, after = eval(f"lambda {old}: 0"), eval(f"lambda {new}: 0")
+    named = [each.name for each in function(old).interface.symbols["f"].parameters if each.by_name]
+    for count, size in itertools.product(range(5), range(len(named) + 1)):
+        for keywords in itertools.combinations(named, size):
+            try:
+                before(*range(count), **dict.fromkeys(keywords))
+            except TypeError:
+                continue
+            assert after(*range(count), **dict.fromkeys(keywords)) == 0
+
+
+def test_a_default_is_followed_to_its_constant():
+    old, renamed = variant("A = 1\ndef f(x=A): ..."), variant("A = B = 1\ndef f(x=B): ...")
+    assert not find_breaks([old], [renamed])
+    assert "x=2, not 1" in find_breaks([old], [variant("A = 2\ndef f(x=A): ...")])[0]
+
+
+def test_layers_keep_their_name_forward_and_abilities():
+    layer = "class L:\n    {}\n    def forward(self, {}): ..."
+    old = variant(layers=layer.format("can_torch_compile = True", "x"))
+    assert find_breaks([old], [variant()]) == ["layers.L is gone (torch-cpu)"]
+    assert find_breaks([old], [variant(layers=layer.format("has_backward = False", "x, y"))]) == [
+        "layers.L.can_torch_compile is no longer true (torch-cpu)",
+        "layers.L.has_backward is no longer true (torch-cpu)",
+        "layers.L now requires y (torch-cpu)",
+    ]
+
+
+def test_a_variant_with_a_new_name_keeps_the_versions_api():
+    assert find_breaks([function("x")], [variant(name="torch-cuda")]) == ["f is gone (torch-cuda)"]
+
+
+def test_an_addition_must_reach_every_variant():
+    published = [function("x"), function("x", "torch-cuda")]
+    assert not find_stragglers(published, [function("x, y=1"), function("x, y=1", "torch-cuda")])
+    assert find_stragglers(published, [function("x, y=1"), published[1]]) == [
+        "the parameter y of f is new, and would be missing from torch-cuda"
+    ]
+
+
+def test_what_a_backend_always_lacked_is_no_addition():
+    published = [variant("def f(): ...\ndef g(): ..."), variant("def f(): ...", "torch-metal")]
+    new = variant("def f(): ...\ndef g(x=1): ...")
+    assert find_stragglers(published, [variant("def f(x: int = 0): ...\ndef g(): ..."), published[1]])
+    assert not find_breaks(published, [new]) and not find_stragglers(published, [new, published[1]])
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "lost"),
+    [
+        ("8.0 8.6", "8.0", []),
+        ("8.0 9.0", "7.5+PTX", []),
+        ("9.0", "9.0a", []),
+        ("10.0", "10.0a", ["10.3"]),
+        ("8.0", "8.6", ["8.0"]),
+        ("12.0+PTX", "12.0", ["later generations"]),
+        ("gfx90a gfx942", "gfx942", ["gfx90a"]),
+        ("", "9.0", []),
+    ],
+)
+def test_lost_gpus(old, new, lost):
+    found = lost_gpus(variant(architectures=old.split()), variant(architectures=new.split()))
+    assert [each for each in found if each != "10.1"] == lost
+
+
+@pytest.mark.parametrize(
+    ("new", "old", "expected"),
+    [
+        ("torch210-cxx11-cu128", "torch210-cxx11-cu126", True),
+        ("torch210-cxx11-cu126", "torch210-cxx11-cu128", False),
+        ("torch210-cxx11-cu130", "torch210-cxx11-cu128", False),
+        ("torch211-cxx11-cu128", "torch210-cxx11-cu128", False),
+        ("torch-stable-abi210-cu126", "torch211-cxx11-cu128", True),
+        ("torch-stable-abi210-cu128", "torch29-cxx11-cu128", False),
+        ("torch211-cxx11-cu128", "torch-stable-abi210-cu128", False),
+    ],
+)
+def test_a_new_variant_that_clients_prefer_must_serve_the_old_ones_gpus(new, old, expected):
+    new, old = f"{new}-x86_64-linux", f"{old}-x86_64-linux"
+    assert displaces(new, old) == expected
+    assert bool(find_breaks([variant("", old, ["8.0", "9.0"])], [variant("", new, ["9.0"])])) == expected
