@@ -138,4 +138,4 @@ def finish(hub: Hub, repo_id: str, branch: str) -> None:
 
 
 def _draft_prefix(branch: str) -> str:
-    return f"hubkernels-draft/{branch}/"
+    return f"hubkernels-draft-{branch}--"

@@ -29,9 +29,9 @@ def find_breaks(published: Sequence[VariantFacts], new: Sequence[VariantFacts]) 
 def find_stragglers(published: Sequence[VariantFacts], after: Sequence[VariantFacts]) -> list[str]:
     """Additions that not every variant would have. `after` is the branch as the release would leave it."""
     faults: dict[str, set[str]] = defaultdict(set)
-    known = [old.interface for old in published if old.interface]
     for variant in after:
-        if not known or variant in published:
+        known = [old.interface for old in _predecessors(variant, published) if old.interface]
+        if not known:
             continue
         added = set.intersection(*(set(additions(old, variant.interface)) for old in known))
         for other in after:

@@ -119,7 +119,7 @@ def publish(
         changes=done.plan.changes,
         verified=trials,
         loaded_back=loaded_back,
-        setup=_setup(directory, connection.endpoint),
+        setup=_setup(directory, connection.endpoint) + ["export HF_TOKEN=...  # It is private."] * private,
         example=example,
     )
 

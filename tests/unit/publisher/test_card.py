@@ -72,7 +72,7 @@ def total(x): return sum(x)
             "result = kernel.fill(out, x)",
         ),
         (
-            "'pick', lambda x, i, scale: x[i], (torch.randn(4), torch.tensor([3])), {'scale': (float('inf'),)}",
+            "'pick', lambda x, i, scale: x, (torch.ones(4), torch.tensor([3])), {'scale': (float('inf'),)}",
             'result = kernel.pick(device_, index, scale=(float("inf"),))',
         ),
         ("'total', sum, ([torch.randn(()).half()],)", "result = kernel.total([torch.randn((), dtype="),

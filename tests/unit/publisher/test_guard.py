@@ -102,9 +102,11 @@ def test_an_addition_must_reach_every_variant():
 
 def test_what_a_backend_always_lacked_is_no_addition():
     published = [variant("def f(): ...\ndef g(): ..."), variant("def f(): ...", "torch-metal")]
+    published.append(variant("def f(): ...\ndef g(): ...", "torch-cuda"))
     new = variant("def f(): ...\ndef g(x=1): ...")
-    assert find_stragglers(published, [variant("def f(x: int = 0): ...\ndef g(): ..."), published[1]])
-    assert not find_breaks(published, [new]) and not find_stragglers(published, [new, published[1]])
+    assert find_stragglers(published, [new, *published[1:]]) == [
+        "the parameter x of g is new, and would be missing from torch-cuda"
+    ]
 
 
 @pytest.mark.parametrize(
