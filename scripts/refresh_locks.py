@@ -38,6 +38,10 @@ CUDA_WANTED = [
     "cuda-driver-dev",
     *(n for n in CUDA_KEPT if n.endswith("-dev")),
 ]
+# What existing extension packages include beyond that.
+CUDA_EXTRAS = ["cuda-nvml-dev", "cuda-nvtx-dev", "cuda-profiler-api", "libcufft-dev"]
+PYTHONS = tomli.loads((DATA / "wheel" / "targets.toml").read_text())["python"]
+PYTHON_KEPT = ["python", "lib*", "bzip2", "ca-certificates", "ncurses", "openssl", "readline", "zstd"]
 
 # Name: what to solve for, and which packages of the solution to keep.
 LOCKS: dict[str, tuple[list[str], list[str]]] = {
@@ -50,6 +54,11 @@ LOCKS: dict[str, tuple[list[str], list[str]]] = {
         f"cuda-{version}": ([f"cuda-version={version}", *CUDA_WANTED], CUDA_KEPT)
         for version in MATRIX["cuda"]
     },
+    **{
+        f"cuda-extras-{version}": ([f"cuda-version={version}", *CUDA_EXTRAS], CUDA_EXTRAS)
+        for version in MATRIX["cuda"]
+    },
+    **{f"python-{version}": ([f"python={version}"], PYTHON_KEPT) for version in PYTHONS},
 }
 
 

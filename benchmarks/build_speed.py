@@ -1,0 +1,89 @@
+"""Build times beside torch.utils.cpp_extension, on one source and architecture with one compiler.
+
+    python benchmarks/build_speed.py
+
+The source is the project of `hubkernels init`, for CUDA 13.0 and 9.0. Both sides get our gcc and nvcc and
+all cores, and start with no objects. cpp_extension needs a CUDA build of torch here, and setuptools.
+"""
+
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from hubkernels.paths import DATA, cache_dir
+from hubkernels.project.version import Version
+from hubkernels.scaffold import create_project
+from hubkernels.toolchain.cuda import TARGET, cuda_toolkit
+from hubkernels.toolchain.host import host_compiler
+
+ROUNDS = 3
+# It writes the Ninja file, compiles and links. Importing torch and loading the result are left out.
+PEER = """
+import glob, sys, time, torch
+from torch.utils import cpp_extension
+
+cpp_extension._import_module_from_library = lambda *arguments: None
+flags = ["-O3", "-DCUDA_KERNEL", "-DUSE_CUDA", "-DTORCH_TARGET_VERSION=0x020a000000000000"]
+start = time.perf_counter()
+sources = ["torch-ext/binding.cpp", *glob.glob("csrc/*.c*")]
+cpp_extension.load("peer", sources, flags, flags, extra_include_paths=["csrc", sys.argv[1]])
+print(time.perf_counter() - start)
+"""
+
+
+def ours(project: Path) -> float:
+    command = [sys.executable, "-m", "hubkernels", "build", "--only", "*-cu130-*", "--arch", "9.0"]
+    environment = {**os.environ, "CCACHE_DIR": str(project / "ccache")}
+    start = time.perf_counter()
+    subprocess.run(command, cwd=project, env=environment, check=True, capture_output=True)
+    return time.perf_counter() - start
+
+
+def peer(project: Path) -> float:
+    import torch
+
+    toolkit, compiler = cuda_toolkit(Version(13, 0)), str(host_compiler().cxx)
+    home = project / "cuda"
+    (home / "lib64").mkdir(parents=True)
+    (home / "bin").symlink_to(toolkit.root / "bin")
+    (home / "include").symlink_to(toolkit.root / TARGET / "include")
+    (runtime,) = Path(torch.__file__).parent.parent.glob("nvidia/cu13/lib/libcudart.so.*")
+    (home / "lib64" / "libcudart.so").symlink_to(runtime)
+    environment = {
+        **os.environ,
+        "CC": compiler,
+        "CXX": compiler,
+        "CUDA_HOME": str(home),
+        "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}",
+        "PYTORCH_NVCC": str(toolkit.nvcc),
+        "TORCH_CUDA_ARCH_LIST": "9.0",
+        "TORCH_EXTENSIONS_DIR": str(project / "extensions"),
+    }
+    command = [sys.executable, "-c", PEER, str(DATA / "generated")]
+    return float(subprocess.check_output(command, cwd=project, env=environment))
+
+
+def one_round() -> dict[str, float]:
+    with tempfile.TemporaryDirectory() as folder:
+        create_project(project := Path(folder), "build-speed")
+        times = {"cpp_extension, cold": peer(project), "cold": ours(project), "nothing to do": ours(project)}
+        shutil.rmtree(project / "build")
+        times["after deleting build/"] = ours(project)
+    for workspace in cache_dir().glob("builds/build-speed-*"):
+        shutil.rmtree(workspace)
+    return times
+
+
+def main() -> None:
+    rounds = [one_round() for _ in range(ROUNDS)]
+    best = {name: min(times[name] for times in rounds) for name in rounds[0]}
+    for name, seconds in best.items():
+        print(f"{name:24}{seconds:7.2f} s{seconds / best['cold']:7.2f} × cold")
+
+
+if __name__ == "__main__":
+    main()

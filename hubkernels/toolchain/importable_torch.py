@@ -1,0 +1,89 @@
+"""A torch for setup.py to import: the real release, without the gigabytes of NVIDIA libraries that it needs."""
+
+import importlib.metadata
+import importlib.util
+import re
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+
+from hubkernels.progress import Progress
+from hubkernels.project.elf import read_library
+from hubkernels.project.version import Version
+from hubkernels.toolchain.host import HostCompiler, host_compiler
+from hubkernels.toolchain.store import installed
+from hubkernels.toolchain.wheels import Wheel, download_wheel, locked_wheel
+
+_GPU_REQUIREMENT = re.compile(r"(?m)^Requires-Dist: (nvidia|cuda|(pytorch.)?triton).*\n")
+_NVIDIA_LIBRARY = re.compile(r"lib(cu|nv|nccl)")
+_NVIDIA_SYMBOL = re.compile(r"(__)?(cu|nv|nccl)")
+_NO_DEVICE = 100  # What CUDA's runtime and driver both answer where there is no GPU.
+_HASHED_FOR = "3.12"  # The Python of the wheels in the lock. Those for others are pinned by version alone.
+
+
+@dataclass(frozen=True)
+class _WheelForPython(Wheel):
+    python: str = ""
+
+    @property
+    def pip_options(self) -> list[str]:
+        return [*super().pip_options, f"--python-version={self.python}"]  # The last one counts.
+
+
+def downloaded_torch(version: Version, python: Version, progress: Progress) -> Path:
+    """A folder for `sys.path`. Its torch computes on the CPU, and sees no GPU."""
+    locked = locked_wheel("torch", str(version), "x86_64") or Wheel("torch", f"{version}.*", "x86_64")
+    sha256 = locked.sha256 if str(python) == _HASHED_FOR else ""
+    wheel = _WheelForPython("torch", locked.version, "x86_64", sha256, str(python))
+    compiler = host_compiler(progress=progress)
+
+    def fill(folder: Path, downloads: Path) -> None:
+        with download_wheel(wheel, downloads, progress) as archive:
+            progress.activity(f"Unpacking torch {version}")
+            archive.extractall(folder, [name for name in archive.namelist() if "torch/test/" not in name])
+        (metadata,) = folder.glob("torch-*.dist-info/METADATA")
+        metadata.write_text(_GPU_REQUIREMENT.sub("", metadata.read_text("utf-8")), "utf-8")
+        _stand_in_for_nvidia(folder / "torch" / "lib", compiler)
+
+    return installed(f"torch-{version}-python-{python}", str(wheel), fill, progress)
+
+
+def linked_torch(progress: Progress) -> Path:
+    """A folder for `sys.path` that has this process's torch, and none of its other packages."""
+    spec, distribution = importlib.util.find_spec("torch"), importlib.metadata.distribution("torch")
+    assert spec and spec.origin
+    site = Path(spec.origin).parent.parent
+
+    def fill(folder: Path, downloads: Path) -> None:
+        for name in ("torch", "torchgen", "functorch"):
+            (folder / name).symlink_to(site / name)
+        record = folder / f"torch-{distribution.version}.dist-info"
+        record.mkdir()
+        metadata = distribution.read_text("METADATA") or distribution.read_text("PKG-INFO") or ""
+        (record / "METADATA").write_text(_GPU_REQUIREMENT.sub("", metadata), "utf-8")
+
+    return installed("torch-linked", f"{site} {distribution.version}", fill, progress)
+
+
+def _stand_in_for_nvidia(folder: Path, compiler: HostCompiler) -> None:
+    """Empty libraries under NVIDIA's names, which all load one that answers "no device" to every call."""
+    libraries = [read_library(file) for file in folder.glob("*.so")]
+    missing = {name for library in libraries for name in library.needed if not (folder / name).exists()}
+    wanted = {symbol.name for library in libraries for symbol in library.imports}
+    wanted = wanted.difference(*(library.exports for library in libraries))
+    source = "".join(
+        f'const char* {name}() {{ return "this torch is for building, and sees no GPU"; }}\n'
+        if name.endswith(("String", "Name"))
+        else f"int {name}() {{ return {_NO_DEVICE}; }}\n"
+        for name in sorted(filter(_NVIDIA_SYMBOL.match, wanted))
+    )
+
+    def link(name: str, text: str, *flags: str) -> None:
+        command = [str(compiler.cxx), "-shared", "-fPIC", "-nostdlib", "-o", name, *flags, "-xc", "-"]
+        done = subprocess.run(command, cwd=folder, input=text, text=True, capture_output=True, env={})
+        if done.returncode:
+            raise OSError(f"the compiler does not run: {done.stderr.strip()}")
+
+    link("libno_gpu.so", source)
+    for name in filter(_NVIDIA_LIBRARY.match, missing):
+        link(name, "", f"-Wl,-soname,{name},-rpath,$ORIGIN,--no-as-needed", "-L.", "-lno_gpu")
