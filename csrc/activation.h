@@ -70,6 +70,8 @@ constexpr Function unrounded(Function function) {
 
 constexpr float kGeluScale = 0.7978845608028654f;  // √(2/π)
 constexpr float kGeluCubic = 0.044715f;
+// GeluTanh is also x σ(linear × x + cubic × x³).
+constexpr float kSigmoidLinear = 2.0f * kGeluScale, kSigmoidCubic = kSigmoidLinear * kGeluCubic;
 constexpr float kGeluQuickScale = 1.702f;
 constexpr float kNormalPeak = 0.3989422804014327f;  // 1/√(2π)
 constexpr float kLog2E = 1.4426950408889634f;

@@ -62,8 +62,8 @@ def test_every_finite_16_bit_value_is_right(activation, device, name, dtype):
     gate = gate[gate.isfinite()]
     ours, eager = partial(activation.gated_activation, activation=name), partial(eager_gated, activation=name)
     assert_rounds_from(ours(gate, torch.ones_like(gate)), eager(gate.double(), 1.0))
-    # Far beyond this, powers of x overflow and torch's own gradients are NaN.
-    gate = gate[gate.float().abs() < 1e12]
+    # Beyond this, x² overflows and the gradient of gelu_tanh is NaN, in torch too.
+    gate = gate[gate.float().abs() < 1e19]
     _, gradient, _ = result_and_gradients(ours, gate, torch.ones_like(gate), grad=torch.ones_like(gate))
     _, exact = result_and_gradients(partial(eager, up=1.0), gate.double(), grad=torch.ones_like(gate))
     assert_rounds_from(gradient, exact)

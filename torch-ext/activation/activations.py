@@ -10,7 +10,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, is_grad_enabled
-from torch._C import _increment_version
+from torch.autograd.graph import increment_version
 from torch.compiler import is_compiling, is_dynamo_compiling
 
 from ._activation_ops import FORMULAS, HALVED, check_like
@@ -31,7 +31,8 @@ __all__ = [
     "silu_and_mul",
 ]
 
-_INTO = {name: getattr(ops, name).default for name in (*HALVED, *FORMULAS) if name != "fatrelu"}
+# Without their Python wrappers, which take a quarter of a small call's time.
+_INTO = {name: getattr(ops, name).default.op for name in (*HALVED, *FORMULAS) if name != "fatrelu"}
 # Our names, and those that transformers' configurations have for the same functions.
 _NAMES = {name: name for name in FORMULAS} | {
     "swish": "silu",
@@ -62,9 +63,11 @@ def _call(name: str, out: Any, x: Any, *threshold: float) -> Tensor:
         result = _new(name, x, *threshold)
         check_like(out, "out", result.shape, x, "x")
         return out.copy_(result)
-    _INTO[name](out, x, *threshold)
-    if not is_dynamo_compiling():
-        _increment_version((out,))  # So that autograd notices if it had saved the old values.
+    if is_dynamo_compiling():
+        getattr(ops, name)(out, x, *threshold)
+    else:
+        _INTO[name](out, x, *threshold)
+        increment_version(out)  # So that autograd notices if it had saved the old values.
     return out
 
 

@@ -42,16 +42,15 @@ SIMD_INLINE Derivative differentiate(Floats x, Floats upstream, float threshold)
     const Floats cdf = normal_cdf(x);
     return {x * cdf, upstream * fma(x * kNormalPeak, exp(-0.5f * x * x), cdf)};
   } else {
-    // The others are x σ(inner). `stretch` is x × inner′.
-    Floats inner = F == Function::GeluQuick ? x * kGeluQuickScale : x, stretch = inner;
+    // The others are x σ(rate × x). `slope` is the derivative of σ's argument.
+    Floats rate = broadcast(F == Function::GeluQuick ? kGeluQuickScale : 1.0f), slope = rate;
     if constexpr (F == Function::GeluTanh) {
-      constexpr float kLinear = 2.0f * kGeluScale, kCubic = kLinear * kGeluCubic;
-      inner = x * polynomial(x * x, kLinear, kCubic);
-      stretch = x * polynomial(x * x, kLinear, 3.0f * kCubic);
+      rate = polynomial(x * x, kSigmoidLinear, kSigmoidCubic);
+      slope = polynomial(x * x, kSigmoidLinear, 3.0f * kSigmoidCubic);
     }
-    const Floats odds = exp(-inner), sigmoid = 1.0f / (1.0f + odds);
-    const Floats complement = inner > 0.0f ? odds * sigmoid : 1.0f - sigmoid;  // 1 - σ without cancellation
-    return {x / (1.0f + odds), upstream * fma(stretch * complement, sigmoid, sigmoid)};
+    const Floats odds = exp(-rate * x), sigmoid = 1.0f / (1.0f + odds), value = x / (1.0f + odds);
+    const Floats complement = x > 0.0f ? odds * sigmoid : 1.0f - sigmoid;  // Without cancellation.
+    return {value, upstream * fma(value * complement, slope, sigmoid)};
   }
 }
 

@@ -1,4 +1,4 @@
-// The functions and their derivatives, for one element of type T that is held in a float.
+// The functions and their derivatives, for elements of type T.
 //
 // A forward gives the bits that eager torch gives. In float32 it does so by the same operations. In 16 bits
 // those would take longer than the memory does, but there are only 65,536 inputs: each `shortcut` below has
@@ -6,19 +6,19 @@
 #pragma once
 
 #include "activation.h"
-#include "cuda/vector.cuh"
+#include "cuda/activation/arithmetic.cuh"
 
 namespace activation::cuda {
 
-template <typename T>
-constexpr bool kIsHalf = std::is_same_v<T, __half>;
+constexpr float kSqrtHalf = 0.7071067811865476f;
 
-// Whether a shortcut matches can turn on the last bit of the GPU's approximate exp2 and reciprocal, so
-// shortcuts serve only the generation on which they were checked.
+// The GELUs in bfloat16 give the same results whatever error the GPU's exp2 and reciprocal have, within
+// their documented 2 and 1 last places. The others do not, so they serve only where they were checked.
+template <Function F, typename T>
 #if __CUDA_ARCH__ == 900
-constexpr bool kShortcutsMatch = true;
+constexpr bool kShortcutMatches = sizeof(T) == 2;
 #else
-constexpr bool kShortcutsMatch = false;
+constexpr bool kShortcutMatches = std::is_same_v<T, __nv_bfloat16> && F != Function::Silu;
 #endif
 
 __device__ inline float fast_exp2(float x) {
@@ -38,14 +38,6 @@ __device__ float polynomial(float x, float constant, Rest... rest) {
   } else {
     return fmaf(polynomial(x, rest...), x, constant);
   }
-}
-
-// The nearest T. Converting a pair runs on a faster unit than converting one element.
-template <typename T>
-__device__ float round_to(float x) {
-  float pair[2] = {0.0f, x};
-  Vector<T, 2>::pack(pair).unpack(pair);
-  return pair[1];
 }
 
 // erfc(size / √2), as 2 to the power of a polynomial. Each input allows an interval of exponents that round
@@ -78,38 +70,33 @@ __device__ float shortcut(float x) {
   }
 }
 
-// One of torch's operations on tensors of T. The intrinsics keep the compiler from fusing two of them.
-template <typename T>
-__device__ float times(float a, float b) {
-  return round_to<T>(__fmul_rn(a, b));
-}
-
-template <typename T>
-__device__ float plus(float a, float b) {
-  return round_to<T>(__fadd_rn(a, b));
-}
-
-// f(x), which the caller rounds to T.
+// f(x) as one operation of torch computes it, before it rounds to T.
 template <Function F, typename T>
 __device__ float evaluate(float x, float threshold) {
-  using enum Function;
-  if constexpr (F == Fatrelu) {
-    return x <= round_to<T>(threshold) ? 0.0f : x;
-  } else if constexpr (F == GeluQuick) {
-    return x * round_to<T>(1.0f / (1.0f + expf(-times<T>(x, kGeluQuickScale))));
-  } else if constexpr (F == GeluNew || F == GeluFast) {
-    const float inner = F == GeluNew
-                            ? times<T>(plus<T>(x, times<T>(times<T>(times<T>(x, x), x), kGeluCubic)), kGeluScale)
-                            : times<T>(times<T>(x, kGeluScale), plus<T>(times<T>(times<T>(x, kGeluCubic), x), 1.0f));
-    return times<T>(x, 0.5f) * plus<T>(round_to<T>(tanhf(inner)), 1.0f);
-  } else if constexpr (sizeof(T) == 2 && kShortcutsMatch) {
+  if constexpr (F == Function::Fatrelu) {
+    return x <= static_cast<float>(T(threshold)) ? 0.0f : x;
+  } else if constexpr (kShortcutMatches<F, T>) {
     return shortcut<F, T>(x);
-  } else if constexpr (F == Silu) {
+  } else if constexpr (F == Function::Silu) {
     return x / (1.0f + expf(-x));
-  } else if constexpr (F == Gelu) {
-    return x * 0.5f * (1.0f + erff(x * 0.7071067811865476f));
+  } else if constexpr (F == Function::Gelu) {
+    return x * 0.5f * (1.0f + erff(x * kSqrtHalf));
   } else {
     return 0.5f * x * (1.0f + tanhf(kGeluScale * fmaf(x * x * x, kGeluCubic, x)));
+  }
+}
+
+template <Function F, typename T>
+__device__ Vector<T> apply(Vector<T> x, float threshold) {
+  if constexpr (F == Function::GeluQuick) {
+    return x * map(x * kGeluQuickScale, [](float inner) { return 1.0f / (1.0f + expf(-inner)); });
+  } else if constexpr (F == Function::GeluNew || F == Function::GeluFast) {
+    const Vector<T> one = filled<T>(1.0f);
+    const Vector<T> inner = F == Function::GeluNew ? (x + x * x * x * kGeluCubic) * kGeluScale
+                                                   : x * kGeluScale * (one + x * kGeluCubic * x);
+    return filled<T>(0.5f) * x * (one + map(inner, [](float element) { return tanhf(element); }));
+  } else {
+    return map(x, [=](float element) { return evaluate<F, T>(element, threshold); });
   }
 }
 
@@ -118,35 +105,32 @@ struct Derivative {
   float gradient;  // upstream × f′(x)
 };
 
-// float32 follows torch's operations. 16-bit types take approximations that are far below their rounding.
+// The 16-bit types take approximations whose errors are far below their rounding.
 template <Function F, typename T>
 __device__ Derivative differentiate(float x, float upstream, float threshold) {
   using enum Function;
   constexpr bool kPrecise = sizeof(T) == 4;
   if constexpr (F == Fatrelu) {
-    return x <= round_to<T>(threshold) ? Derivative{0.0f, 0.0f} : Derivative{x, upstream};
+    return x <= static_cast<float>(T(threshold)) ? Derivative{0.0f, 0.0f} : Derivative{x, upstream};
   } else if constexpr (F == Gelu && kPrecise) {
-    const float cdf = 0.5f * (1.0f + erff(x * 0.7071067811865476f));
+    const float cdf = 0.5f * (1.0f + erff(x * kSqrtHalf));
     return {x * cdf, upstream * fmaf(x, expf(-0.5f * x * x) * kNormalPeak, cdf)};
   } else if constexpr (F == Gelu) {
     const float tail = 0.5f * normal_tails<T>(fabsf(x)), cdf = x < 0.0f ? tail : 1.0f - tail;
     constexpr float kLog2NormalPeak = -1.3257480647361592f;
     return {x * cdf, upstream * fmaf(x, fast_exp2(fmaf(x * x, -0.5f * kLog2E, kLog2NormalPeak)), cdf)};
-  } else if constexpr (F == GeluTanh && kPrecise) {
-    const float square = x * x, tanh = tanhf(kGeluScale * fmaf(square * x, kGeluCubic, x));
-    const float inner_slope = kGeluScale * fmaf(square, 3.0f * kGeluCubic, 1.0f);
-    const float left = 0.5f * x, right = 1.0f + tanh;
-    return {left * right, upstream * (0.5f * right + left * (1.0f - tanh * tanh) * inner_slope)};
-  } else if constexpr (F == GeluTanh) {
-    constexpr float kLinear = 2.0f * kGeluScale, kCubic = kLinear * kGeluCubic;  // f(x) = x σ(linear x + cubic x³)
-    const float sigmoid = fast_reciprocal(1.0f + fast_exp2(x * fmaf(x * x, -kLog2E * kCubic, -kLog2E * kLinear)));
-    const float value = x * sigmoid;
-    return {value, upstream * fmaf(fmaf(-value, sigmoid, value), fmaf(x * x, 3.0f * kCubic, kLinear), sigmoid)};
   } else {
-    const float inner = F == Silu ? x : x * kGeluQuickScale;  // f(x) = x σ(inner)
-    const float divisor = 1.0f + (kPrecise ? expf(-inner) : fast_exp2(inner * -kLog2E));
-    const float sigmoid = kPrecise ? 1.0f / divisor : fast_reciprocal(divisor);
-    return {kPrecise && F == Silu ? x / divisor : x * sigmoid, upstream * sigmoid * fmaf(inner, 1.0f - sigmoid, 1.0f)};
+    // The others are x σ(rate × x). `slope` is the derivative of σ's argument.
+    float rate = F == GeluQuick ? kGeluQuickScale : 1.0f, slope = rate;
+    if constexpr (F == GeluTanh) {
+      rate = polynomial(x * x, kSigmoidLinear, kSigmoidCubic);
+      slope = polynomial(x * x, kSigmoidLinear, 3.0f * kSigmoidCubic);
+    }
+    const float odds = kPrecise ? expf(-rate * x) : fast_exp2(-kLog2E * rate * x);
+    const float sigmoid = kPrecise ? 1.0f / (1.0f + odds) : fast_reciprocal(1.0f + odds);
+    const float complement = kPrecise && x > 0.0f ? odds * sigmoid : 1.0f - sigmoid;  // Without cancellation.
+    const float value = kPrecise ? x / (1.0f + odds) : x * sigmoid;
+    return {value, upstream * fmaf(value * complement, slope, sigmoid)};
   }
 }
 

@@ -19,24 +19,6 @@ constexpr int kThreads = 128;
 constexpr int64_t kMaxSpans = int64_t{1} << 28;
 constexpr int64_t kMaxColumns = int64_t{1} << 29;
 
-template <Function F, typename T>
-__device__ Vector<T> apply(Vector<T> gate, float threshold) {
-  float x[kVectorSize<T>];
-  gate.unpack(x);
-#pragma unroll
-  for (float& element : x) element = evaluate<F, T>(element, threshold);
-  return Vector<T>::pack(x);
-}
-
-template <typename T>
-__device__ Vector<T> multiply(Vector<T> a, Vector<T> b) {
-  using Word = std::conditional_t<sizeof(T) == 4, float, std::conditional_t<kIsHalf<T>, __half2, __nv_bfloat162>>;
-  auto left = bits_as<Vector<Word>>(a), right = bits_as<Vector<Word>>(b);
-#pragma unroll
-  for (int i = 0; i < 4; ++i) left.values[i] = left.values[i] * right.values[i];
-  return bits_as<Vector<T>>(left);
-}
-
 template <Function F, typename T, typename Span>
 __global__ void __launch_bounds__(kThreads) forward(Problem p, Spans spans) {
   const Span span(spans, blockIdx.x * kThreads + threadIdx.x, p.columns, p.out);
@@ -45,7 +27,7 @@ __global__ void __launch_bounds__(kThreads) forward(Problem p, Spans spans) {
   const auto gate = span.fetch(p.gate);
   const auto up = p.up.data ? span.fetch(p.up) : typename Span::Fetched{};
   const Vector<T> value = apply<F>(span.finish(p.gate, gate), p.threshold);
-  span.store(p.out, p.up.data ? multiply(value, span.finish(p.up, up)) : value);
+  span.store(p.out, p.up.data ? value * span.finish(p.up, up) : value);
 }
 
 // With no `up`, one span a thread would keep too few bytes in flight to fill the bus.
@@ -69,13 +51,10 @@ __global__ void __launch_bounds__(kThreads) backward(Problem p, Spans spans) {
   const auto fetched_gate = span.fetch(p.gate), fetched_grad = span.fetch(p.out);
   const auto fetched_up = p.up.data ? span.fetch(p.up) : typename Span::Fetched{};
 
-  Vector<T> ones;
-#pragma unroll
-  for (T& one : ones.values) one = T(1.0f);
   float gate[N], up[N], grad[N], grad_gate[N], grad_up[N];
   span.finish(p.gate, fetched_gate).unpack(gate);
   span.finish(p.out, fetched_grad).unpack(grad);
-  (p.up.data ? span.finish(p.up, fetched_up) : ones).unpack(up);
+  (p.up.data ? span.finish(p.up, fetched_up) : filled<T>(1.0f)).unpack(up);
 #pragma unroll
   for (int i = 0; i < N; ++i) {
     const Derivative derivative = differentiate<F, T>(gate[i], grad[i] * up[i], p.threshold);

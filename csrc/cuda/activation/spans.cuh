@@ -6,7 +6,7 @@
 #include <bit>
 
 #include "activation.h"
-#include "cuda/vector.cuh"
+#include "cuda/activation/arithmetic.cuh"
 
 namespace activation::cuda {
 
@@ -21,14 +21,7 @@ struct Spans {
   __device__ uint32_t row_of(uint32_t span) const { return __umulhi(2 * span, multiplier) >> shift; }
 };
 
-template <typename To, typename From>
-__device__ To bits_as(const From& from) {
-  static_assert(sizeof(To) == sizeof(From));
-  To to;
-  memcpy(&to, &from, sizeof(To));
-  return to;
-}
-
+// Where a span starts.
 template <typename T>
 struct Place {
   static constexpr int N = kVectorSize<T>;
