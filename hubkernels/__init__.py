@@ -10,8 +10,11 @@ _HOMES = {
     "Benchmark": "hubkernels.harness.cases",
     "Case": "hubkernels.harness.cases",
     "build": "hubkernels.builder",
+    "build_wheel": "hubkernels.wheel.building",
     "check": "hubkernels.api",
     "get_kernel": "hubkernels.client",
+    "get_local_kernel": "hubkernels.on_demand",
+    "load_extension": "hubkernels.wheel.loading",
     "publish": "hubkernels.publisher",
 }
 

@@ -13,14 +13,7 @@ from hypothesis import settings
 from hubkernels.toolchain.conda import channel_url
 
 ROOT = Path(__file__).parent.parent
-PROXIES = [url for scheme, url in getproxies().items() if scheme in ("http", "https", "all")]
-ALLOWED_HOSTS = {
-    None,
-    "127.0.0.1",
-    "::1",
-    "localhost",
-    *(urlsplit(u).hostname for u in [channel_url(), *PROXIES]),
-}
+LOOPBACK = {None, "127.0.0.1", "::1", "localhost"}
 
 # Set before huggingface_hub is imported, and inherited by every process that a test starts.
 _hub_home = tempfile.TemporaryDirectory(prefix="hubkernels-tests-")
@@ -36,7 +29,10 @@ settings.load_profile("seeded")
 
 def refuse_other_hosts(event, arguments):
     """A test may reach loopback, and the place that compilers come from."""
-    if event == "socket.getaddrinfo" and arguments[0] not in ALLOWED_HOSTS:
+    if event != "socket.getaddrinfo" or arguments[0] in LOOPBACK:
+        return
+    proxies = [url for scheme, url in getproxies().items() if scheme != "no"]
+    if arguments[0] not in {urlsplit(url).hostname for url in [channel_url(), *proxies]}:
         pytest.fail(f"a test tried to reach {arguments[0]!r}; Hub tests must use the embedded hub")
 
 

@@ -16,7 +16,7 @@ from hubkernels.toolchain.store import lock_for
 
 @dataclass(frozen=True)
 class Entry:
-    kind: str  # "toolchain", "build" or "objects"
+    kind: str  # "toolchain", "build", "source" (of a kernel built on demand) or "objects"
     path: Path
     size: int
     days_unused: int
@@ -31,6 +31,7 @@ def entries() -> list[Entry]:
     for path in sorted(root.glob("builds/*")):
         project = project_of(path)
         found.append(_entry("build", path, not project or not project.exists()))
+    found += [_entry("source", path, False) for path in sorted(root.glob("kernels/*")) if path.is_dir()]
     return found + [_entry("objects", path, False) for path in root.glob("ccache")]
 
 

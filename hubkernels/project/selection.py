@@ -190,7 +190,10 @@ def _cuda_target(
     chosen = {name: _section_archs(section, wanted, toolkit) for name, section in device.items()}
     if only and not any(chosen.values()):
         return Skipped(variant.name, f"this toolkit can build none of the kernel's code for {_list(only)}")
+    with_ptx = [arch.capability for arch in only if arch.ptx]
     for name, section in device.items():
+        extra = [replace(arch, ptx=True) for arch in fit_architectures(chosen[name], with_ptx)]
+        chosen[name] = merge_architectures([*chosen[name], *extra])
         # The binding calls into every section, so one that --arch leaves out still needs some code.
         chosen[name] = chosen[name] or _section_archs(section, toolkit.archs, toolkit)[:1]
         if not chosen[name]:

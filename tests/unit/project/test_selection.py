@@ -122,6 +122,11 @@ def test_hardware_chooses_architectures_and_versions():
     assert (spaces["12.6"], spaces["13.0"]) == ("7.5 8.0 8.6 8.9 9.0", "7.5 8.0 8.6 8.9 9.0 12.0")
 
 
+def test_arch_can_add_ptx():
+    chosen = selection(STABLE + section(cuda_capabilities=["7.5", "8.0"]), archs=["7.5", "8.6+PTX"])
+    assert archs(chosen)["13.0"] == "7.5 8.0+PTX"
+
+
 def test_a_section_of_host_code_adds_no_architecture():
     tables = STABLE + section(cuda_capabilities=["9.0"]) + section(name="host", src=["k.cpp"])
     assert set(archs(selection(tables)).values()) == {"9.0"}
