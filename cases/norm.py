@@ -11,7 +11,9 @@ DTYPES = {"fp32": torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16}
 
 
 def eager(x, mean=None, var=None, weight=None, bias=None, *rest, activation=None, negative_slope=0.01):
-    if weight is not None and weight.dim() == 2:  # Each sample has its own: to torch, these are more channels.
+    if (
+        weight is not None and weight.dim() == 2
+    ):  # Each sample has its own: to torch, these are more channels.
         y = F.instance_norm(x.flatten(0, 1)[None], None, None, weight.flatten(), bias.flatten(), *rest)
         y = y.view(x.shape)
     else:
@@ -31,7 +33,12 @@ def cases():
     case = partial(Case, "instance_norm", eager, backward=True)
     for dtype in DTYPES.values():
         # Between them, these reach every CUDA kernel but the pipeline for contiguous planes.
-        for shape, last in (((2, 3, 7, 7), False), ((2, 2, 264), False), ((2, 8, 3, 3, 3), True), ((2, 3, 7, 7), True)):
+        for shape, last in (
+            ((2, 3, 7, 7), False),
+            ((2, 2, 264), False),
+            ((2, 8, 3, 3, 3), True),
+            ((2, 3, 7, 7), True),
+        ):
             weight, bias = torch.randn(2, shape[1])
             label = f"{shape} {dtype}{', channels last' * last}"
             yield case((random(shape, dtype, last) + 3, None, None, weight, bias), label=label)

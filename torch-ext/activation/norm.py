@@ -9,7 +9,9 @@ from typing import Any, TypeVar
 import torch
 from torch import Tensor, nn
 
-from ._norm_ops import ACTIVATIONS, check_parameter, formula
+from . import _norm_ops  # noqa: F401
+from ._norm_plain import ACTIVATIONS, check_parameter
+from ._norm_plain import forward as plain_forward
 from ._ops import ops
 
 __all__ = ["convert_instance_norm", "instance_norm"]
@@ -53,9 +55,7 @@ def instance_norm(
 
     arguments = (input, weight, bias, fixed, eps, ACTIVATIONS[activation], negative_slope)
     if input.dtype == torch.float64:
-        check_parameter(weight, "weight", input)
-        check_parameter(bias, "bias", input)
-        output, statistics = formula(*arguments)
+        output, statistics = plain_forward(*arguments)
     elif running is not None or _is_tracked(input, weight, bias):
         output, statistics = ops.instance_norm.default(*arguments)
     else:
@@ -63,7 +63,7 @@ def instance_norm(
 
     if running is not None and input.numel() > 0:
         mean, variance = statistics.mean(dim=1)
-        for buffer, value in zip(running, (mean, variance * (size / (size - 1)))):
+        for buffer, value in ((running[0], mean), (running[1], variance * (size / (size - 1)))):
             buffer.detach().lerp_(value.to(buffer.dtype), momentum)
     return output
 

@@ -25,7 +25,7 @@ Tensor allocate_contiguous(const Tensor& model, Sizes sizes, ScalarType type) {
   return allocate(model, sizes, Sizes(strides.data(), sizes.size()), type);
 }
 
-// The memory order of a call. _norm_ops.py has the same rule.
+// The memory order of a call. _norm_plain.py has the same rule.
 class Layout {
  public:
   explicit Layout(const Tensor& input) : sizes_(input.sizes()), strides_(sizes_.size()) {

@@ -16,7 +16,7 @@ struct Columns : Slice<T, cuda::kVectorSize<T>> {
 
   template <typename Pass>
   using Source = Ring<Pass, Columns>;
-  static constexpr int kMaxThreads = 640, kGatherBatch = 16;
+  static constexpr int kMaxThreads = kColumnThreads, kGatherBatch = 16;
 };
 
 }  // namespace

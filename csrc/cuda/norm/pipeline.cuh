@@ -36,6 +36,8 @@ using Finished = Signal<3>;  // The coordinator has finished this round, and ope
 
 // What the two sides tell each other, for two rounds. Plane j of the workers in lane l is in column j * lanes + l.
 class Mailbox {
+  static_assert(mailbox_bytes(kWarp, 1) == 4 * sizeof(Plane) + 2 * sizeof(float2));
+
  public:
   __device__ Mailbox(const Plan& plan, uint4* memory) : plan_(plan), planes_(reinterpret_cast<Plane*>(memory)) {}
 
@@ -84,22 +86,23 @@ __device__ void coordinate(const Problem& problem, const Plan& plan, const Round
   using T = typename Layout::Element;
   const int thread = threadIdx.x, column = thread & (plan.width - 1);
   const int own = (column & (plan.lanes - 1)) * Layout::kPlanesPerThread + (column >> (__ffs(plan.lanes) - 1));
-  if (plan.exchange) {
-    team.mark();
-    team.arrive();
-  }
+  cuda::await_previous_kernel();
 
 #pragma unroll 1
   for (int round = -1 - plan.lag; round < rounds.count; ++round) {
     // These loads are in flight while this round is finished.
     const int coming = round + 1 + plan.lag;
-    FetchedPlane fetched;
-    Pivot<T> pivot;
+    FetchedPlane fetched{};
+    Pivot<T> pivot{};
     if (coming < rounds.count) {
       const Layout layout(problem, plan, rounds.group(coming));
       const int index = min(own, layout.planes() - 1);
       if (Pass::kNeedsPivot) pivot.fetch(input_of<T>(problem, 0) + layout.begin(index), problem.size, layout.position_stride());
       fetched = fetch<Pass>(problem, layout.first_plane() + index);
+    }
+    if (coming == 0 && plan.exchange) {
+      team.mark();
+      team.arrive();
     }
 
     if (round >= 0) {
@@ -108,12 +111,15 @@ __device__ void coordinate(const Problem& problem, const Plan& plan, const Round
       Plane state[1] = {mail.opened(round)[column]};
       float2 sums[1] = {};
       edge.accumulate(problem, state, sums);
-      if (round == 0 && plan.exchange) team.wait();
       Summed::await(round);
 #pragma unroll 4
       for (int i = thread; i < mail.sum_count(); i += plan.coordinators()) sums[0] = sums[0] + mail.sums(round)[i];
       float2 total = add_lanes(sums[0], plan.width);
-      if (plan.exchange) total = team.add<Layout::kGatherBatch>(round, total);
+      if (plan.exchange) {
+        team.publish(round, total);
+        if (round == 0) team.wait();
+        total = team.total<Layout::kGatherBatch>(round);
+      }
       const bool writes = rounds.member == 0 && thread < plan.width && own < layout.planes();
       state[0] = Pass::finish(problem, state[0], total, layout.first_plane() + own, writes);
       if (thread < plan.width) mail.finished(round)[column] = state[0];
@@ -134,6 +140,7 @@ __device__ void work(const Problem& problem, const Plan& plan, const Rounds& rou
   constexpr int M = Layout::kPlanesPerThread;
   const unsigned worker = threadIdx.x - plan.coordinators(), lane = worker & (plan.lanes - 1);
   typename Layout::template Source<Pass> source(problem, plan, rounds, shared_memory);
+  cuda::await_previous_kernel();
   source.start();
   if (plan.exchange) team.arrive();
 
@@ -154,8 +161,8 @@ __device__ void work(const Problem& problem, const Plan& plan, const Rounds& rou
 #pragma unroll
         for (int i = 0; i < M; ++i) mail.sums(round)[worker / kWarp * plan.width + i * plan.lanes + lane] = sums[i];
       }
-      if (round == 0 && plan.exchange) team.wait();
       Summed::send(round);
+      if (round == 0 && plan.exchange) team.wait();
     }
 
     const int due = round - plan.lag;
@@ -175,7 +182,6 @@ __global__ __launch_bounds__(Layout::kMaxThreads, 1) void pipeline_kernel(const 
   const Rounds rounds(plan);
   const Mailbox mail(plan, shared_memory + plan.workers() * plan.depth * kTileVectors);
   Team team(plan, rounds, slots);
-  cuda::await_previous_kernel();
   // The shuffle shows the compiler that no warp diverges here, which spares every later one a slow twin.
   if (__shfl_sync(0xffffffffu, threadIdx.x, 0) < plan.coordinators()) {
     coordinate<Pass, Layout>(problem, plan, rounds, mail, team);

@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <string>
 
 #include "cuda/device.h"
 #include "norm.h"
@@ -14,7 +15,11 @@ enum class Kernel { Packed, Registers, Planes, Columns, ScalarColumns };
 constexpr int kWarp = 32;
 constexpr int kRegisterVectors = 4;  // What a thread of the Registers kernel holds of each input.
 constexpr int kTileVectors = 4;      // What a worker of the pipeline moves at a time, of all inputs together.
-constexpr int kTileScalars = 16;     // The same, for ScalarColumns.
+constexpr int kTileRows = 8;         // And what it moves of each input, in ScalarColumns.
+constexpr int kColumnThreads = 640;  // The Columns kernel needs 96 registers. The others fit 1024 threads.
+
+// The shared memory of pipeline.cuh's Mailbox.
+constexpr int mailbox_bytes(int workers, int width) { return (4 * 24 + 2 * workers / kWarp * 8) * width; }
 
 struct Plan {
   Kernel kernel;
@@ -40,11 +45,20 @@ struct Plan {
   constexpr size_t workspace_bytes() const { return exchange ? sizeof(uint64_t) * groups * (members + 1) * width : 0; }
 };
 
+// Throws if a forced strategy cannot serve the problem.
+Plan make_plan(const Problem&, const cuda::Device&);
+
+// For tests. Until the next call, all threads plan with this strategy ("auto" for none), and as if the GPU had at
+// most so many multiprocessors with so much shared memory each (0 for no limit).
+void force_plan(std::string strategy, int64_t multiprocessors, int64_t shared_bytes);
+
+void run_on_gpu(const Problem&, const Plan&, void* workspace, const cuda::Device&);
+void run_on_gpu(const SampleSums&, const cuda::Device&);
+
 void launch_packed(const Problem&, const Plan&, const cuda::Device&);
 void launch_registers(const Problem&, const Plan&, const cuda::Device&);
 void launch_planes(const Problem&, const Plan&, void* workspace, const cuda::Device&);
 void launch_columns(const Problem&, const Plan&, void* workspace, const cuda::Device&);
 void launch_scalar_columns(const Problem&, const Plan&, void* workspace, const cuda::Device&);
-void run_on_gpu(const SampleSums&, const cuda::Device&);
 
 }  // namespace activation::norm

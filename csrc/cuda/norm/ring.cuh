@@ -8,6 +8,7 @@
 #include "cuda/norm/async_copy.cuh"
 #include "cuda/norm/passes.cuh"
 #include "cuda/norm/schedule.cuh"
+#include "cuda/norm/sums.cuh"
 
 namespace activation::norm {
 
@@ -16,7 +17,9 @@ class Ring {
   using T = typename Layout::Element;
   static constexpr int kInputs = Pass::kInputs, kVector = cuda::kVectorSize<T>, kAccesses = kTileVectors / kInputs;
   static constexpr uint32_t kAccessBytes = kWarp * sizeof(uint4), kSlotBytes = kTileVectors * kAccessBytes;
-  using Planes = Plane[Layout::kPlanesPerThread];
+  static constexpr int M = Layout::kPlanesPerThread;
+  static constexpr bool kTwoLevels = M <= 4;  // Adding each tile apart rounds less. Eight 16-bit planes do without.
+  using Planes = Plane[M];
 
  public:
   __device__ Ring(const Problem& problem, const Plan& plan, const Rounds& rounds, uint4* memory)
@@ -31,7 +34,7 @@ class Ring {
     for (int tile = 0; tile < plan_.head_start; ++tile) load_next();
   }
 
-  __device__ void accumulate(int round, const Planes& planes, float2 (&sums)[Layout::kPlanesPerThread]) {
+  __device__ void accumulate(int round, const Planes& planes, float2 (&sums)[M]) {
     const Walk reading = walk(round);
 #pragma unroll 1
     for (int tile = 0; tile < plan_.tiles; ++tile) {
@@ -40,13 +43,16 @@ class Ring {
       if (tile < spilled()) release();
       if (free_ > 0) load_next();
       const int accesses = reading.accesses_in(tile, plan_);
+      float2 parts[M] = {};
 #pragma unroll
       for (int access = 0; access < kAccesses; ++access) {
         if (access >= accesses) break;
         float in[kInputs][kVector];
         unpack<T>(bits[access], in);
-        Pass::accumulate(problem_, planes, in, sums);
+        Pass::accumulate(problem_, planes, in, kTwoLevels ? parts : sums);
       }
+#pragma unroll
+      for (int i = 0; i < (kTwoLevels ? M : 0); ++i) sums[i] = sums[i] + parts[i];
     }
   }
 
@@ -59,6 +65,8 @@ class Ring {
       if (turn >= kept) await_next();
       uint4 bits[kAccesses][kInputs];
       take(release(), bits);
+      if (plan_.hints & 8) wait_for_copies<1>();
+      if (plan_.hints & 16) wait_for_copies<0>();
       load_next();
       T* output = static_cast<T*>(problem_.output) + offset(writing, tile);
       asm("" : "+l"(output));

@@ -13,7 +13,7 @@ namespace {
 template <typename Pass, typename Layout>
 class Rereader {
   using T = typename Layout::Element;
-  static constexpr int kInputs = Pass::kInputs, kAccesses = kTileScalars / kInputs;
+  static constexpr int kInputs = Pass::kInputs, kAccesses = kTileRows;
 
  public:
   __device__ Rereader(const Problem& problem, const Plan& plan, const Rounds& rounds, uint4*)
@@ -27,7 +27,9 @@ class Rereader {
     for (int tile = 0; tile < plan_.tiles; ++tile) {
       float in[kInputs][kAccesses];
       load(walk, tile, plane[0], in);
-      Pass::accumulate(problem_, plane, in, sums);
+      float2 part[1] = {};  // Sums in two levels round less.
+      Pass::accumulate(problem_, plane, in, part);
+      sums[0] = sums[0] + part[0];
     }
   }
 
@@ -57,7 +59,7 @@ class Rereader {
   // Beyond the end, x is the mean and dy is zero, which adds nothing to any sum.
   __device__ void load(const Walk& walk, int tile, const Plane& plane, float (&in)[kInputs][kAccesses]) const {
     const int accesses = walk.accesses_in(tile, plan_);
-    T elements[kInputs][kAccesses];
+    T elements[kInputs][kAccesses] = {};
 #pragma unroll
     for (int i = 0; i < kInputs; ++i) {
       const T* input = input_of<T>(problem_, i) + offset(walk, tile);
@@ -87,7 +89,7 @@ struct ScalarColumns : Slice<T, 1> {
 
   template <typename Pass>
   using Source = Rereader<Pass, ScalarColumns>;
-  static constexpr int kMaxThreads = 1024, kGatherBatch = 8;
+  static constexpr int kMaxThreads = 1024, kGatherBatch = 4;
 };
 
 }  // namespace

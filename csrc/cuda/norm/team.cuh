@@ -13,7 +13,8 @@
 
 namespace activation::norm {
 
-// The coordinators of a block call `mark` and `add`, and all its threads `arrive` and `wait`, in that order.
+// All threads of a block call `arrive` after its `mark`, and `wait` before its first `total`. The rest is for its
+// coordinators, of which thread t has column t % width.
 class Team {
  public:
   __device__ Team(const Plan& plan, const Rounds& rounds, uint64_t* slots) : plan_(plan), rounds_(rounds), slots_(slots) {}
@@ -30,11 +31,13 @@ class Team {
   __device__ void arrive() { token_ = cooperative_groups::this_grid().barrier_arrive(); }
   __device__ void wait() { cooperative_groups::this_grid().barrier_wait(static_cast<Token&&>(token_)); }
 
-  // Takes the block's sums of column threadIdx.x % width, and returns the team's.
+  __device__ void publish(int round, float2 sums) const {
+    if (threadIdx.x < plan_.width) write(slot(round, rounds_.member, threadIdx.x), sums);
+  }
+
   template <int kBatch>
-  __device__ float2 add(int round, float2 sums) const {
+  __device__ float2 total(int round) const {
     const int thread = threadIdx.x, column = thread & (plan_.width - 1), width_bits = __ffs(plan_.width) - 1;
-    if (thread < plan_.width) publish(slot(round, rounds_.member, column), sums);
     if (!plan_.relay) {
       const int readers = plan_.coordinators() >> width_bits;
       return add_lanes(gather<kBatch>(slot(round, 0, column), thread >> width_bits, readers, plan_.members), plan_.width);
@@ -42,8 +45,8 @@ class Team {
     const int warps = plan_.coordinators() / kWarp, warp = __shfl_sync(0xffffffffu, thread / kWarp, 0);
 #pragma unroll 1
     for (int mine = warp * plan_.members + rounds_.member; mine < plan_.width; mine += warps * plan_.members) {
-      const float2 total = add_lanes(gather<4>(slot(round, 0, mine), thread % kWarp, kWarp, plan_.members));
-      if (thread % kWarp == 0) publish(slot(round, plan_.members, mine), total);
+      const float2 sums = add_lanes(gather<4>(slot(round, 0, mine), thread % kWarp, kWarp, plan_.members));
+      if (thread % kWarp == 0) write(slot(round, plan_.members, mine), sums);
     }
     return gather<1>(slot(round, plan_.members, column), 0, 1, 1);
   }
@@ -58,7 +61,7 @@ class Team {
     return slots_ + size_t{rounds_.group(round)} * ((plan_.members + 1) * plan_.width) + (row * plan_.width + column);
   }
 
-  __device__ static void publish(uint64_t* slot, float2 sums) {
+  __device__ static void write(uint64_t* slot, float2 sums) {
     const uint64_t word = uint64_t{min(__float_as_uint(sums.y), kEmptyHalf - 1)} << 32 | __float_as_uint(sums.x);
     asm volatile("st.relaxed.gpu.global.b64 [%0], %1;" ::"l"(slot), "l"(word) : "memory");
   }
@@ -66,7 +69,7 @@ class Team {
   // Adds the rows first, first + step, ... of a column, kBatch at a time, as soon as they are there.
   template <int kBatch>
   __device__ float2 gather(const uint64_t* column, int first, int step, int rows) const {
-    float2 total{};
+    float2 sums{};
 #pragma unroll 1
     for (int base = 0; base < rows; base += kBatch * step, first += kBatch * step) {
       float2 parts[kBatch] = {};
@@ -84,9 +87,9 @@ class Team {
       }
 #pragma unroll
       for (int i = 1; i < kBatch; ++i) parts[(kBatch - i - 1) / 2] = parts[(kBatch - i - 1) / 2] + parts[kBatch - i];
-      total = total + parts[0];
+      sums = sums + parts[0];
     }
-    return total;
+    return sums;
   }
 
   const Plan& plan_;

@@ -1,0 +1,191 @@
+"""Every CUDA strategy of instance norm, and what only a GPU has: streams, graphs and very large tensors."""
+
+import pytest
+import torch
+from support.norm import (
+    DTYPES,
+    assert_accurate,
+    assert_near,
+    assert_same,
+    eager,
+    forced,
+    random,
+    results,
+    widen,
+)
+
+pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+
+SMALL = [((5, 33, 2, 3), False), ((5, 33, 7, 7), False), ((3, 32, 16, 16), False), ((3, 33, 31, 33), False)]
+LARGE = [
+    ((2, 33, 3, 3), False),
+    ((2, 33, 181, 183), False),
+    ((5, 64, 7, 7), True),
+    ((3, 72, 61, 63), True),
+    ((1, 32, 191, 193), True),
+    ((3, 35, 61, 63), True),
+    ((2, 11, 7, 5), True),
+]
+PLANS = [
+    *((strategy, *each) for strategy in ("packed", "registers") for each in SMALL),
+    ("registers", (2, 33, 125, 127), False),
+    *((strategy, *each) for strategy in ("block", "team", "relay") for each in LARGE),
+]
+# Multiprocessors and their shared memory. Few make blocks take many rounds, and groups spill from the ring.
+CARDS = {
+    "this one": (0, 0),
+    "half of a smaller one": (47, 100 << 10),
+    "tiny": (3, 64 << 10),
+    "narrow": (2, 0),
+}
+
+
+@pytest.mark.parametrize(("strategy", "shape", "channels_last"), PLANS, ids=str)
+@pytest.mark.parametrize("dtype", DTYPES, ids=str)
+@pytest.mark.parametrize("mean", [0, 100])
+def test_every_strategy_is_within_twice_the_error_of_eager(
+    activation, strategy, shape, channels_last, dtype, mean
+):
+    with forced(activation, strategy):
+        assert_accurate(
+            activation.instance_norm, shape, dtype, "cuda", channels_last=channels_last, mean=mean
+        )
+
+
+@pytest.mark.parametrize(("strategy", "shape", "channels_last"), PLANS, ids=str)
+@pytest.mark.parametrize("card", CARDS)
+def test_every_strategy_on_smaller_cards(activation, strategy, shape, channels_last, card):
+    options = {"channels_last": channels_last, "mean": 3}
+    with forced(activation, strategy, *CARDS[card]):
+        norm = activation.instance_norm
+        assert_accurate(norm, shape, torch.float16, "cuda", activation="leaky_relu", **options)
+        assert_accurate(norm, shape, torch.float32, "cuda", activation="relu", **options)
+        assert_accurate(norm, shape, torch.bfloat16, "cuda", training=False, **options)
+
+
+@pytest.mark.parametrize(("strategy", "shape", "channels_last"), PLANS, ids=str)
+def test_every_strategy_with_parameters_for_each_sample(activation, strategy, shape, channels_last):
+    x, grad = (random(shape, device="cuda", channels_last=channels_last, seed=n) for n in (0, 1))
+    weight, bias = random((2, *shape[:2]), device="cuda")
+    with forced(activation, strategy, 5):
+        found = results(activation.instance_norm, x, weight, bias, grad)
+        assert_same(results(activation.instance_norm, x, weight, bias, grad), found)
+    assert_near(found, results(eager, *widen(x, weight, bias, grad)))
+
+
+def test_a_forced_strategy_is_never_replaced_by_another(activation):
+    with forced(activation, "registers"), pytest.raises(RuntimeError, match="only small contiguous planes"):
+        activation.instance_norm(random((1, 1, 1 << 20), device="cuda"))
+    with pytest.raises(RuntimeError, match="strategy must be auto"):
+        activation.ops._force_norm_plan("fastest", 0, 0)
+
+
+LARGE_INPUTS = [
+    ((1, 3, 1080, 1920), False),
+    ((16, 64, 128, 128), False),
+    ((4, 64, 256, 256), True),
+    ((4, 35, 256, 256), True),
+]
+
+
+@pytest.mark.parametrize(("shape", "channels_last"), LARGE_INPUTS, ids=str)
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float16], ids=str)
+def test_large_inputs(activation, shape, channels_last, dtype):
+    options = {"channels_last": channels_last, "mean": 100, "parameter_dtype": torch.float32}
+    assert_accurate(activation.instance_norm, shape, dtype, "cuda", **options)
+
+
+@pytest.mark.parametrize(("shape", "channels_last"), LARGE_INPUTS, ids=str)
+def test_extra_memory_is_under_a_hundredth_of_the_input(activation, shape, channels_last):
+    x, grad = (random(shape, torch.float16, "cuda", channels_last=channels_last, seed=n) for n in (0, 1))
+    weight, bias = random((2, shape[1]), device="cuda")
+    torch.cuda.reset_peak_memory_stats()
+    before = torch.cuda.memory_stats()["requested_bytes.all.current"]
+    results(activation.instance_norm, x, weight, bias, grad)
+    extra = torch.cuda.memory_stats()["requested_bytes.all.peak"] - before - 2 * x.nbytes
+    assert 0 < extra < x.nbytes / 100
+
+
+@pytest.mark.parametrize(
+    ("tile", "repeats", "channels_last"),
+    [
+        ((1000, 64, 7, 7), (690, 1, 1, 1), False),
+        ((8, 64, 32, 32), (4100, 1, 1, 1), False),
+        ((1, 1, 1023, 1025), (1, 2, 2049, 1), False),
+        ((1, 16, 256, 256), (2, 1, 2049, 1), True),
+        ((1, 3, 511, 513), (1, 1, 2740, 1), True),
+    ],
+    ids=str,
+)
+def test_past_two_billion_elements(activation, tile, repeats, channels_last):
+    """A tile repeated has the statistics of the tile, so each copy must give the tile's own results."""
+    if torch.cuda.mem_get_info()[0] + torch.cuda.memory_reserved() < 40 << 30:
+        pytest.skip("needs 40 GB")
+    x, grad = (
+        random(tile, torch.float16, "cuda", channels_last=channels_last, seed=n, mean=5) for n in (0, 1)
+    )
+    exact, theirs = (
+        results(eager, *widen(x, None, None, grad)),
+        results(eager, x, None, None, grad.contiguous()),
+    )
+    order = (0, 2, 3, 1) if channels_last else (0, 1, 2, 3)
+    big_x, big_grad = (each.permute(order).repeat([repeats[dim] for dim in order]) for each in (x, grad))
+    if channels_last:
+        big_x, big_grad = big_x.movedim(-1, 1), big_grad.movedim(-1, 1)
+    assert big_x.numel() > 2**31
+    for name, found in results(activation.instance_norm, big_x, None, None, big_grad).items():
+        samples, channels, rows = tile[:3]
+        first, last = found[:samples, :channels, :rows], found[-samples:, -channels:, -rows:]
+        assert torch.equal(first, last)
+        assert (last - exact[name]).norm() <= 2 * (theirs[name] - exact[name]).norm()
+
+
+@pytest.mark.parametrize("shape", [(2, 8, 16, 16), (2, 4, 512, 512)], ids=str)
+def test_runs_on_the_current_stream(activation, shape):
+    x = random(shape, device="cuda")
+    expected, late, stream = activation.instance_norm(x), torch.zeros_like(x), torch.cuda.Stream()
+    torch.cuda.synchronize()
+    with torch.cuda.stream(stream):
+        torch.cuda._sleep(20_000_000)
+        found = activation.instance_norm(late.copy_(x))
+    stream.synchronize()
+    assert_same(found, expected)
+
+
+def test_teams_on_several_streams_do_not_block_one_another(activation):
+    x = random((2, 4, 1024, 1024), device="cuda")
+    expected, streams, found = activation.instance_norm(x), [torch.cuda.Stream() for _ in range(4)], []
+    torch.cuda.synchronize()
+    for stream in streams * 10:
+        with torch.cuda.stream(stream):
+            found.append(activation.instance_norm(x))
+    torch.cuda.synchronize()
+    assert all(torch.equal(each, expected) for each in found)
+
+
+@pytest.mark.parametrize(
+    ("shape", "channels_last"),
+    [((4, 8, 7, 7), False), ((2, 4, 512, 512), False), ((2, 64, 128, 128), True)],
+    ids=str,
+)
+def test_a_cuda_graph_replays_on_new_values(activation, shape, channels_last):
+    x, grad = (random(shape, device="cuda", channels_last=channels_last, seed=n) for n in (0, 1))
+    weight, bias = random((2, shape[1]), device="cuda")
+
+    def twice(x, *arguments):  # Back to back, the second kernel is placed while the first still runs.
+        return activation.instance_norm(activation.instance_norm(x, activation="relu"), *arguments)
+
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        found = results(twice, x, weight, bias, grad)
+    for seed in (2, 3):
+        x.copy_(random(shape, device="cuda", seed=seed, mean=seed))
+        graph.replay()
+        assert_same(found, results(twice, x, weight, bias, grad))
+
+
+@pytest.mark.skipif(torch.cuda.device_count() < 2, reason="needs two GPUs")
+def test_runs_on_the_device_of_its_input(activation):
+    x, grad = (random((2, 4, 512, 512), device="cuda:1", seed=n) for n in (0, 1))
+    assert_near(results(activation.instance_norm, x, None, None, grad), results(eager, x, None, None, grad))
+    assert torch.cuda.current_device() == 0
