@@ -7,7 +7,13 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from hubkernels.audit.cxx_names import namespace_of, readable
-from hubkernels.audit.policy import KNOWN_BACKENDS, allowed_libraries, read_policy
+from hubkernels.audit.policy import (
+    KNOWN_BACKENDS,
+    TORCH_NAMESPACES,
+    WheelPromise,
+    allowed_libraries,
+    read_policy,
+)
 from hubkernels.audit.report import Finding
 from hubkernels.project.elf import DamagedBinary, Library, read_library
 from hubkernels.project.variant import Variant
@@ -21,7 +27,7 @@ _OTHER_FORMATS = {
     "windows": ("PE", (b"MZ",)),
 }
 # Their statics are the same in every kernel, so sharing them does no harm.
-_SHARED_NAMESPACES = {"std", "__gnu_cxx", "at", "c10", "caffe2", "torch"}
+_SHARED_NAMESPACES = {"std", "__gnu_cxx", *TORCH_NAMESPACES}
 
 
 def read_binaries(folder: Path, variant: Variant, findings: list[Finding]) -> Libraries:
@@ -59,7 +65,8 @@ def binary_findings(variant: Variant, libraries: Libraries) -> Iterator[Finding]
         for path in library.search_paths:
             if _within_variant(name, path) is None:
                 yield Finding("rpath", name, f"looks for libraries in {path!r}, outside the variant")
-        for symbol in library.unique:
+        # Only one build of a wheel can be installed.
+        for symbol in () if isinstance(variant, WheelPromise) else library.unique:
             if namespace_of(symbol) not in _SHARED_NAMESPACES:
                 message = f"two builds in one process would share {readable(symbol)}"
                 yield Finding("unique-symbols", name, message)

@@ -32,7 +32,9 @@ def check_folder(folder: Path, progress: Progress = SILENT) -> CheckReport:
             code = _check_variant(path, findings, progress)
         except OSError as error:
             findings.append(Finding("layout", "", f"{error.filename} cannot be read: {error.strerror}"))
-        reports.append(VariantReport(path.name, path, code.architectures, code.gpus, findings))
+        reports.append(
+            VariantReport(path.name, path, code.architectures, code.gpus, findings, _parse(path.name))
+        )
     progress.activity("")
     return CheckReport(reports)
 

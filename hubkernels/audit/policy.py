@@ -1,6 +1,7 @@
 """What a variant may rely on, from the files in data/."""
 
 import re
+from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
@@ -12,9 +13,22 @@ from hubkernels.project.version import Version
 
 TORCH_ABI_FILE = DATA / "torch_abi.txt"
 TORCH_C_SYMBOL = re.compile(r"(aoti_)?torch_")
+TORCH_NAMESPACES = {"at", "c10", "c10d", "caffe2", "torch"}
 
 # Our lists of libraries and symbols are complete for these. For the rest, what is not listed may still exist.
 KNOWN_BACKENDS = ("cpu", "cuda")
+
+
+@dataclass(frozen=True)
+class WheelPromise(Variant):
+    """A wheel, in the terms of a variant. Unlike one, it may be for a single version of Python."""
+
+    limited_api: bool = True
+    glibc: Version | None = None
+
+
+def needs_limited_api(variant: Variant) -> bool:
+    return variant.limited_api if isinstance(variant, WheelPromise) else True
 
 
 @cache
@@ -26,6 +40,8 @@ def allowed_libraries(variant: Variant) -> dict[str, str]:
     """Globs of the libraries that are there when `variant` loads, each with the pattern of its symbols."""
     framework = variant.framework.removesuffix("-stable-abi")
     scopes = ["system", framework, variant.backend, f"{framework}-{variant.backend}"]
+    if not needs_limited_api(variant):
+        scopes.append("one-python")
     if variant.backend_version:
         scopes.append(f"{variant.backend}{variant.backend_version.major}")
     tables = read_policy("libraries")

@@ -1,11 +1,12 @@
 """What a check found."""
 
 from collections import defaultdict
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
 
 from hubkernels.errors import CheckError
+from hubkernels.project.variant import Variant
 
 Severity = Literal["error", "warning"]
 
@@ -14,6 +15,7 @@ RULES = {
     "layout": "A variant is a folder with a variant's name that holds __init__.py and metadata.json.",
     "metadata": "Build again: the builder writes metadata.json from build.toml.",
     "digest": "Build or download the variant again, and edit the sources instead of build/.",
+    "wheel": "Build it with `hubkernels wheel`, which tags it truthfully and pins its torch.",
     "binary": "Build or download the variant again, for the machine that its name says.",
     "symbol-versions": "Build with `hubkernels build`, whose compilers target manylinux_2_28.",
     "needed-libraries": "List torch's libraries. Link others statically, or ship them beside the binary.",
@@ -51,6 +53,7 @@ class VariantReport:
     architectures: list[str]  # Read from its binaries. A Python-only variant's are the declared ones.
     gpus: list[str]
     findings: list[Finding]
+    promise: Variant | None = None  # Where its name says that it loads.
 
     @property
     def passed(self) -> bool:
@@ -58,8 +61,26 @@ class VariantReport:
 
 
 @dataclass(frozen=True)
+class Fit:
+    """How one variant fares on named hardware."""
+
+    hardware: str
+    runs: bool
+    variant: str
+    versions: str  # Those of CUDA and torch with which it gets picked there.
+    detail: str
+
+
+@dataclass(frozen=True)
 class CheckReport:
     variants: list[VariantReport]
+    fits: list[Fit] = field(default_factory=list)
+
+    @property
+    def unserved(self) -> list[str]:
+        """The named hardware on which nothing runs."""
+        served = {fit.hardware for fit in self.fits if fit.runs}
+        return list(dict.fromkeys(fit.hardware for fit in self.fits if fit.hardware not in served))
 
     @property
     def findings(self) -> list[Finding]:
@@ -67,7 +88,7 @@ class CheckReport:
 
     @property
     def passed(self) -> bool:
-        return all(variant.passed for variant in self.variants)
+        return all(variant.passed for variant in self.variants) and not self.unserved
 
     def describe(self, *severities: Severity) -> str:
         """The findings of each variant, with remedies. Variants that fare alike share an entry."""
@@ -81,11 +102,12 @@ class CheckReport:
 
     def strictly(self) -> "CheckReport":
         """With every warning as an error."""
-        return CheckReport(
-            [
+        return replace(
+            self,
+            variants=[
                 replace(variant, findings=[replace(each, severity="error") for each in variant.findings])
                 for variant in self.variants
-            ]
+            ],
         )
 
     def raise_for_errors(self, *, listed: bool = True) -> None:
@@ -93,6 +115,14 @@ class CheckReport:
         if failed := sum(not variant.passed for variant in self.variants):
             cause = f"The check failed for {failed} of {len(self.variants)} variants."
             raise CheckError(cause, self.describe("error") if listed else "")
+        if self.unserved:
+            reasons = [
+                f"  {fit.hardware}: {fit.detail}" for fit in self.fits if fit.hardware in self.unserved
+            ]
+            raise CheckError(
+                "\n".join([f"It does not run on {', '.join(self.unserved)}.", *dict.fromkeys(reasons)]),
+                f"Build it with {' '.join(f'--for {name}' for name in self.unserved)}.",
+            )
 
 
 def _describe(findings: tuple[Finding, ...]) -> list[str]:

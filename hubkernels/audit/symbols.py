@@ -9,7 +9,14 @@ import abi3info
 
 from hubkernels.audit.binaries import Libraries, bundled
 from hubkernels.audit.cxx_names import namespace_of, readable
-from hubkernels.audit.policy import KNOWN_BACKENDS, TORCH_C_SYMBOL, allowed_libraries, torch_c_interface
+from hubkernels.audit.policy import (
+    KNOWN_BACKENDS,
+    TORCH_C_SYMBOL,
+    TORCH_NAMESPACES,
+    allowed_libraries,
+    needs_limited_api,
+    torch_c_interface,
+)
 from hubkernels.audit.report import Finding
 from hubkernels.errors import ToolchainError
 from hubkernels.progress import Progress
@@ -18,7 +25,6 @@ from hubkernels.project.version import Version
 
 _PYTHON_SYMBOL = re.compile(r"_?Py[A-Z_]")
 _TORCH_LIBRARY = re.compile(r"lib(torch|c10)")
-_TORCH_NAMESPACES = {"at", "c10", "c10d", "caffe2", "torch"}
 # Before glibc 2.34 these lie outside libc, in libraries that every Python process has loaded.
 _IN_EVERY_PROCESS = re.compile(r"(__)?pthread_|sem_|dl(open|close|sym|vsym|addr|error|info)$")
 # A CPU build of torch has the C interface of a CUDA build, less these.
@@ -28,7 +34,8 @@ _CUDA_ONLY = re.compile(r".*(?<!device_type)_cuda(_|$)")
 def symbol_findings(variant: Variant, libraries: Libraries, progress: Progress) -> Iterator[Finding]:
     for name, library in libraries.items():
         unbound = _unbound(name, variant, libraries)
-        yield from _python_findings(name, list(filter(_PYTHON_SYMBOL.match, unbound)), variant.python)
+        if needs_limited_api(variant):
+            yield from _python_findings(name, list(filter(_PYTHON_SYMBOL.match, unbound)), variant.python)
         rest = [symbol for symbol in unbound if not _PYTHON_SYMBOL.match(symbol)]
         if any(map(_is_torch, rest)) and not any(map(_TORCH_LIBRARY.match, library.needed)):
             yield Finding("needed-libraries", name, "uses torch, and does not list its libraries as needed")
@@ -57,7 +64,7 @@ def _native_findings(
 
 
 def _is_torch(symbol: str) -> bool:
-    return bool(TORCH_C_SYMBOL.match(symbol)) or namespace_of(symbol) in _TORCH_NAMESPACES
+    return bool(TORCH_C_SYMBOL.match(symbol)) or namespace_of(symbol) in TORCH_NAMESPACES
 
 
 def _unbound(name: str, variant: Variant, libraries: Libraries) -> list[str]:
@@ -84,9 +91,7 @@ def _python_findings(name: str, symbols: list[str], oldest: Version) -> Iterator
         if added is None:
             yield Finding("python-api", name, f"{symbol} is not in Python's limited API")
         elif added > oldest:
-            yield Finding(
-                "python-api", name, f"{symbol} needs Python {added}, and the variant promises {oldest}"
-            )
+            yield Finding("python-api", name, f"{symbol} needs Python {added}, and {oldest} is promised")
 
 
 @cache
@@ -112,7 +117,7 @@ def _stable_abi_findings(
         elif lacking:
             releases = ", ".join(map(str, lacking))
             yield Finding(
-                "torch-symbols", name, f"{symbol} is not in torch {releases}, which the variant promises"
+                "torch-symbols", name, f"{symbol} is not in torch {releases}, where it is promised to load"
             )
 
 

@@ -1,26 +1,33 @@
 from typing import Annotated
 
-from typer import Option
+from typer import Argument, Option
 
 from hubkernels.cli import options
 from hubkernels.cli.output import print_json, print_table, show_progress
 
 
 def check(
-    target: options.Target,
+    target: Annotated[
+        str,
+        Argument(metavar="PATH_OR_REPO", help="A project, build or variant folder, a wheel, or ORG/NAME."),
+    ],
+    hardware: options.For = None,
     hub: options.Hub = None,
     version: options.KernelVersion = None,
     strict: Annotated[bool, Option("--strict", help="Count warnings as errors.")] = False,
     json: options.Json = False,
 ) -> None:
-    """Audit variants, yours or anyone's, without running them."""
+    """Audit variants or a wheel, yours or anyone's, without running them."""
     from hubkernels import api
 
     with show_progress() as progress:
-        report = api.check(target, hub=hub, version=version, strict=strict, progress=progress)
+        report = api.check(
+            target, hub=hub, version=version, hardware=hardware or [], strict=strict, progress=progress
+        )
     if json:
-        variants = [{"passed": variant.passed, **vars(variant)} for variant in report.variants]
-        print_json({"passed": report.passed, "variants": variants})
+        keys = "name", "passed", "path", "architectures", "gpus", "findings"
+        variants = [{key: getattr(variant, key) for key in keys} for variant in report.variants]
+        print_json({"passed": report.passed, "variants": variants, "hardware": report.fits})
     else:
         rows = [
             (
@@ -32,6 +39,15 @@ def check(
             for each in report.variants
         ]
         print_table(["Variant", "Result", "Architectures", "GPUs"], rows)
+        if report.fits:
+            print()
+            print_table(
+                ["Hardware", "Runs", "Variant", "With", ""],
+                [
+                    (f.hardware, "yes" if f.runs else "no", f.variant, f.versions, f.detail)
+                    for f in report.fits
+                ],
+            )
         if report.findings:
             print(f"\n{report.describe('error', 'warning')}")
     report.raise_for_errors(listed=False)

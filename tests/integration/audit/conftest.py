@@ -8,6 +8,8 @@ from support.python_kernel import write_variant
 
 from hubkernels.audit import check_folder
 from hubkernels.project.variant import Variant
+from hubkernels.project.version import Version
+from hubkernels.toolchain.cuda import cuda_toolkit
 from hubkernels.toolchain.host import host_compiler
 
 
@@ -34,6 +36,27 @@ def library(compiler, tmp_path_factory):
         return link(source, "-Wl,--no-as-needed", *stubs, "-Wl,--as-needed", *flags).read_bytes()
 
     return build
+
+
+@pytest.fixture(scope="session")
+def gpu_library(compiler, library, tmp_path_factory):
+    """A library with one object file for each group of nvcc's codes, such as "sm_90,compute_90"."""
+
+    def build(cuda, *groups, flags=()):
+        folder, toolkit = tmp_path_factory.mktemp("cuda"), cuda_toolkit(Version.parse(cuda))
+        for number, group in enumerate(groups):
+            (folder / f"{number}.cu").write_text(f"__global__ void k{number}(float* x) {{ *x *= 2; }}")
+            codes = [f"-gencode=arch=compute_{code.split('_')[1]},code={code}" for code in group.split(",")]
+            command = [toolkit.nvcc, f"-ccbin={compiler.cxx}", "-Xcompiler=-fPIC", *codes, *flags]
+            subprocess.run([*command, "-c", f"{number}.cu"], cwd=folder, check=True)
+        return library("", *folder.glob("*.o"), needs=[f"libcudart.so.{cuda[:2]}"])
+
+    return build
+
+
+@pytest.fixture(scope="session")
+def ampere(gpu_library):
+    return gpu_library("13.0", "sm_80")
 
 
 @pytest.fixture

@@ -1,0 +1,101 @@
+"""Checks a wheel: its binaries against its tags and its torch requirement, and any variants that it packs."""
+
+import base64
+import csv
+import re
+import tempfile
+import zipfile
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from hubkernels.audit.binaries import Libraries, binary_findings, read_binaries
+from hubkernels.audit.folder import check_folder
+from hubkernels.audit.gpu_code import check_gpu_code
+from hubkernels.audit.metadata import METADATA_FILE
+from hubkernels.audit.policy import WheelPromise
+from hubkernels.audit.report import CheckReport, Finding, VariantReport
+from hubkernels.audit.symbols import symbol_findings
+from hubkernels.audit.wheel_promise import read_tags, with_dependencies
+from hubkernels.errors import UsageError
+from hubkernels.progress import SILENT, Progress
+from hubkernels.project.digest import hash_file
+from hubkernels.project.version import Version
+
+_LARGEST, _MOST_FILES = 8 << 30, 100_000  # Unpacked.
+
+
+def check_wheel(file: Path, progress: Progress = SILENT) -> CheckReport:
+    """The wheel's own report comes first, then one for each variant of a kernel that it packs."""
+    if not file.is_file():
+        raise UsageError(f"{file} does not exist.", "Name a wheel, such as dist/NAME.whl.")
+    promise = read_tags(file.name)
+    progress.activity(f"Checking {file.name}")
+    with tempfile.TemporaryDirectory(prefix="hubkernels-") as temporary:
+        root = Path(temporary)
+        try:
+            _unpack(file, root)
+            findings = list(_record_findings(root))
+            requirements = next(root.glob("*.dist-info/METADATA"), None)
+            if requirements is None:
+                raise ValueError("it has no METADATA")
+        except Exception as error:  # zipfile, zlib and csv each have their own.
+            unreadable = Finding("wheel", "", f"cannot be read: {error}")
+            return CheckReport([VariantReport(file.name, file, [], [], [unreadable])])
+
+        kernels = sorted({path.parents[1] for path in root.glob(f"*/build/*/{METADATA_FILE}")})
+        packed = [each for build in kernels for each in check_folder(build, progress).variants]
+        inside = tuple(f"{build.relative_to(root).as_posix()}/" for build in kernels)
+        everything = read_binaries(root, promise, findings)
+        findings = [each for each in findings if each.rule == "wheel" or not each.file.startswith(inside)]
+        findings += _tag_findings(promise, everything)
+        libraries = {name: library for name, library in everything.items() if not name.startswith(inside)}
+        promise = with_dependencies(promise, root, requirements, libraries, findings)
+        findings += binary_findings(promise, libraries)
+        findings += symbol_findings(promise, libraries, progress)
+        code = check_gpu_code(root, promise, None, list(libraries), findings)
+    progress.activity("")
+    # What runs where is for the packed variants to say.
+    own = VariantReport(file.name, file, code.architectures, code.gpus, findings, None if packed else promise)
+    return CheckReport([own, *(replace(each, path=file) for each in packed)])
+
+
+def _unpack(file: Path, root: Path) -> None:
+    with zipfile.ZipFile(file) as archive:
+        members = archive.infolist()
+        if len(members) > _MOST_FILES or sum(member.file_size for member in members) > _LARGEST:
+            raise ValueError(f"it holds more than {_MOST_FILES} files or {_LARGEST >> 30} GB")
+        archive.extractall(root)  # It keeps every name below root, and makes no links.
+
+
+def _record_findings(root: Path) -> Iterator[Finding]:
+    record = next(root.glob("*.dist-info/RECORD"), None)
+    if record is None:
+        raise ValueError("it has no RECORD")
+    rows = csv.reader(record.read_text(encoding="utf-8-sig").splitlines())
+    listed = {row[0]: row[1] for row in rows if len(row) > 1 and not row[0].endswith("/")}
+    files = {path.relative_to(root).as_posix(): path for path in root.rglob("*") if path.is_file()}
+    for name in sorted(listed.keys() | files.keys()):
+        algorithm, _, recorded = listed.get(name, "").partition("=")
+        if name not in files:
+            yield Finding("wheel", name, "is in RECORD, but missing")
+        elif not recorded:
+            if files[name].with_suffix("") != record:  # RECORD and its signatures have no hash.
+                yield Finding("wheel", name, "has no hash in RECORD")
+        elif base64.urlsafe_b64encode(hash_file(files[name], algorithm)).decode().rstrip("=") != recorded:
+            yield Finding("wheel", name, "differs from its hash in RECORD")
+
+
+def _tag_findings(promise: WheelPromise, libraries: Libraries) -> Iterator[Finding]:
+    for name, library in libraries.items():
+        if not promise.compiled:
+            yield Finding("wheel", name, "is compiled, in a wheel that is tagged for any platform")
+        built = re.search(r"\.cpython-3([0-9]{1,2})[a-z]*-", name)
+        if built and (promise.limited_api or Version(3, int(built[1])) != promise.python):
+            yield Finding(
+                "python-api", name, f"only Python 3.{built[1]} imports it, and the tags say otherwise"
+            )
+        for version in sorted(library.versions):
+            needed = re.match(r"GLIBC_([0-9]{1,3}\.[0-9]{1,3})", version)
+            if needed and promise.glibc and Version.parse(needed[1]) > promise.glibc:
+                yield Finding("wheel", name, f"needs {version}, and the tag promises glibc {promise.glibc}")
