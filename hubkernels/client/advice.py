@@ -1,6 +1,6 @@
 """What to do when no variant fits, shortest remedy first."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import replace
 
@@ -9,9 +9,10 @@ from huggingface_hub import HfApi
 
 from hubkernels.client.cache import RepoCache
 from hubkernels.client.choice import Choice, Chooser
+from hubkernels.client.files import list_files
 from hubkernels.client.gpu_fit import declared_architectures, unserved_gpus
 from hubkernels.client.machine import Machine
-from hubkernels.client.names import versions_in
+from hubkernels.client.names import SOURCE_FOLDER, versions_in
 from hubkernels.client.questions import heads_of
 from hubkernels.errors import LoadError
 from hubkernels.project.variant import Variant
@@ -19,42 +20,41 @@ from hubkernels.project.version import Version
 
 
 def no_variant_error(
-    chooser: Chooser, branch: str, choice: Choice, *, tried: Collection[str], build: bool
+    chooser: Chooser, branch: str, commit: str, tried: Mapping[str, Choice], build: bool
 ) -> LoadError:
+    choice = tried[branch]
     where = f"{chooser.repo_id} ({', '.join(sorted(tried))})"
     reasons = "\n".join(f"  {name}: {reason}" for name, reason in choice.rejected.items())
     machine = "\n".join(f"  {line}" for line in str(chooser.machine).splitlines())
     listing = f"Variants of {branch}:\n{reasons}" if reasons else f"{branch} holds no variants."
-    steps = "\n".join(f"- {step}" for step in remedies(chooser, choice, tried))
-    unbuilt = "\nbuild=True cannot help: hubkernels does not build from a release's source." if build else ""
+    steps = "\n".join(f"- {step}" for step in remedies(chooser, commit, choice, tried))
+    unbuilt = "\nbuild=True cannot help: this release does not carry its source." if build else ""
     return LoadError(f"No variant of {where} fits this machine:\n{machine}\n{listing}{unbuilt}", steps)
 
 
-def remedies(chooser: Chooser, choice: Choice, tried: Collection[str]) -> list[str]:
+def remedies(chooser: Chooser, commit: str, choice: Choice, tried: Collection[str]) -> list[str]:
     machine, steps = chooser.machine, []
     if (version := _fitting_version(replace(chooser, hasty=True), tried)) is not None:
         steps.append(f"Use version {version}, which has a variant for this machine: version={version}.")
+    buildable = machine.backend in ("cpu", "cuda") and machine.platform.endswith("-linux")
+    if buildable and _has_source(replace(chooser, hasty=True), commit):
+        steps.append("Build it here, once, from the release's source: build=True.")
+    elif buildable:
+        steps.append("Get its source, and build it here with hubkernels.get_local_kernel(SOURCE).")
     if torch := other_torch(machine, [name for name in choice.rejected if name not in choice.gpu_misfits]):
         steps.append(f"Install {torch}.")
-    options = f" --torch {_torch_version(machine)}"
-    if machine.backend == "cuda":
-        options += f" --cuda {machine.backend_version}"
-        options += "".join(f" --arch {capability}" for capability in machine.capabilities)
-    if machine.platform == "aarch64-linux":
-        options += " --machine aarch64"
-    if machine.backend in ("cpu", "cuda") and machine.platform.endswith("-linux"):
-        steps.append(
-            f"Build it from its source with `hubkernels build SOURCE{options}`,"
-            f" and set LOCAL_KERNELS={chooser.repo_id}=SOURCE."
-        )
-    else:
-        steps.append(f"Ask its publisher for a {machine.backend} variant for {machine.platform}.")
-    return steps
+    return steps or [f"Ask its publisher for a {machine.backend} variant for {machine.platform}."]
+
+
+def _has_source(chooser: Chooser, commit: str) -> bool:
+    with suppress(Exception):  # The hint must not hide the error that it belongs to.
+        return bool(chooser.ask(lambda: list_files(HfApi(), chooser.repo_id, commit, SOURCE_FOLDER)))
+    return False
 
 
 def other_torch(machine: Machine, names: Collection[str]) -> str | None:
     """The torch nearest to this one that one of these variants is for."""
-    here, options = _torch_version(machine), []
+    here, options = machine.torch_version, []
     for name in names:
         with suppress(ValueError):
             variant = Variant.parse(name)
@@ -86,10 +86,6 @@ def other_torch(machine: Machine, names: Collection[str]) -> str | None:
     backend = {"cpu": "the CPU", "cuda": "CUDA", "rocm": "ROCm"}.get(best.backend, best.backend)
     toolkit = f" {best.backend_version}" if best.backend_version else ""
     return f"torch {needed(best)} built for {backend}{toolkit}, which {best.name} is for"
-
-
-def _torch_version(machine: Machine) -> Version:
-    return Version.parse(".".join(machine.torch.split(".")[:2]))
 
 
 def _fitting_version(chooser: Chooser, tried: Collection[str]) -> int | None:

@@ -27,8 +27,8 @@ class RepoCache:
         self.folder = self.root / f"kernels--{repo_id.replace('/', '--')}"
         self._notes = self.folder / "hubkernels"
 
-    def variant(self, commit: str, name: str) -> Path:
-        return self.folder / "snapshots" / commit / "build" / name
+    def snapshot(self, commit: str) -> Path:
+        return self.folder / "snapshots" / commit
 
     def read(self, kind: str, *key: object) -> dict[str, Any]:
         try:

@@ -10,7 +10,7 @@ from huggingface_hub.errors import RemoteEntryNotFoundError
 
 from hubkernels.client.cache import RepoCache
 from hubkernels.client.failures import in_background, retrying
-from hubkernels.client.files import CachedVariant, list_files
+from hubkernels.client.files import CachedFolder, list_files
 from hubkernels.client.gpu_fit import architectures_of, unserved_gpus
 from hubkernels.client.machine import Machine
 from hubkernels.errors import HubkernelsError
@@ -23,11 +23,23 @@ PATIENT_SECONDS = 20
 
 @dataclass(frozen=True)
 class Choice:
-    variant: CachedVariant | None
+    variant: CachedFolder | None
     rejected: dict[str, str] = field(default_factory=dict)  # Why each variant does not fit.
     gpu_misfits: list[str] = field(default_factory=list)  # Those whose only fault is their GPU code.
     others: list[str] = field(default_factory=list)  # Those that fit by name, and are not preferred.
     unserved: list[str] = field(default_factory=list)  # Capabilities here that the variant cannot run on.
+
+    def caveats(self) -> list[str]:
+        """What the user of a variant that does load should know."""
+        if self.variant is None:
+            return []
+        name, unserved = self.variant.name, ", ".join(self.unserved)
+        passed_over = [
+            f"{name} loads in place of {each}: {self.rejected[each]}." for each in self.gpu_misfits
+        ]
+        return passed_over[:1] + [f"{name} has no code for this machine's GPUs of {unserved}."] * bool(
+            unserved
+        )
 
 
 @dataclass(frozen=True)
@@ -47,7 +59,7 @@ class Chooser:
         note = RepoCache(self.repo_id).read("choices", commit, self.machine, self.check_arch)
         if not note:
             return None
-        variant = CachedVariant(**note["variant"]) if note["variant"] else None
+        variant = CachedFolder(**note["variant"]) if note["variant"] else None
         fields: dict[str, Any] = {**note, "variant": variant}
         return None if variant and not variant.path.is_dir() else Choice(**fields)
 
@@ -61,7 +73,7 @@ class Chooser:
             )
         except (OSError, ValueError):
             return None
-        variant = CachedVariant(self.repo_id, commit, path.name, {})
+        variant = CachedFolder(self.repo_id, commit, f"build/{path.name}", {})
         digest = variant.read_metadata().digest
         if digest and not all((path / name).is_file() for name in digest.files):
             return None  # A download that was cut short.
@@ -85,7 +97,7 @@ class Chooser:
         accepted, rejected = self.by_name(commit)
         choice = Choice(None, rejected, accepted)
         for place, name in enumerate(accepted):
-            variant = self._download(commit, name)
+            variant = self.download(commit, f"build/{name}", "metadata.json")
             unserved = self._unserved(variant)
             if not self._serves_none(unserved):
                 choice = Choice(variant, rejected, accepted[:place], accepted[place + 1 :], list(unserved))
@@ -94,18 +106,19 @@ class Chooser:
         RepoCache(self.repo_id).write("choices", commit, self.machine, self.check_arch, note=asdict(choice))
         return choice
 
-    def _download(self, commit: str, name: str) -> CachedVariant:
+    def download(self, commit: str, folder: str, sample: str) -> CachedFolder:
+        """`sample` is a file that such a folder always has."""
         api = HfApi()
-        files = self.ask(lambda: list_files(api, self.repo_id, commit, name))
-        variant = CachedVariant(self.repo_id, commit, name, files)
+        files = self.ask(lambda: list_files(api, self.repo_id, commit, folder))
         if self.hasty:
             # Downloads have their own rate limit, and huggingface_hub would sit it out for minutes.
-            url = hf_hub_url(self.repo_id, f"build/{name}/metadata.json", repo_type="kernel", revision=commit)
+            url = hf_hub_url(self.repo_id, f"{folder}/{sample}", repo_type="kernel", revision=commit)
             self.ask(lambda: get_hf_file_metadata(url))
-        variant.make_whole(api)
-        return variant
+        cached = CachedFolder(self.repo_id, commit, folder, files)
+        cached.make_whole(api)
+        return cached
 
-    def _unserved(self, variant: CachedVariant) -> dict[str, str]:
+    def _unserved(self, variant: CachedFolder) -> dict[str, str]:
         if not (self.check_arch and self.machine.backend == "cuda" and self.machine.capabilities):
             return {}
         variant.read_metadata()

@@ -54,9 +54,8 @@ def diagnose(target: str | None = None, version: int | None = None) -> Diagnosis
     variant = choice.variant.name if choice.variant else None
     verdicts = {variant: "fits, and would load"} if variant else {}
     verdicts |= dict.fromkeys(choice.others, "fits, but is not preferred") | choice.rejected
-    if choice.unserved:
-        warnings.append(f"{variant} has no code for this machine's GPUs of {', '.join(choice.unserved)}.")
-    steps = [] if variant else remedies(chooser, choice, choices)
+    warnings += choice.caveats()
+    steps = [] if variant else remedies(chooser, heads[branch], choice, choices)
     return Diagnosis(machine, warnings, repo_id, branch, heads[branch], trusted, variant, verdicts, steps)
 
 

@@ -1,4 +1,4 @@
-"""A variant's files in the cache: downloading them and repairing them are one job."""
+"""A release's files in the cache: downloading them and repairing them are one job."""
 
 import shutil
 from concurrent.futures import ThreadPoolExecutor
@@ -14,9 +14,8 @@ from hubkernels.client.contents import content_id, has_content, is_bytecode
 from hubkernels.errors import LoadError
 
 
-def list_files(api: HfApi, repo_id: str, commit: str, variant: str) -> dict[str, str]:
-    """The content of each file, by its path in the variant."""
-    folder = f"build/{variant}"
+def list_files(api: HfApi, repo_id: str, commit: str, folder: str) -> dict[str, str]:
+    """The content of each file, by its path in the folder."""
     tree = api.list_repo_tree(repo_id, folder, recursive=True, revision=commit, repo_type="kernel")
     return {
         entry.path.removeprefix(f"{folder}/"): content_id(entry)
@@ -26,15 +25,19 @@ def list_files(api: HfApi, repo_id: str, commit: str, variant: str) -> dict[str,
 
 
 @dataclass(frozen=True)
-class CachedVariant:
+class CachedFolder:
     repo_id: str
     commit: str
-    name: str
+    folder: str  # A variant's, or that of the source.
     files: dict[str, str]  # Empty when only the stock client has seen the hub's listing.
 
     @property
     def path(self) -> Path:
-        return RepoCache(self.repo_id).variant(self.commit, self.name)
+        return RepoCache(self.repo_id).snapshot(self.commit) / self.folder
+
+    @property
+    def name(self) -> str:
+        return self.path.name
 
     def read_metadata(self) -> kernels.Metadata:
         try:
@@ -83,7 +86,7 @@ class CachedVariant:
         for again in (False, True):  # The first try may only link to a damaged blob that is there already.
             link = api.hf_hub_download(
                 self.repo_id,
-                f"build/{self.name}/{name}",
+                f"{self.folder}/{name}",
                 repo_type="kernel",
                 revision=self.commit,
                 cache_dir=RepoCache(self.repo_id).root,

@@ -1,6 +1,7 @@
 """`get_kernel`: resolves a kernel and those it depends on, then has the stock client import them."""
 
 import os
+import shlex
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -12,7 +13,7 @@ import kernels
 from huggingface_hub import HfApi
 
 from hubkernels.client.failures import explained
-from hubkernels.client.files import CachedVariant
+from hubkernels.client.files import CachedFolder
 from hubkernels.client.machine import Machine, this_machine
 from hubkernels.client.names import require_repo_id
 from hubkernels.client.resolve import Request, Resolver
@@ -37,7 +38,7 @@ def get_kernel(
         version: The major version. Default: the newest that has a variant for this machine.
         revision: A branch, tag or commit, in place of a version.
         trust_remote_code: True, or a list of repositories, to load whether or not the hub trusts them.
-        build: Reserved for building from a release's source. With no fitting variant it is an error.
+        build: When no variant fits, build the source that the release carries, once, and cache the result.
         check_arch: False skips the check of the GPU code, for a kernel that has a fallback of its own.
 
     Raises:
@@ -47,42 +48,59 @@ def get_kernel(
     """
     _check_arguments(repo_id, version, revision, trust_remote_code)
     machine = this_machine()
-    # On CUDA the stock check believes the metadata and initializes CUDA, so ours takes its place.
-    stock_check = check_arch and machine.backend != "cuda"
-    stock_trust = trust_remote_code if isinstance(trust_remote_code, bool) else list(trust_remote_code)
-
-    def load(path: Path) -> ModuleType:
-        module: ModuleType = kernels.get_local_kernel(
-            path, trust_remote_code=stock_trust, check_arch=stock_check
-        )
-        return module
-
     if local := _local_kernels().get(repo_id):
-        with _import_explained(f"{repo_id} from LOCAL_KERNELS", f"`hubkernels check {local}`"):
-            return load(Path(local))
+        return import_variant(Path(local), machine, trust_remote_code, check_arch)
 
     request = Request(repo_id, version, revision, check_arch=check_arch, build=build)
-    variants = _resolve_all(request, machine, stock_trust, {})
+    variants = _resolve_all(request, machine, trust_remote_code, {})
     kernel, *dependencies = variants.values()
+
+    def load() -> ModuleType:
+        subject = f"{repo_id} ({kernel.name})", f"{repo_id}@{kernel.commit}"
+        return import_variant(kernel.path, machine, trust_remote_code, check_arch, subject)
+
     with _redirected(dependencies):
         try:
-            return load(kernel.path)
-        except Exception as error:
+            return load()
+        except LoadError as error:
             first = error
         # `kernels` has checked the digest, so this may be damage. Another process may have mended it by now.
         repaired = [_repair(each) for each in variants.values()]
-        with _import_explained(f"{repo_id} ({kernel.name})", f"`hubkernels check {repo_id}@{kernel.commit}`"):
-            try:
-                return load(kernel.path)
-            except Exception:
-                if any(repaired):
-                    raise
-            raise first
+        try:
+            return load()
+        except LoadError:
+            if any(repaired):
+                raise
+        raise first
+
+
+def import_variant(
+    path: Path,
+    machine: Machine,
+    trust: bool | Sequence[str],
+    check_arch: bool = True,
+    subject: tuple[str, str] | None = None,
+) -> ModuleType:
+    """`subject` is what an error calls it, and what it tells the user to check."""
+    name, target = subject or (str(path), shlex.quote(str(path)))
+    try:
+        module: ModuleType = kernels.get_local_kernel(
+            path,
+            trust_remote_code=trust if isinstance(trust, bool) else list(trust),
+            # On CUDA the stock check believes the metadata and initializes CUDA, so ours takes its place.
+            check_arch=check_arch and machine.backend != "cuda",
+        )
+    except Exception as error:
+        raise LoadError(
+            f"{name} does not load: {type(error).__name__}: {error}",
+            f"`hubkernels check {target}` looks for faults in its files.",
+        ) from error
+    return module
 
 
 def _resolve_all(
-    request: Request, machine: Machine, trust: bool | list[str], found: dict[str, CachedVariant]
-) -> dict[str, CachedVariant]:
+    request: Request, machine: Machine, trust: bool | Sequence[str], found: dict[str, CachedFolder]
+) -> dict[str, CachedFolder]:
     """The kernel first, then its dependencies."""
     trusted = trust if isinstance(trust, bool) else request.repo_id in trust
     variant = found[request.repo_id] = Resolver(replace(request, trusted=trusted), machine).resolve()
@@ -97,7 +115,7 @@ def _resolve_all(
     return found
 
 
-def _repair(variant: CachedVariant) -> bool:
+def _repair(variant: CachedFolder) -> bool:
     api = HfApi()
     try:
         with explained(api, variant.repo_id):
@@ -116,7 +134,7 @@ def _local_kernels() -> dict[str, str]:
 
 
 @contextmanager
-def _redirected(dependencies: list[CachedVariant]) -> Iterator[None]:
+def _redirected(dependencies: list[CachedFolder]) -> Iterator[None]:
     """LOCAL_KERNELS is the one public way to keep `kernels` from asking the hub for dependencies."""
     if not dependencies:
         yield
@@ -131,17 +149,6 @@ def _redirected(dependencies: list[CachedVariant]) -> Iterator[None]:
             del os.environ["LOCAL_KERNELS"]
             if before is not None:
                 os.environ["LOCAL_KERNELS"] = before
-
-
-@contextmanager
-def _import_explained(what: str, command: str) -> Iterator[None]:
-    try:
-        yield
-    except Exception as error:
-        raise LoadError(
-            f"{what} does not load: {type(error).__name__}: {error}",
-            f"{command} looks for faults in its files.",
-        ) from error
 
 
 def _check_arguments(repo_id: str, version: object, revision: object, trust: object) -> None:

@@ -25,6 +25,10 @@ class Machine:
     gpus: tuple[str, ...]  # Those that CUDA_VISIBLE_DEVICES leaves, each as "NVIDIA H100 (9.0)".
     capabilities: tuple[str, ...]
 
+    @property
+    def torch_version(self) -> Version:
+        return Version.parse(".".join(self.torch.split(".")[:2]))
+
     def __str__(self) -> str:
         backend = f"{self.backend} {self.backend_version or ''}".strip()
         driver = f"{self.driver} (up to CUDA {self.driver_cuda})" if self.driver else "no NVIDIA driver"

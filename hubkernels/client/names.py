@@ -8,6 +8,8 @@ from huggingface_hub.utils import validate_repo_id  # type: ignore[attr-defined]
 
 from hubkernels.errors import UsageError
 
+SOURCE_FOLDER = "source"  # In a release: the project that it was built from.
+
 
 def is_repo_id(text: str) -> bool:
     try:

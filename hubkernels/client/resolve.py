@@ -16,7 +16,8 @@ from hubkernels.client.advice import no_variant_error
 from hubkernels.client.cache import RepoCache
 from hubkernels.client.choice import Choice, Chooser
 from hubkernels.client.failures import asked_pause, describe, explained, in_background, is_outage
-from hubkernels.client.files import CachedVariant
+from hubkernels.client.files import CachedFolder
+from hubkernels.client.from_source import build_now, built_before
 from hubkernels.client.machine import Machine
 from hubkernels.client.names import choose_version, is_commit, versions_in
 from hubkernels.client.questions import heads_of, is_trusted_publisher
@@ -61,15 +62,11 @@ class Resolver:
         self.hub = self.api.endpoint
         self.trust = self.cache.read("trust", self.hub)
 
-    def resolve(self) -> CachedVariant:
+    def resolve(self) -> CachedFolder:
         choice = self._recently_checked() or self._from_hub_or_cache()
         assert choice.variant
-        if choice.unserved:
-            _warn_once(
-                f"{self.request.repo_id} has no code for this machine's GPUs of {', '.join(choice.unserved)}."
-                " It runs on the others.",
-                self.request.repo_id,
-            )
+        for caveat in choice.caveats():
+            _warn_once(f"{self.request.repo_id}: {caveat}", self.request.repo_id, caveat)
         return choice.variant
 
     def _recently_checked(self) -> Choice | None:
@@ -83,11 +80,15 @@ class Resolver:
             ):
                 return None
             heads = note["commits"]
-        for _, commit in request.candidates(heads):
+        candidates = request.candidates(heads)
+        for _, commit in candidates:
             choice = self.chooser.remembered(commit)
             if choice is None or choice.variant:
                 return choice if self._may_run(commit) else None
-        return None
+        return self._built(candidates[0][1]) if candidates and self._may_run(candidates[0][1]) else None
+
+    def _built(self, commit: str) -> Choice | None:
+        return built_before(self.chooser, commit) if self.request.build else None
 
     def _from_hub_or_cache(self) -> Choice:
         spare = self._spare()
@@ -117,9 +118,10 @@ class Resolver:
         records = [pin, self.cache.read("loaded", self.hub, self.machine), self.cache.versions()]
         for name, _ in request.candidates({name: "" for record in records for name in record}):
             for commit in dict.fromkeys(record[name] for record in records if name in record):
-                choice = self.chooser.cached(commit) if ignore_trust or self._may_run(commit) else None
-                if choice and choice.variant:
-                    return choice
+                if ignore_trust or self._may_run(commit):
+                    choice = self.chooser.cached(commit)
+                    if choice := choice if choice and choice.variant else self._built(commit):
+                        return choice
         return None
 
     def _refuse_unvouched(self, outage: Exception) -> None:
@@ -138,21 +140,22 @@ class Resolver:
         if request.revision is None:
             choose_version(request.repo_id, heads, request.version)
         candidates = request.candidates(heads)
-        # A remembered misfit is passed over, unless that leaves nothing: a missing package may be there now.
-        hopeful = [
-            each for each in candidates if (known := chooser.remembered(each[1])) is None or known.variant
-        ]
-        misfits = {}
-        for name, commit in hopeful + [each for each in candidates if each not in hopeful]:
-            choice = chooser.remembered(commit)
+        newest, its_commit = candidates[0]
+        known = {name: chooser.remembered(commit) for name, commit in candidates}
+        misfits = {name: choice for name, choice in known.items() if choice and not choice.variant}
+        if len(misfits) == len(candidates) and (built := self._built(its_commit)):
+            return self._record(newest, its_commit, built)
+        # A remembered misfit is asked about last: a package that was missing may be there now.
+        for name, commit in sorted(candidates, key=lambda each: each[0] in misfits):
+            choice = known[name]
             if not (choice and choice.variant):
                 choice = chooser.choose(commit)
             if choice.variant:
-                self._record(name, commit)
-                return choice
+                return self._record(name, commit, choice)
             misfits[name] = choice
-        name = candidates[0][0]
-        raise no_variant_error(chooser, name, misfits[name], tried=misfits, build=request.build)
+        if request.build and (built := build_now(chooser, its_commit)):
+            return self._record(newest, its_commit, built)
+        raise no_variant_error(chooser, newest, its_commit, misfits, request.build)
 
     def _ask_heads_and_trust(self, chooser: Chooser) -> dict[str, str]:
         """Both questions go out together. A refusal of either counts even if the other meets an outage."""
@@ -180,7 +183,7 @@ class Resolver:
             )
         return commits
 
-    def _record(self, name: str, commit: str) -> None:
+    def _record(self, name: str, commit: str, choice: Choice) -> Choice:
         self.cache.record_version(name, commit)
         loaded = self.cache.read("loaded", self.hub, self.machine)
         if name != commit and loaded.get(name) != commit:
@@ -188,6 +191,7 @@ class Resolver:
         if not self.request.trusted:
             commits = sorted({*self.cache.read("trust", self.hub).get("commits", ()), commit})
             self.cache.write("trust", self.hub, note={"time": time.time(), "commits": commits})
+        return choice
 
     def _may_run(self, commit: str) -> bool:
         return self.request.trusted or commit in self.trust.get("commits", ())

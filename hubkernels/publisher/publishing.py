@@ -17,6 +17,7 @@ from hubkernels.client.names import require_repo_id
 from hubkernels.errors import ProjectError, UsageError, VerifyError
 from hubkernels.harness import CASES_FOLDER, GOLDEN_FILE
 from hubkernels.harness.bench_report import BenchReport, read_report
+from hubkernels.on_demand import source_files
 from hubkernels.progress import SILENT, Progress
 from hubkernels.project.project import Project, load_project
 from hubkernels.publisher.commits import Changes
@@ -54,6 +55,7 @@ def publish(
     prune: bool = False,
     allow_breaking: bool = False,
     build: bool = True,
+    source: bool = True,
     folders: Sequence[str | Path] = (),
     bench: bool | str | Path = False,
     only: Sequence[str] = (),
@@ -68,12 +70,13 @@ def publish(
         prune: Remove the branch's variants that are not in this release.
         allow_breaking: Go ahead although the version guard objects.
         build: False publishes what is in build/ as it is.
+        source: False keeps the C++ and CUDA source out of the release, so that nobody can build it.
         folders: More built variants: the outputs of shards, or backends that were built elsewhere.
         bench: True to measure here for the card, or the file of `hubkernels bench --output FILE.json`.
         only: Patterns of the variants to publish. Default: all.
         build_options: Those of `hubkernels.build`.
     """
-    loaded = load_project(project)
+    loaded, only = load_project(project), [only] if isinstance(only, str) else only or ()
     repo_id, branch = _address(loaded, repo)
     report = None if isinstance(bench, bool) else read_report(Path(bench))
     elsewhere = pieces_from(folders)
@@ -93,7 +96,8 @@ def publish(
         destination.exists()  # A hub that is out of reach should not cost a build.
 
         own = _built(loaded, only, progress, build_options) if build else _prebuilt(loaded)
-        release = _assemble(loaded, [*own, *elsewhere], only, work / "release", progress)
+        pieces = _chosen([*own, *elsewhere], only)
+        release = _assemble(loaded, pieces, source, work / "release", progress)
         trials = try_variants(release, connection, progress)
         if bench:
             _add_benchmark(release, report, progress)
@@ -153,22 +157,27 @@ def _prebuilt(project: Project) -> list[Piece]:
     return [Piece.read(folder) for folder in variant_folders(project.root)]
 
 
-def _assemble(
-    project: Project, pieces: list[Piece], only: Sequence[str], folder: Path, progress: Progress
-) -> Release:
-    general, cases = project.manifest.general, project.root / CASES_FOLDER
+def _chosen(pieces: list[Piece], only: Sequence[str]) -> list[Piece]:
     chosen = [each for each in pieces if not only or any(fnmatchcase(each.path.name, glob) for glob in only)]
     if not chosen:
         raise UsageError(
             f"There is no built variant to publish{' that matches --only' if pieces else ''}.",
             "`hubkernels build` fills build/, and --from adds variants that were built elsewhere.",
         )
-    joined = join(chosen, general)
-    if (
-        source := next(filter(None, (each.source for each in joined)), None)
-    ) and source != builder.source_hash(project):
-        progress.note("The project's source has changed since these variants were built.")
-    release = stage(folder, general, [each.path for each in joined], cases)
+    return chosen
+
+
+def _assemble(
+    project: Project, pieces: list[Piece], with_source: bool, folder: Path, progress: Progress
+) -> Release:
+    general, cases = project.manifest.general, project.root / CASES_FOLDER
+    joined = join(pieces, general)
+    built_from = {each.source for each in joined if each.source}
+    if built_from and built_from != {builder.source_hash(project)}:
+        progress.note("The source has changed since these variants were built: the release goes without it.")
+        with_source = False
+    source = source_files(project) if with_source and not project.manifest.tvm_ffi else {}
+    release = stage(folder, general, [each.path for each in joined], cases, source)
 
     progress.activity("Checking the variants")
     report = check_folder(release.folder, progress)

@@ -1,12 +1,13 @@
 """A release on disk: a private copy, so that what is uploaded is what was checked."""
 
 import shutil
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
 from hubkernels.client.contents import is_bytecode
+from hubkernels.client.names import SOURCE_FOLDER
 from hubkernels.errors import UsageError
 from hubkernels.harness import CASES_FOLDER, GOLDEN_FILE
 from hubkernels.project.manifest import General
@@ -21,7 +22,11 @@ PLOT_FILE = "benchmark/plot.svg"
 def is_release_file(path: str) -> bool:
     """Whether publishing looks after this path of a branch. It leaves all others alone."""
     named = (CARD_FILE, GOLDEN_FILE, REPORT_FILE, PLOT_FILE)
-    return path in named or path.startswith(f"{CASES_FOLDER}/") or variant_of(path) is not None
+    return (
+        path in named
+        or path.startswith((f"{CASES_FOLDER}/", f"{SOURCE_FOLDER}/"))
+        or variant_of(path) is not None
+    )
 
 
 @dataclass(frozen=True)
@@ -46,7 +51,9 @@ class Release:
         ]
 
 
-def stage(folder: Path, general: General, variants: Iterable[Path], cases: Path) -> Release:
+def stage(
+    folder: Path, general: General, variants: Iterable[Path], cases: Path, source: Mapping[str, bytes]
+) -> Release:
     try:
         for variant in variants:
             ignored = shutil.ignore_patterns("__pycache__", "*.pyc")
@@ -54,6 +61,9 @@ def stage(folder: Path, general: General, variants: Iterable[Path], cases: Path)
         for file in cases.glob("[!.]*.py"):
             (folder / CASES_FOLDER).mkdir(exist_ok=True)
             shutil.copyfile(file, folder / CASES_FOLDER / file.name)
+        for name, content in source.items():
+            (folder / SOURCE_FOLDER / name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / SOURCE_FOLDER / name).write_bytes(content)
     except OSError as error:
         raise UsageError(
             f"The release cannot be copied to {folder}: {error}",

@@ -24,6 +24,7 @@ def publish(
         bool, Option("--allow-breaking", help="Publish even what breaks the version's users.")
     ] = False,
     no_build: Annotated[bool, Option("--no-build", help="Publish what is in build/ as it is.")] = False,
+    no_source: Annotated[bool, Option("--no-source", help="Keep the source out of the release.")] = False,
     folders: Annotated[
         list[Path] | None,
         Option("--from", metavar="DIR", help="Add variants built elsewhere, such as a shard's. Repeatable."),
@@ -36,6 +37,7 @@ def publish(
     ] = None,
     only: options.Only = None,
     arch: options.Arch = None,
+    hardware: options.For = None,
     torch: options.Torch = None,
     cuda: options.Cuda = None,
     machine: options.Machine = None,
@@ -61,10 +63,12 @@ def publish(
             prune=prune,
             allow_breaking=allow_breaking,
             build=not no_build,
+            source=not no_source,
             folders=folders or (),
             bench=bench_report or bench,
             only=only or (),
             archs=arch,
+            hardware=hardware,
             torch=torch,
             cuda=cuda,
             machines=machine,

@@ -89,7 +89,7 @@ def test_metadata_says_90_and_the_binary_holds_80(hub, gpus, binary_for_80):
         get_kernel(REPO)
     assert f"{CU130}: it has code for 8.0, and none for a GPU of 9.0" in error.value.cause
     assert "1 × H100 (9.0)" in error.value.cause and "580.1 (up to CUDA 13.0)" in error.value.cause
-    assert "--cuda 13.0 --arch 9.0" in error.value.remedy and "Install torch" not in error.value.remedy
+    assert "get_local_kernel" in error.value.remedy and "Install torch" not in error.value.remedy
 
 
 def test_the_binary_also_wins_when_it_holds_more_than_the_metadata_says(hub, gpus, binary_for_80):
@@ -98,7 +98,7 @@ def test_the_binary_also_wins_when_it_holds_more_than_the_metadata_says(hub, gpu
     assert get_kernel(REPO).VALUE == 80
 
 
-def test_a_later_variant_or_an_older_version_steps_in(hub, gpus, binary_for_80):
+def test_a_later_variant_or_an_older_version_steps_in(hub, gpus, binary_for_80, caplog):
     put(hub, "VALUE = 'old'", [CU130], archs=["9.0"])
     put(hub, "VALUE = 'compiled'", [CU130], version=2, files=binary_for_80)
     gpus("9")
@@ -107,6 +107,7 @@ def test_a_later_variant_or_an_older_version_steps_in(hub, gpus, binary_for_80):
     put(hub, "VALUE = 'compiled'", [CU130], version=3, files=binary_for_80)
     third = put(hub, "VALUE = 'python'", ["torch-cuda"], version=3)
     assert get_kernel(REPO, revision=third).VALUE == "python"
+    assert f"torch-cuda loads in place of {CU130}: it has code for 8.0" in caplog.text
 
 
 def test_a_machine_with_two_kinds_of_gpu_loads_and_warns(hub, gpus, binary_for_80, caplog, monkeypatch):
@@ -142,12 +143,12 @@ def test_the_message_names_the_only_version_that_fits(only_version_3_fits):
         get_kernel(REPO, version=1)
     assert f"torch    {torch.__version__}, built for cuda 13.0" in error.value.cause
     assert "torch-rocm: backend (rocm) does not match" in error.value.cause
-    version, other_torch, build = error.value.remedy.splitlines()
+    version, build, other_torch = error.value.remedy.splitlines()
     assert "Use version 3," in version and "torch 2.3 built for CUDA 13.0" in other_torch
-    assert "hubkernels build" in build
+    assert "get_local_kernel" in build
 
 
-def test_build_says_that_it_cannot_help(only_version_3_fits):
+def test_build_cannot_help_a_release_without_its_source(only_version_3_fits):
     with pytest.raises(LoadError, match="build=True cannot help"):
         get_kernel(REPO, version=1, build=True)
 

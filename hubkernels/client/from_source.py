@@ -1,0 +1,90 @@
+"""`build=True`: a variant made here from the source that a release carries."""
+
+import logging
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+from huggingface_hub import HfApi
+from huggingface_hub.errors import RemoteEntryNotFoundError
+
+from hubkernels.client.cache import RepoCache
+from hubkernels.client.choice import Choice, Chooser
+from hubkernels.client.files import CachedFolder
+from hubkernels.client.machine import Machine
+from hubkernels.client.names import SOURCE_FOLDER
+from hubkernels.errors import LoadError
+from hubkernels.progress import Progress
+
+logger = logging.getLogger("hubkernels")
+
+
+@dataclass(frozen=True)
+class BuiltHere(CachedFolder):
+    """Repairing it is building it again. Its `files` are the source's."""
+
+    machine: Machine
+    variant: Path
+
+    @property
+    def path(self) -> Path:
+        return self.variant
+
+    def is_ready(self) -> bool:
+        try:
+            return self.read_metadata().digest is not None
+        except LoadError:
+            return False
+
+    def make_whole(self, api: HfApi) -> bool:
+        source = CachedFolder(self.repo_id, self.commit, self.folder, self.files)
+        source.make_whole(api)
+        return _build(source, self.machine)[1]
+
+
+def built_before(chooser: Chooser, commit: str) -> Choice | None:
+    """Makes no request, and imports nothing of the builder."""
+    note = RepoCache(chooser.repo_id).read("built", commit, chooser.machine)
+    if not note or not Path(note["variant"]).is_dir():
+        return None
+    return _choice(chooser, commit, note["files"], Path(note["variant"]))
+
+
+def build_now(chooser: Chooser, commit: str) -> Choice | None:
+    """None if the release carries no source."""
+    try:
+        source = chooser.download(commit, SOURCE_FOLDER, "build.toml")
+    except RemoteEntryNotFoundError:
+        return None
+    logger.warning("No variant of %s fits this machine. Building it from its source, once.", chooser.repo_id)
+    variant, _ = _build(source, chooser.machine)
+    note = {"files": source.files, "variant": str(variant)}
+    RepoCache(chooser.repo_id).write("built", commit, chooser.machine, note=note)
+    return _choice(chooser, commit, source.files, variant)
+
+
+def _choice(chooser: Chooser, commit: str, files: dict[str, str], variant: Path) -> Choice:
+    return Choice(BuiltHere(chooser.repo_id, commit, SOURCE_FOLDER, files, chooser.machine, variant))
+
+
+def _build(source: CachedFolder, machine: Machine) -> tuple[Path, bool]:
+    """The variant, and whether anything had to be done."""
+    from hubkernels.on_demand import build_here  # The one place where loading needs the builder.
+
+    built = build_here({name: (source.path / name).read_bytes() for name in source.files}, machine, _Log())
+    return built.path, built.changed
+
+
+class _Log(Progress):
+    """A build can take minutes, and its caller asked for no more than a module."""
+
+    def __init__(self) -> None:
+        self._last = time.monotonic()
+
+    def note(self, text: str) -> None:
+        self._last = time.monotonic()
+        logger.warning("%s", text)
+
+    def activity(self, text: str) -> None:
+        if text and time.monotonic() - self._last > 20:
+            self.note(text)
