@@ -10,12 +10,12 @@ NINJA_FILE = f"{PRIVATE}/build.ninja"
 _RULES = f"""\
 builddir = {PRIVATE}
 rule compile
-  command = $$HUBKERNELS_LAUNCH $arguments >$out.log 2>&1
+  command = $$HUBKERNELS_LAUNCH $arguments >$out.log 2>&1 && echo DONE: $out
   description = $out
   depfile = $out.d
   deps = gcc
 rule link
-  command = $arguments >$out.log 2>&1
+  command = $arguments >$out.log 2>&1 && echo DONE: $out
   description = $out
 """
 

@@ -20,6 +20,7 @@ from hubkernels.errors import CompileError
 
 _NINJA = [str(Path(ninja.BIN_DIR) / "ninja"), "-f", NINJA_FILE]
 _POLL_SECONDS = 0.25
+_ENDED = re.compile(r"(?:DONE:|FAILED: \[code=(?P<code>\d+)\]) (?P<output>\S+)")
 
 
 @dataclass
@@ -59,18 +60,14 @@ class Supervisor:
         other, failed = [], False
         with self._start(f"-j{jobs}", *(step.output for step in steps)) as process:
             try:
-                for text in self._read(process, lambda: self._watch(process.pid, by_output, running, jobs)):
-                    codes = {
-                        out: int(code) for code, out in re.findall(r"FAILED: \[code=(\d+)\] (\S+)", text)
-                    }
-                    for line in text.splitlines():
-                        if line not in by_output:
-                            other.append(line)
-                            continue
-                        job = running.pop(line, None) or Job(by_output[line])
-                        job.code = codes.get(line, 0)
-                        failed |= bool(job.code)
-                        yield job
+                for line in self._lines(process, lambda: self._watch(process.pid, by_output, running)):
+                    if not (ended := _ENDED.match(line)):
+                        other.append(line)
+                        continue
+                    job = running.pop(ended["output"], None) or Job(by_output[ended["output"]])
+                    job.code = int(ended["code"] or 0)
+                    failed |= bool(job.code)
+                    yield job
             finally:
                 if process.poll() is None:
                     process.terminate()  # Ninja passes it on to the compilers.
@@ -88,23 +85,22 @@ class Supervisor:
         )
 
     @staticmethod
-    def _read(process: "subprocess.Popen[bytes]", between: Callable[[], None]) -> Iterator[str]:
-        """Ninja's output in bursts, so that a step's name and its verdict arrive together."""
+    def _lines(process: "subprocess.Popen[bytes]", tick: Callable[[], None]) -> Iterator[str]:
+        """Ninja's output until it ends, with a call of `tick` at a steady beat meanwhile."""
         assert process.stdout
-        pipe, burst = process.stdout.fileno(), b""
+        pipe, rest, due = process.stdout.fileno(), b"", time.monotonic() + _POLL_SECONDS
         while True:
-            ready = select.select([pipe], [], [], 0.02 if burst else _POLL_SECONDS)[0]
-            if ready and (block := os.read(pipe, 1 << 16)):
-                burst += block
-                continue
-            yield burst.decode(errors="replace")
-            if ready:
-                process.wait()
-                return
-            burst = b""
-            between()
+            if select.select([pipe], [], [], max(0, due - time.monotonic()))[0]:
+                if not (block := os.read(pipe, 1 << 16)):
+                    break
+                *lines, rest = (rest + block).split(b"\n")
+                yield from (line.decode(errors="replace") for line in lines)
+            if time.monotonic() >= due:
+                tick()
+                due = time.monotonic() + _POLL_SECONDS
+        process.wait()
 
-    def _watch(self, pid: int, by_output: dict[str, Step], running: dict[str, Job], jobs: int) -> None:
+    def _watch(self, pid: int, by_output: dict[str, Step], running: dict[str, Job]) -> None:
         live: dict[int, Job] = {}
         for child in psutil.Process(pid).children():
             with suppress(psutil.Error):
@@ -114,7 +110,7 @@ class Supervisor:
                     job.memory = sum(p.memory_info().rss for p in (child, *child.children(recursive=True)))
                     job.peak = max(job.peak, job.memory)
         victims = {group: "time" for group, job in live.items() if job.seconds > self.time_limit}
-        if jobs > 1 and len(live) > 1 and sum(job.memory for job in live.values()) > self.memory:
+        if len(live) > 1 and sum(job.memory for job in live.values()) > self.memory:
             victims.setdefault(max(live, key=lambda group: live[group].memory), "memory")
         for group, reason in victims.items():
             live[group].killed_for = reason

@@ -2,6 +2,7 @@
 
 import difflib
 import json
+import unicodedata
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
@@ -74,8 +75,14 @@ def read_toml(path: Path) -> dict[str, Any]:
         return tomli.loads(path.read_text(encoding="utf-8-sig"))
     except UnicodeDecodeError:
         raise ProjectError(f"{path} is not UTF-8 text.", "Save it as UTF-8.") from None
+    except tomli.TOMLDecodeError as error:
+        found = error.doc[error.pos : error.pos + 1]
+        hint = "" if found.isascii() else f" It has a {unicodedata.name(found, 'special character')} there."
+        raise ProjectError(f"{path} is not valid TOML: {error}.{hint}", "Correct that line.") from None
     except (ValueError, RecursionError) as error:
-        raise ProjectError(f"{path} is not valid TOML: {error}", "Correct that line.") from None
+        raise ProjectError(
+            f"{path} is not valid TOML: {error}", "Use shorter values and less nesting."
+        ) from None
     except OSError as error:
         raise ProjectError(
             f"Cannot read {path}: {error.strerror}.", "Make it a file that you can read."
@@ -100,6 +107,8 @@ def _explain(problem: ErrorDetails, within: tuple[str, ...]) -> str:
         return (
             f"{key} is missing. Add it{f' under [{key.rpartition(chr(46))[0]}]' if len(parts) > 1 else ''}."
         )
+    if kind == "literal_error" and context["expected"][0].isdigit():
+        return f"{key} cannot be {_as_toml(value)}. Write {context['expected']}, without quotes."
     if kind == "literal_error":
         choices = context["expected"].replace(" or ", ", ").replace("'", "").split(", ")
         return f"{key} cannot be {_as_toml(value)}. {suggest(str(value), choices)}"

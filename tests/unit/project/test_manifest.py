@@ -54,6 +54,12 @@ def edit(project, old, new):
         ),
         ("[torch]", "[torch-noarch]\n[torch]", "exactly one of the tables"),
         ('"MIT"', "“MIT”", "is not valid TOML: Invalid value (at line 4"),
+        ("version = 1", "version\xa0= 1", "It has a NO-BREAK SPACE there."),
+        (
+            "version = 1",
+            'version = 1\nedition = "5"',
+            'edition cannot be "5". Write 3, 4 or 5, without quotes.',
+        ),
         ('"MIT"', "[" * 5000, "is not valid TOML"),
         ("[torch]", "#" * 2**20, "larger than 1 MiB"),
     ],
