@@ -39,7 +39,8 @@ CUDA_WANTED = [
     *(n for n in CUDA_KEPT if n.endswith("-dev")),
 ]
 # What existing extension packages include beyond that.
-CUDA_EXTRAS = ["cuda-nvml-dev", "cuda-nvtx-dev", "cuda-profiler-api", "libcufft-dev"]
+CUDA_EXTRAS = ["cuda-profiler-api", "libcufft-dev", "cuda-nvtx-dev"]
+NOT_PACKAGED = {"12.6": ["cuda-nvtx-dev"]}
 PYTHONS = tomli.loads((DATA / "wheel" / "targets.toml").read_text())["python"]
 PYTHON_KEPT = ["python", "lib*", "bzip2", "ca-certificates", "ncurses", "openssl", "readline", "zstd"]
 
@@ -55,7 +56,10 @@ LOCKS: dict[str, tuple[list[str], list[str]]] = {
         for version in MATRIX["cuda"]
     },
     **{
-        f"cuda-extras-{version}": ([f"cuda-version={version}", *CUDA_EXTRAS], CUDA_EXTRAS)
+        f"cuda-extras-{version}": (
+            [f"cuda-version={version}", *sorted(set(CUDA_EXTRAS) - set(NOT_PACKAGED.get(version, [])))],
+            CUDA_EXTRAS,
+        )
         for version in MATRIX["cuda"]
     },
     **{f"python-{version}": ([f"python={version}"], PYTHON_KEPT) for version in PYTHONS},

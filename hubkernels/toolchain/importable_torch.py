@@ -1,4 +1,4 @@
-"""A torch for setup.py to import: the real release, without the gigabytes of NVIDIA libraries that it needs."""
+"""A torch for setup.py to import: the real release, without its gigabytes of NVIDIA libraries."""
 
 import importlib.metadata
 import importlib.util

@@ -1,4 +1,4 @@
-"""A whole CPython of each version, to run a package's build in. It has the headers that systems often lack."""
+"""A whole CPython of each version, to run a package's build in. Systems often lack the headers."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,7 +11,7 @@ from hubkernels.toolchain.conda import install_lock
 _RELOCATION = """
 import os as _os
 _built_at, _here = build_time_vars["prefix"], _os.path.abspath(__file__ + "/../../..")
-build_time_vars = {k: v.replace(_built_at, _here) if isinstance(v, str) else v for k, v in build_time_vars.items()}
+build_time_vars.update({k: v.replace(_built_at, _here) for k, v in build_time_vars.items() if type(v) is str})
 build_time_vars.update(CC="gcc", CXX="g++", AR="ar", LDSHARED="gcc -shared", LDCXXSHARED="g++ -shared")
 build_time_vars.update(CFLAGS="-O2 -DNDEBUG -fwrapv -Wall", CPPFLAGS="", LDFLAGS="")
 """

@@ -1,0 +1,65 @@
+"""Shows a package's build the CUDA and the GPUs that it is built for, whatever this machine has.
+
+Many a setup.py asks torch for a GPU, and quietly leaves its kernels out if there is none.
+"""
+
+import json
+import os
+import sys
+from importlib.machinery import PathFinder
+from types import SimpleNamespace
+
+TARGET = json.loads(os.environ.get("HUBKERNELS_PRETEND", "null"))
+
+
+def pretend(torch):
+    gpus = [tuple(gpu) for gpu in TARGET["gpus"]]
+
+    def capability(device=None):
+        """Device 0 is the oldest, so that code which is tuned to it runs on the others too."""
+        return gpus[device if isinstance(device, int) else 0]
+
+    def properties(device=None):
+        major, minor = capability(device)
+        name = f"NVIDIA GPU of capability {major}.{minor}"
+        return SimpleNamespace(name=name, major=major, minor=minor, total_memory=16 << 30)
+
+    torch.version.cuda, torch.version.hip = TARGET["cuda"], None
+    torch.cuda.is_available = torch.cuda._is_compiled = torch.backends.cuda.is_built = lambda: bool(gpus)
+    torch.cuda.device_count = lambda: len(gpus)
+    torch.cuda.current_device = lambda: 0
+    torch.cuda.get_arch_list = lambda: [f"sm_{major}{minor}" for major, minor in gpus]
+    torch.cuda.get_device_capability = capability
+    torch.cuda.get_device_properties = properties
+    torch.cuda.get_device_name = lambda device=None: properties(device).name
+
+
+def within_setup_py():
+    frame = sys._getframe()
+    while frame and not str(frame.f_globals.get("__file__")).endswith("setup.py"):
+        frame = frame.f_back
+    return bool(frame)
+
+
+class AfterTorch:
+    """Importing torch here would slow down every Python that the build starts."""
+
+    @staticmethod
+    def find_spec(name, path=None, target=None):
+        wanted = name == "torch" and (TARGET["when"] == "always" or within_setup_py())
+        spec = PathFinder.find_spec(name, path) if wanted else None
+        if spec and spec.loader:
+            execute = spec.loader.exec_module
+            spec.loader.exec_module = lambda module: (execute(module), pretend(module))
+        return spec
+
+
+if TARGET:
+    sys.meta_path.insert(0, AfterTorch)
+
+# This file hides the interpreter's own of the same name.
+_others = [entry for entry in sys.path if entry != __file__.rpartition(os.sep)[0]]
+if _hidden := PathFinder.find_spec("sitecustomize", _others):
+    from importlib.util import module_from_spec
+
+    _hidden.loader.exec_module(module_from_spec(_hidden))

@@ -1,0 +1,77 @@
+"""Whether an unpacked wheel holds the extension that was asked for, and which Pythons can load it."""
+
+import re
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from hubkernels.errors import CompileError
+from hubkernels.progress import Progress
+from hubkernels.project import elf
+from hubkernels.project.architecture import Architecture
+from hubkernels.project.gpu_code import read_architectures
+from hubkernels.project.selection import merge_architectures
+from hubkernels.wheel.archive import PLATFORM
+from hubkernels.wheel.source import Source
+from hubkernels.wheel.target import NO_CUDA, Target
+
+_CUDA_LIBRARY = re.compile(r"lib(cu|nv|torch_cuda|c10_cuda)")
+_COMPLAINT = re.compile(r"(?im)^.*(?<![-\w/])(\w*error|exception|failed|skipp\w+|not found|disabl\w+)\b.*$")
+
+
+@dataclass(frozen=True)
+class Contents:
+    target: Target  # As it turned out: with the architectures of the binaries, and no CUDA if they use none.
+    tags: list[str]  # From the widest that may be true to one that is.
+
+
+def read_contents(
+    folder: Path, name: str, source: Source, target: Target, log: Path, progress: Progress
+) -> Contents:
+    """Raises if the package left out what it was to build, as many do to spare their users an error.
+
+    `name` is that of the backend's wheel, with the tags that it claims.
+    """
+    binaries = [path for path in sorted(folder.rglob("*.so*")) if path.is_file() and _is_elf(path)]
+    if not binaries:
+        raise _left_out("no compiled extension", "See which setting its setup.py wants.", log)
+    libraries = [elf.read_library(binary) for binary in binaries]
+    archs = merge_architectures(arch for binary in binaries for arch in read_architectures(binary))
+    if target.cuda and source.has_cuda_files and not archs:
+        remedy = f"See which setting its setup.py wants, or pass `--cuda {NO_CUDA}` for a CPU wheel."
+        raise _left_out("no GPU code, though it has .cu files", remedy, log)
+    if archs and (lacking := [str(arch) for arch in target.archs if not _serves(archs, arch)]):
+        cause = f"The package compiled for {', '.join(map(str, archs))}, and not for {', '.join(lacking)}."
+        if target.archs_named:
+            raise CompileError(cause, "Its setup.py ties the code to those GPUs. Name only them.")
+        progress.note(f"warning: {cause}")
+    uses_cuda = archs or any(_CUDA_LIBRARY.match(needed) for lib in libraries for needed in lib.needed)
+    built = replace(target, cuda=target.cuda if uses_cuda else None, archs=tuple(archs))
+    return Contents(built, _tags(name, libraries, target))
+
+
+def _tags(name: str, libraries: list[elf.Library], target: Target) -> list[str]:
+    python, abi = name.split("-")[-3:-1]
+    own = f"cp{target.python.compact}"
+    uses_python = any(each.name.startswith(("Py", "_Py")) for lib in libraries for each in lib.imports)
+    wide = [f"{python}-{abi}"] if abi == "abi3" or (abi == "none" and not uses_python) else []
+    return [f"{tag}-{PLATFORM}" for tag in (*wide, f"{own}-{own}")]
+
+
+def _serves(built: list[Architecture], wanted: Architecture) -> bool:
+    return any(arch.runs_natively_on(wanted.capability) for arch in built)
+
+
+def _is_elf(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(len(elf.MAGIC)) == elf.MAGIC
+
+
+def _left_out(what: str, remedy: str, log: Path) -> CompileError:
+    complaints = dict.fromkeys(
+        found[0][:400] for found in _COMPLAINT.finditer(log.read_text(errors="replace"))
+    )
+    said = "".join(f"\n  {line}" for line in list(complaints)[:4])
+    return CompileError(
+        f"The package's wheel has {what}.{' Its build said:' if said else ''}{said}",
+        f"{remedy} Full log: {log}",
+    )
