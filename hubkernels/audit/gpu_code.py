@@ -4,7 +4,7 @@ The client trusts the metadata, and a launch on a GPU that the binary lacks can 
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from kernels import Metadata
@@ -39,6 +39,7 @@ def check_gpu_code(
             findings.append(Finding("binary", name, error.reason))
             return GpuCode()
 
+    cuda -= {replace(arch, ptx=False) for arch in cuda if arch.ptx}
     held = list(map(str, sorted(cuda))) if variant.backend == "cuda" else sorted(rocm)
     if binaries and declared and not held:
         findings.append(

@@ -59,7 +59,11 @@ def _native_findings(
         for symbol in filter(_is_torch, symbols):
             yield Finding("torch-symbols", name, f"torch {promised} lacks {readable(symbol)}")
     for symbol in symbols:
-        if known and not _is_torch(symbol):
+        if variant.stable_abi and namespace_of(symbol) == "std":
+            # Linked against torch's own libraries, which export parts of a newer libstdc++ by accident.
+            message = f"counts on torch or a new libstdc++ for {readable(symbol)}"
+            yield Finding("undefined-symbols", name, message, "warning")
+        elif known and not _is_torch(symbol):
             yield Finding("undefined-symbols", name, f"nothing that it loads defines {readable(symbol)}")
 
 

@@ -132,6 +132,11 @@ def test_a_function_that_no_source_defines(check, library):
     assert check(library("[[gnu::weak]] void optional(); void f() { optional(); }")).findings == []
 
 
+def test_a_part_of_libstdcxx_that_torch_happens_to_export(check, library):
+    binary = library("", "-nostdlib++", uses=["_ZSt28__throw_bad_array_new_lengthv"])
+    assert_only(check(binary), "undefined-symbols", "counts on torch", severity="warning")
+
+
 def test_unique_symbols(check, library):
     assert_only(check(library(STATIC)), "unique-symbols", "mine::calls")
     assert check(library(STATIC, "-fno-gnu-unique")).findings == []
