@@ -6,8 +6,10 @@ Needs Linux and 5 GB of free space under TMPDIR. It exits with an error if a res
 passes 200 MB.
 """
 
+import base64
 import hashlib
 import itertools
+import json
 import multiprocessing
 import os
 import random
@@ -133,13 +135,22 @@ def kills(work):
             for number in range(4)
         }
 
-    with hub_in_process(work / "hub") as hub:
+    def commit(files):
+        """Bare, because the stock client would wait half a minute for the dead server."""
+        lines = [{"key": "header", "value": {"summary": "Release"}}]
+        for path, content in files.items():
+            value = {"path": path, "content": base64.b64encode(content).decode(), "encoding": "base64"}
+            lines.append({"key": "file", "value": value})
+        url, body = f"{hub.direct_url}/api/kernels/{REPO}/commit/v1", "\n".join(map(json.dumps, lines))
+        http.post(url, content=body).raise_for_status()
+
+    with hub_in_process(work / "hub", tokens=False) as hub, httpx.Client() as http:
         hub.upload(REPO, release(last := next(marks)))
         for _ in range(100):
             threading.Timer(chance.uniform(0.05, 0.3), hub.process.kill).start()
             try:
                 while True:
-                    hub.upload(REPO, release(sent := next(marks)))
+                    commit(release(sent := next(marks)))
                     last, acknowledged = sent, acknowledged + 1
             except httpx.TransportError:
                 hub.process.wait()
@@ -149,7 +160,7 @@ def kills(work):
             found = {path.name: path.read_bytes() for path in folder.iterdir()}
             assert found in (release(last), release(sent))
             last = last if found == release(last) else sent
-        report(hub, f"100 kills, {unfinished} inside a transaction: none of {acknowledged} commits lost")
+        report(hub, f"100 kills, {unfinished} left a journal: none of {acknowledged} commits lost")
 
 
 def report(hub, result):

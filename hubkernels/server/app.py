@@ -51,7 +51,6 @@ ROUTES: list[tuple[str, str, Handler]] = [
     ("GET", _API + "/xet-write-token/{revision:path}", xet.write_token),
     ("POST", _XET + "/v1/xorbs/default/{xorb}", xet.upload_xorb),
     ("POST", _XET + "/v1/shards", xet.upload_shard),
-    ("POST", _XET + "/shards", xet.upload_shard),
     ("GET", "/", pages.index),
     ("GET", "/sign-in", pages.sign_in),
     ("GET", "/style.css", pages.style),

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import BinaryIO
 
-import lz4.frame  # type: ignore[import-untyped,unused-ignore]
+import lz4.frame
 
 from hubkernels.server.refusal import Refusal
 
