@@ -56,8 +56,8 @@ SIMD_INLINE Floats from_half(Shorts x) {
   const Bits bits = widen(x), magnitude = bits & 0x7fffu;
   const Floats subnormal = __builtin_convertvector(Ints(magnitude), Floats) * 0x1p-24f;
   const Bits normal = (magnitude << 13) + (112u << 23);
-  const Bits value = Ints(magnitude) < 0x400 ? Bits(subnormal) : Ints(magnitude) < 0x7c00 ? normal : normal | 0x7f800000u;
-  return Floats(value | (bits & 0x8000u) << 16);
+  const Bits large = Ints(magnitude) < 0x7c00 ? normal : normal | 0x7f800000u;
+  return Floats((Ints(magnitude) < 0x400 ? Bits(subnormal) : large) | (bits & 0x8000u) << 16);
 #endif
 }
 

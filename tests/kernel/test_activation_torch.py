@@ -103,6 +103,17 @@ def test_second_derivatives_of_the_two_tensor_form(activation, device, name, up_
     torch.testing.assert_close(ours, eager, rtol=1e-4, atol=1e-4)
 
 
+def test_forward_mode_derivatives(activation, device):
+    x, tangent = random(2, 4, 16, device=device)
+    for ours, eager in [
+        (activation.mul_and_silu, EAGER["mul_and_silu"]),
+        (partial(activation.gated_activation, x.flip(0)), partial(eager_gated, x.flip(0))),
+    ]:
+        torch.testing.assert_close(
+            *(torch.func.jvp(function, (x,), (tangent,)) for function in (ours, eager))
+        )
+
+
 @pytest.mark.parametrize("dynamic", [False, True])
 def test_compile_forward_and_backward(activation, device, compile_whole, dynamic):
     def model(x):

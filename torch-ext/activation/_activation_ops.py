@@ -11,7 +11,7 @@ from torch import Tensor
 
 from ._ops import add_op_namespace_prefix, ops
 
-# In torch's own operations, for derivatives of the second order and beyond.
+# In torch's own operations, for higher derivatives and forward-mode ones.
 FORMULAS: dict[str, Callable[[Tensor, float], Tensor]] = {
     "silu": lambda x, _: F.silu(x),
     "gelu": lambda x, _: F.gelu(x),
@@ -70,7 +70,7 @@ def _save_inputs(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
     ctx.save_for_backward(*tensors)
 
 
-def _formula(activation: str, threshold: float, gate: Tensor, up: Tensor | None = None) -> Tensor:
+def formula(activation: str, threshold: float, gate: Tensor, up: Tensor | None = None) -> Tensor:
     if activation in HALVED:
         activation, gate_half = HALVED[activation]
         halves = gate.tensor_split(2, dim=-1)
@@ -84,7 +84,7 @@ def _backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
     if torch.is_grad_enabled():  # create_graph=True: the gradients need gradients of their own.
         # Views keep the two gradients apart when up is gate, or was computed from it.
         tensors = [tensor.view_as(tensor).requires_grad_() for tensor in tensors]
-        result = _formula(ctx.activation, ctx.threshold, *tensors)
+        result = formula(ctx.activation, ctx.threshold, *tensors)
         gradients = torch.autograd.grad(result, tensors, grad, create_graph=True)
     elif len(tensors) == 1:
         gradients = (ops.activate_backward.default(grad, *tensors, ctx.activation, ctx.threshold),)

@@ -10,10 +10,11 @@ from typing import Any
 
 import torch
 from torch import Tensor, is_grad_enabled
+from torch.autograd.forward_ad import unpack_dual
 from torch.autograd.graph import increment_version
 from torch.compiler import is_compiling, is_dynamo_compiling
 
-from ._activation_ops import FORMULAS, HALVED, check_like
+from ._activation_ops import FORMULAS, HALVED, check_like, formula
 from ._ops import ops
 
 __all__ = [
@@ -41,18 +42,20 @@ _NAMES = {name: name for name in FORMULAS} | {
 }
 
 
-def _new(name: str, x: Any, threshold: float = 0.0) -> Tensor:
+def _new(name: str, x: Any, threshold: float) -> Tensor:
     if not isinstance(x, Tensor):
         raise TypeError(f"x must be a tensor, not {type(x).__name__}: call {name}(x) or {name}(out, x)")
+    if unpack_dual(x).tangent is not None:  # An op would drop it silently.
+        return formula(name, threshold, x)
     # A traced graph may be trained later, whatever the example's inputs required.
     if (x.requires_grad and is_grad_enabled()) or is_compiling():
         return ops.activate.default(x, name, threshold)
     return ops.activate_no_grad.default(x, name, threshold)
 
 
-def _call(name: str, out: Any, x: Any, *threshold: float) -> Tensor:
+def _call(name: str, out: Any, x: Any, threshold: float = 0.0) -> Tensor:
     if out is None or x is None:
-        return _new(name, out if x is None else x, *threshold)
+        return _new(name, out if x is None else x, threshold)
     try:
         tracked = x.requires_grad or out.requires_grad
     except AttributeError:
@@ -60,13 +63,16 @@ def _call(name: str, out: Any, x: Any, *threshold: float) -> Tensor:
             f"out and x must be tensors, not {type(out).__name__} and {type(x).__name__}"
         ) from None
     if tracked and is_grad_enabled():
-        result = _new(name, x, *threshold)
+        result = _new(name, x, threshold)
         check_like(out, "out", result.shape, x, "x")
         return out.copy_(result)
-    if is_dynamo_compiling():
-        getattr(ops, name)(out, x, *threshold)
+    tracing = is_dynamo_compiling()
+    op = getattr(ops, name) if tracing else _INTO[name]
+    if name == "fatrelu_and_mul":
+        op(out, x, threshold)
     else:
-        _INTO[name](out, x, *threshold)
+        op(out, x)
+    if not tracing:
         increment_version(out)  # So that autograd notices if it had saved the old values.
     return out
 
@@ -177,6 +183,8 @@ def gated_activation(gate: Tensor, up: Tensor, activation: str = "silu", *, thre
     if gate.dtype != up.dtype and torch.is_autocast_enabled(gate.device.type):
         dtype = torch.promote_types(gate.dtype, up.dtype)
         gate, up = gate.to(dtype), up.to(dtype)
+    if unpack_dual(gate).tangent is not None or unpack_dual(up).tangent is not None:
+        return formula(_NAMES[activation], threshold, gate, up)
     if ((gate.requires_grad or up.requires_grad) and is_grad_enabled()) or is_compiling():
         return ops.gated_activation.default(gate, up, _NAMES[activation], threshold)
     return ops.gated_activation_no_grad.default(gate, up, _NAMES[activation], threshold)

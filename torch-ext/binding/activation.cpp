@@ -118,15 +118,15 @@ void activate_into(const Activation& activation, Tensor& out, const Tensor& x, d
 }
 
 template <size_t Index>
-void into(Tensor out, Tensor x) {
+void into(Tensor& out, const Tensor& x) {
   activate_into(kActivations[Index], out, x, 0.0);
 }
 
-void fatrelu_and_mul(Tensor out, Tensor x, double threshold) {
+void fatrelu_and_mul(Tensor& out, const Tensor& x, double threshold) {
   activate_into(named("fatrelu_and_mul"), out, x, threshold);
 }
 
-Tensor activate(Tensor x, std::string name, double threshold) {
+Tensor activate(const Tensor& x, const std::string& name, double threshold) {
   const Activation& activation = named(name);
   const std::vector<int64_t> sizes = result_sizes(activation, x);
   Problem problem = describe(activation, threshold, dtype_of(x, "x"), sizes);
@@ -135,7 +135,7 @@ Tensor activate(Tensor x, std::string name, double threshold) {
   return forward_to_new(problem, x, sizes);
 }
 
-Tensor activate_backward(Tensor grad, Tensor x, std::string name, double threshold) {
+Tensor activate_backward(const Tensor& grad, const Tensor& x, const std::string& name, double threshold) {
   const Activation& activation = named(name);
   const std::vector<int64_t> sizes = result_sizes(activation, x);
   Problem problem = describe(activation, threshold, dtype_of(x, "x"), sizes);
@@ -157,7 +157,7 @@ Problem describe_gated(const Tensor& gate, const Tensor& up, const std::string& 
   return problem;
 }
 
-Tensor gated_activation(Tensor gate, Tensor up, std::string name, double threshold) {
+Tensor gated_activation(const Tensor& gate, const Tensor& up, const std::string& name, double threshold) {
   Problem problem = describe_gated(gate, up, name, threshold);
   const Input gate_input(gate), up_input(up);
   problem.gate = gate_input;
@@ -165,8 +165,8 @@ Tensor gated_activation(Tensor gate, Tensor up, std::string name, double thresho
   return forward_to_new(problem, gate, gate.sizes());
 }
 
-std::tuple<Tensor, Tensor> gated_activation_backward(Tensor grad, Tensor gate, Tensor up, std::string name,
-                                                     double threshold) {
+std::tuple<Tensor, Tensor> gated_activation_backward(const Tensor& grad, const Tensor& gate, const Tensor& up,
+                                                     const std::string& name, double threshold) {
   Problem problem = describe_gated(gate, up, name, threshold);
   check_like(grad, "grad", gate.sizes(), gate, "gate");
   const Input gate_input(gate), up_input(up), grad_out(grad);
