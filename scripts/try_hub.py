@@ -55,7 +55,8 @@ def try_all(repo: str, project: Path) -> None:
     expect(api.kernel_info(repo).private, "the repository is private")
     expect(not publish("def number(): return 1").changes, "an unchanged release makes no commit")
     second = publish("def number(): return 2")
-    expect(len(second.changes.changed) < 8 and loaded() == 2, "an update sends what changed, and loads")
+    expect("large.bin" not in second.changes.listing, "an update sends only what changed")
+    expect(loaded() == 2, "hubkernels.get_kernel loads the update")
 
     try:
         stray, where = [CommitOperationAdd("stray", b"")], {"repo_type": "kernel", "revision": "v1"}

@@ -23,7 +23,7 @@ NOTE_FORMAT = 1
 
 class RepoCache:
     def __init__(self, repo_id: str) -> None:
-        self.root = Path(os.environ.get("KERNELS_CACHE") or constants.HF_HUB_CACHE).expanduser().resolve()
+        self.root = Path(os.environ.get("KERNELS_CACHE") or constants.HF_HUB_CACHE).expanduser().absolute()
         self.folder = self.root / f"kernels--{repo_id.replace('/', '--')}"
         self._notes = self.folder / "hubkernels"
 
