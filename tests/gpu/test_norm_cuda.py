@@ -69,8 +69,19 @@ def test_every_strategy_with_parameters_for_each_sample(activation, strategy, sh
     weight, bias = random((2, *shape[:2]), device="cuda")
     with forced(activation, strategy, 5):
         found = results(activation.instance_norm, x, weight, bias, grad)
-        assert_same(results(activation.instance_norm, x, weight, bias, grad), found)
     assert_near(found, results(eager, *widen(x, weight, bias, grad)))
+
+
+@pytest.mark.parametrize(("strategy", "shape", "channels_last"), PLANS, ids=str)
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float16], ids=str)
+def test_every_strategy_repeats_exactly(activation, strategy, shape, channels_last, dtype):
+    """Light enough for compute-sanitizer: docs/instance-norm.md has the command."""
+    x, grad = (random(shape, dtype, "cuda", channels_last=channels_last, seed=n) for n in (0, 1))
+    weight, bias = (random(shape[1:2], dtype, "cuda", seed=n) for n in (2, 3))
+    for card in ("this one", "tiny"):
+        with forced(activation, strategy, *CARDS[card]):
+            first, second = (results(activation.instance_norm, x, weight, bias, grad) for _ in range(2))
+        assert all(torch.equal(first[name], second[name]) for name in first)
 
 
 def test_a_forced_strategy_is_never_replaced_by_another(activation):

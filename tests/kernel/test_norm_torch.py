@@ -68,14 +68,14 @@ def test_the_plain_variant_agrees_with_the_binary(activation, plain_activation, 
     torch.testing.assert_close(*found, check_stride=True)
     for op in ("instance_norm", "instance_norm_no_grad", "instance_norm_backward"):
         ours, plain = (getattr(each.ops, op).default._schema for each in (activation, plain_activation))
-        assert (ours.arguments, ours.returns) == (plain.arguments, plain.returns)
+        assert str(ours).partition("::")[2] == str(plain).partition("::")[2]
 
 
 @pytest.mark.parametrize("training", [True, False])
 @pytest.mark.parametrize("name", [None, "relu", "leaky_relu"])
 def test_a_gradient_penalty(activation, device, training, name):
     def penalty_gradients(function, x, weight, bias, *running):
-        leaves = [each.detach().requires_grad_() for each in (x, weight, bias)]
+        leaves = [each.clone().requires_grad_() for each in (x, weight, bias)]
         # A weight that depends on the input, as in AdaIN, must not count twice.
         y = function(leaves[0], *running, leaves[1] * leaves[0].mean(), leaves[2], training, activation=name)
         grads = torch.autograd.grad(y.sin().sum(), leaves, create_graph=True)

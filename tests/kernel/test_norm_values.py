@@ -182,5 +182,6 @@ def test_cpus_with_narrower_vectors(activation_build, capability):
             for shape, last in (((2, 32, 9, 11), False), ((2, 35, 9, 11), True), ((2, 11, 9, 11), True)):
                 assert_accurate(norm, shape, dtype, "cpu", channels_last=last, activation="leaky_relu")
     """
-    environment = os.environ | {"ATEN_CPU_CAPABILITY": capability, "PYTHONPATH": os.pathsep.join(sys.path)}
+    environment = os.environ | {"ATEN_CPU_CAPABILITY": capability, "OMP_NUM_THREADS": "1"}
+    environment["PYTHONPATH"] = os.pathsep.join(sys.path)
     subprocess.run([sys.executable, "-c", script, activation_build], env=environment, check=True)

@@ -29,13 +29,14 @@ __device__ inline void start_copy(uint32_t shared, const void* global) {
 #endif
 }
 
-__device__ inline uint64_t cache_policy(bool last_use) {
+// What L2 does with the lines that a copy reads.
+__device__ inline uint64_t cache_policy(bool evict_first) {
   uint64_t first = 0, normal = 0;
 #if __CUDA_ARCH__ >= 800
   asm("createpolicy.fractional.L2::evict_first.b64 %0, 1.0;" : "=l"(first));
   asm("createpolicy.fractional.L2::evict_normal.b64 %0, 1.0;" : "=l"(normal));
 #endif
-  return last_use ? first : normal;
+  return evict_first ? first : normal;
 }
 
 __device__ inline void start_copy(uint32_t shared, const void* global, uint64_t policy) {

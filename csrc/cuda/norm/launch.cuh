@@ -23,7 +23,7 @@ void launch(void (*kernel)(Parameters...), const Plan& plan, const cuda::Device&
     attributes[count].id = cudaLaunchAttributeCooperative;
     attributes[count++].val.cooperative = 1;
   }
-  if (!(plan.hints & 4) && cuda::can_await(reinterpret_cast<const void*>(kernel), device)) {
+  if (cuda::can_await(reinterpret_cast<const void*>(kernel), device)) {
     attributes[count].id = cudaLaunchAttributeProgrammaticStreamSerialization;
     attributes[count++].val.programmaticStreamSerializationAllowed = 1;
   }

@@ -1,7 +1,7 @@
 // Strategy "packed", for small contiguous planes that are no whole number of vectors, such as 7 x 7.
 //
 // Eight such planes together are. A block copies a run of planes to shared memory in 16-byte vectors, a few lanes
-// work on each plane there, element by element and in place, and the run goes back in vectors.
+// work on each plane there, word by word and in place, and the run goes back in vectors.
 
 #include "cuda/norm/async_copy.cuh"
 #include "cuda/norm/launch.cuh"
@@ -11,36 +11,53 @@
 namespace activation::norm {
 namespace {
 
-// A lane's elements of a plane in shared memory. Input 1 lies `input_stride` after input 0.
+// A lane's part of a plane in shared memory: every `lanes`-th 4-byte word, and of 16-bit planes perhaps an element
+// at an end that shares its word with the next plane. Input 1 lies `input_stride` elements after input 0.
 template <typename T, int kInputs>
-struct Share {
-  T* first;
-  int count, stride, input_stride;
+class Share {
+  static constexpr int kWord = 4 / sizeof(T);
 
-  // Calls `body(element, in, out)` on four elements at a time, and then on the last few singly.
-  template <typename Body>
+ public:
+  __device__ Share(T* run, int begin, int size, int lane, int lanes, int input_stride)
+      : plane_(run + begin), size_(size), head_(min(begin % kWord, size)), lane_(lane), lanes_(lanes), input_stride_(input_stride) {}
+
+  // Calls `body(in, out)` on some elements at a time. With kWrites, `out` then replaces input 0.
+  template <bool kWrites, typename Body>
   __device__ void for_each(Body body) const {
-    T* element = first;
+    const unsigned words = (size_ - head_) / kWord, count = (words + lanes_ - 1 - lane_) >> (__ffs(lanes_) - 1);
+    T* word = plane_ + head_ + lane_ * kWord;
 #pragma unroll 1
-    for (int i = 0; i < count / 4; ++i, element += 4 * stride) visit<4>(element, body);
+    for (int i = 0; i < count / 4; ++i, word += 4 * lanes_ * kWord) visit<kWrites, 4, kWord>(word, body);
 #pragma unroll 1
-    for (int i = 0; i < count % 4; ++i, element += stride) visit<1>(element, body);
+    for (int i = 0; i < count % 4; ++i, word += lanes_ * kWord) visit<kWrites, 1, kWord>(word, body);
+    if constexpr (kWord > 1) {
+#pragma unroll 1
+      for (int edge = lane_; edge < size_ - words * kWord; edge += lanes_) {
+        visit<kWrites, 1, 1>(plane_ + (edge < head_ ? 0 : size_ - 1), body);
+      }
+    }
   }
 
-  template <int N>
-  __device__ void store(T* element, const float (&out)[N]) const {
-    const auto rounded = cuda::Vector<T, N>::pack(out);
+ private:
+  template <bool kWrites, int kPieces, int N, typename Body>
+  __device__ void visit(T* first, Body body) const {
+    using Piece = cuda::Vector<T, N>;
+    float in[kInputs][kPieces * N], out[kPieces * N];
 #pragma unroll
-    for (int i = 0; i < N; ++i) element[i * stride] = rounded.values[i];
+    for (int i = 0; i < kInputs * kPieces; ++i) {
+      const int input = i / kPieces, piece = i % kPieces;
+      Piece::load(first + input * input_stride_ + piece * lanes_ * N).unpack(reinterpret_cast<float(&)[N]>(in[input][piece * N]));
+    }
+    body(in, out);
+#pragma unroll
+    for (int piece = 0; piece < (kWrites ? kPieces : 0); ++piece) {
+      Piece::pack(reinterpret_cast<const float(&)[N]>(out[piece * N])).store(first + piece * lanes_ * N);
+    }
   }
 
-  template <int N, typename Body>
-  __device__ void visit(T* element, Body body) const {
-    float in[kInputs][N], out[N];
-#pragma unroll
-    for (int i = 0; i < kInputs * N; ++i) in[i / N][i % N] = static_cast<float>(element[i / N * input_stride + i % N * stride]);
-    body(element, in, out);
-  }
+  T* plane_;
+  unsigned size_, head_;
+  int lane_, lanes_, input_stride_;
 };
 
 template <typename T, typename Pass>
@@ -75,26 +92,22 @@ __global__ __launch_bounds__(256) void packed_kernel(const __grid_constant__ Pro
   wait_for_copies<0>();
   __syncthreads();
 
-  const int count = present ? (size - lane + lanes - 1) >> lane_bits : 0;
-  const Share<T, kInputs> share{run + local * size + lane, count, lanes, input_stride};
+  const Share<T, kInputs> share(run, local * size, present ? size : 0, lane, lanes, input_stride);
   float pivot = 0.0f;
   if constexpr (Pass::kNeedsPivot && sizeof(T) == 2) {
     // At worst it costs the variance `size` roundings, which 16-bit results do not show.
     pivot = static_cast<float>(run[present ? local * size : 0]);
   } else if constexpr (Pass::kNeedsPivot) {
-    share.for_each([&](T*, const auto& in, auto&) {
+    share.template for_each<false>([&](const auto& in, auto&) {
       for (const float x : in[0]) pivot += x;
     });
     pivot = add_lanes(pivot, 1, lanes) * problem.inverse_size;
   }
   Plane state[1] = {Pass::open(problem, fetched, pivot)};
   float2 sums[1] = {};
-  share.for_each([&](T*, const auto& in, auto&) { Pass::accumulate(problem, state, in, sums); });
+  share.template for_each<false>([&](const auto& in, auto&) { Pass::accumulate(problem, state, in, sums); });
   state[0] = Pass::finish(problem, state[0], add_lanes(sums[0], 1, lanes), plane, present && lane == 0);
-  share.for_each([&](T* element, const auto& in, auto& out) {
-    Pass::apply(problem, state, in, out);
-    share.store(element, out);
-  });
+  share.template for_each<true>([&](const auto& in, auto& out) { Pass::apply(problem, state, in, out); });
   __syncthreads();
 
   T* const output = static_cast<T*>(problem.output) + begin;

@@ -19,18 +19,19 @@ std::atomic<Strategy> forced_strategy = kAuto;
 std::atomic<int64_t> forced_multiprocessors = 0, forced_shared_bytes = 0;
 
 constexpr int64_t kKiB = 1024;
-constexpr int kMostThreads = 1024;
+constexpr int kMostThreads = 1024, kWarpTileBytes = kWarp * kTileVectors * 16;
 
 int power_of_two_from(int64_t least) { return std::bit_ceil<uint64_t>(std::min<int64_t>(least, 1 << 30)); }
 
 struct Limits {
-  int64_t multiprocessors, shared_per_multiprocessor, shared_per_block, shared_reserved;
+  int64_t multiprocessors, shared_per_multiprocessor, shared_per_block, shared_reserved, l2_bytes;
 
   explicit Limits(const cuda::Device& device)
       : multiprocessors(device.multiprocessors()),
         shared_per_multiprocessor(device.attribute(cudaDevAttrMaxSharedMemoryPerMultiprocessor)),
         shared_per_block(device.attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin)),
-        shared_reserved(device.attribute(cudaDevAttrReservedSharedMemoryPerBlock)) {
+        shared_reserved(device.attribute(cudaDevAttrReservedSharedMemoryPerBlock)),
+        l2_bytes(device.attribute(cudaDevAttrL2CacheSize)) {
     if (const int64_t most = forced_multiprocessors) multiprocessors = std::min(multiprocessors, most);
     if (const int64_t most = forced_shared_bytes) shared_per_multiprocessor = std::min(shared_per_multiprocessor, most);
   }
@@ -41,23 +42,53 @@ struct Limits {
   }
 };
 
+// A problem as the pipeline sees it.
+struct Groups {
+  Kernel kernel = Kernel::Planes;
+  int most_threads = kMostThreads;  // On a multiprocessor, given the kernel's registers.
+  int lanes = 1, width = 1;
+  int64_t count;
+  int64_t warp_tiles;  // The pieces of a group that a warp moves at a time.
+
+  Groups(const Problem& problem, int vector, int inputs) : count(problem.planes()) {
+    int accesses = kTileVectors / inputs;
+    int64_t items = std::max<int64_t>(problem.size / vector, 1);
+    if (problem.channels_last) {
+      const bool scalar = problem.channels % vector != 0;
+      const int each = scalar ? 1 : vector, most = scalar ? kWarp : 8;
+      const int64_t row = problem.channels / each;
+      // A slice of 128 bytes is a cache line. Half of one wastes fewer lanes at the end of a short row.
+      const bool halve = row > most && row < 4 * most && (row - 1) % most < most / 2;
+      kernel = scalar ? Kernel::ScalarColumns : Kernel::Columns;
+      most_threads = scalar ? kMostThreads : kColumnThreads;
+      lanes = std::min(power_of_two_from(row), halve ? most / 2 : most);
+      width = lanes * each;
+      count = problem.samples * ceil_div<int64_t>(problem.channels, width);
+      items = problem.size;
+      if (scalar) accesses = kTileRows;
+    }
+    warp_tiles = ceil_div<int64_t>(items, kWarp / lanes * accesses);
+  }
+
+  // The bytes of a group in a ring, and a measure of its work.
+  int64_t load() const { return warp_tiles * kWarpTileBytes; }
+};
+
 class Planner {
  public:
   Planner(const Problem& problem, const Limits& limits)
-      : problem_(problem), limits_(limits), vector_(16 / element_size(problem.dtype)), inputs_(problem.backward() ? 2 : 1) {}
+      : problem_(problem), limits_(limits), vector_(16 / element_size(problem.dtype)), inputs_(problem.backward() ? 2 : 1),
+        groups_(problem, vector_, inputs_) {}
 
   Plan best() const {
-    if (!problem_.channels_last) {
-      const bool ragged = problem_.size % vector_ != 0;
-      if (const auto plan = ragged && problem_.size < 40 * vector_ ? packed() : std::nullopt) return *plan;
-      // A block of more than half the registers has a multiprocessor to itself, and idles while it adds.
-      const auto plan = registers();
-      if (plan && (plan->threads <= (inputs_ == 1 ? 256 : 512) || plan->blocks <= limits_.multiprocessors)) return *plan;
-    }
-    const Groups groups = group();
+    const bool ragged = problem_.size % vector_ != 0;
+    if (const auto plan = ragged && problem_.size < 40 * vector_ ? packed() : std::nullopt) return *plan;
+    // Forward, many large blocks of registers would keep too little in flight while they add.
+    const auto plan = registers();
+    if (plan && (problem_.backward() || plan->threads <= 256 || plan->blocks <= 2 * limits_.multiprocessors)) return *plan;
     // An exchange takes as long as a multiprocessor needs to move some 64 KB.
-    const bool plenty = groups.count * 4 >= limits_.multiprocessors * 3;
-    return groups.bytes <= (plenty ? limits_.shared_bytes(1) * 7 / 8 : 64 * kKiB) ? block() : team(kAuto);
+    const bool plenty = groups_.count * 4 >= limits_.multiprocessors * 3;
+    return groups_.load() <= (plenty ? limits_.shared_bytes(1) * 7 / 8 : 64 * kKiB) ? block() : team(kAuto);
   }
 
   std::optional<Plan> packed() const {
@@ -78,101 +109,87 @@ class Planner {
     }
     // A lane for each element at the edges, or else enough lanes for an access to cover whole sectors.
     const int64_t least = problem_.size % vector_ ? 2 * vector_ : std::min<int64_t>(vectors / 2, 4);
-    const int lanes = power_of_two_from(std::max(needed, least)), threads = 128;
+    const int lanes = power_of_two_from(std::max(needed, least)), threads = 64;
     return Plan{Kernel::Registers, threads, lanes, ceil_div<int64_t>(problem_.planes(), threads / lanes)};
   }
 
   // Each block has groups of its own.
   Plan block() const {
-    const Groups groups = group();
-    const int64_t warp_tiles = ceil_div<int64_t>(groups.items, groups.items_per_warp_tile);
-    const int warps = std::min(power_of_two_from(ceil_div<int64_t>(warp_tiles, 2 * inputs_)), 16);
-    Plan plan = pipeline(groups, warps);
-    const int resident = std::clamp<int64_t>(limits_.shared_bytes(1) / (groups.bytes + overhead(plan) + 2 * kKiB), 1,
-                                             std::min(groups.most_threads / plan.threads, 12));
-    return share(plan, groups, 1, evenly(groups.count, limits_.multiprocessors * resident), resident);
+    const int warps = std::min(power_of_two_from(ceil_div<int64_t>(groups_.warp_tiles, 2 * inputs_)), 16);
+    const Plan plan = pipeline(warps);
+    const int64_t fitting = limits_.shared_bytes(1) / (groups_.load() + mailbox(plan) + 2 * kKiB);
+    const int resident = std::clamp<int64_t>(fitting, 1, std::min(groups_.most_threads / plan.threads, 12));
+    // Several small blocks overlap one another, and the GPU's own scheduler balances them best.
+    const bool one_each = groups_.kernel == Kernel::Planes && resident > 1;
+    return divide(plan, one_each ? groups_.count : evenly(limits_.multiprocessors * resident), 1, resident);
   }
 
   // As many groups at a time as the chip holds, with the blocks divided among them.
   Plan team(Strategy strategy) const {
-    const Groups groups = group();
-    const bool small = groups.bytes * groups.count <= limits_.multiprocessors * 64 * kKiB * inputs_;
-    const int resident = small ? 1 : groups.kernel == Kernel::ScalarColumns ? 3 : 2;
-    const Plan plan = pipeline(groups, 8);
-    const int64_t blocks = limits_.multiprocessors * resident;
-    // Reading a quarter of a group again, from L2, costs less than another round.
-    const int64_t room = (limits_.shared_bytes(resident) - overhead(plan)) * 5 / 4;
-    const int64_t least = strategy == kAuto ? 1 : 2;
-    const int64_t teams = evenly(groups.count, std::max<int64_t>(blocks / std::max(ceil_div(groups.bytes, room), least), 1));
-    const int64_t members = std::min(blocks / teams, std::max(groups.bytes / (16 * kKiB), least));
-    Plan result = share(plan, groups, members, teams, resident);
-    const bool crowded = result.members * result.width > 32 * result.coordinators();
-    result.relay = result.exchange && (strategy == kAuto ? crowded : strategy == kRelay);
-    return result;
+    const int64_t least = strategy == kAuto ? 1 : 2, multiprocessors = limits_.multiprocessors;
+    // Teams of blocks with these many warps, so many to a multiprocessor, that read a share of their ring in a round.
+    const auto attempt = [&](int warps, int resident, double share) {
+      const Plan plan = pipeline(warps);
+      const int64_t blocks = multiprocessors * resident, tiles = std::max(ring_room(plan, resident) * share, 1.0);
+      const int64_t needed = std::max(ceil_div(groups_.warp_tiles, warps * tiles), least);
+      const int64_t teams = evenly(std::max<int64_t>(blocks / needed, 1));
+      const int64_t members = std::min(blocks / teams, std::max(groups_.warp_tiles / warps, least));
+      Plan result = divide(plan, teams, members, resident);
+      const bool crowded = members * plan.width > 32 * plan.coordinators();
+      result.relay = result.exchange && (strategy == kAuto ? crowded : strategy == kRelay);
+      return result;
+    };
+    constexpr double kSpilling = 1.4;  // Reading that much again, from L2, costs less than another round.
+    if (groups_.kernel == Kernel::ScalarColumns) return attempt(14, 2, 2 * kSpilling);
+    const bool small = groups_.load() * groups_.count <= multiprocessors * inputs_ * 64 * kKiB;
+    if (small || limits_.shared_per_multiprocessor < 160 * kKiB) return attempt(8, 1, kSpilling);
+    // Lagging pays over several rounds, unless one slow block can hold up most of the GPU.
+    const Plan lagging = attempt(16, 1, 0.5);
+    const int64_t teams = lagging.blocks / lagging.members;
+    if (lagging.lag && teams >= 3 && groups_.count > 3 * teams) return lagging;
+    return groups_.kernel == Kernel::Planes ? attempt(14, 2, kSpilling) : attempt(16, 1, kSpilling);
   }
 
  private:
-  struct Groups {
-    Kernel kernel;
-    int most_threads;  // On a multiprocessor, given the kernel's registers.
-    int lanes, width;
-    int64_t count, items, items_per_warp_tile;
-    int64_t bytes;  // Of one, in all inputs.
-  };
+  // The fewest teams that finish in as few rounds as `most` would.
+  int64_t evenly(int64_t most) const { return ceil_div(groups_.count, ceil_div(groups_.count, most)); }
 
-  Groups group() const {
-    const int accesses = kTileVectors / inputs_;
-    if (!problem_.channels_last) {
-      const int64_t vectors = std::max<int64_t>(problem_.size / vector_, 1);
-      return {Kernel::Planes, kMostThreads, 1, 1, problem_.planes(), vectors, kWarp * accesses, vectors * 16 * inputs_};
-    }
-    const bool scalar = problem_.channels % vector_ != 0;
-    const int each = scalar ? 1 : vector_;
-    // A slice of 128 bytes is a cache line. One of 64 is still a whole burst of memory.
-    int lanes = std::min(power_of_two_from(problem_.channels / each), scalar ? kWarp : 8);
-    if (!scalar && lanes == 8 && problem_.channels / each % 8 == 4) lanes = 4;
-    const int width = lanes * each;
-    return {scalar ? Kernel::ScalarColumns : Kernel::Columns,
-            scalar ? kMostThreads : kColumnThreads,
-            lanes,
-            width,
-            problem_.samples * ceil_div<int64_t>(problem_.channels, width),
-            problem_.size,
-            kWarp / lanes * (scalar ? kTileRows : accesses),
-            problem_.size * width * element_size(problem_.dtype) * inputs_};
-  }
-
-  // The fewest takers that finish in as few rounds as `most` would.
-  static int64_t evenly(int64_t count, int64_t most) { return ceil_div(count, ceil_div(count, most)); }
-
-  static Plan pipeline(const Groups& groups, int warps) {
-    Plan plan{.kernel = groups.kernel, .lanes = groups.lanes, .width = groups.width, .groups = static_cast<int>(groups.count)};
+  Plan pipeline(int warps) const {
+    Plan plan{.kernel = groups_.kernel, .lanes = groups_.lanes, .width = groups_.width};
+    plan.groups = groups_.count;
     plan.threads = plan.coordinators() + warps * kWarp;
     return plan;
   }
 
-  static int64_t overhead(const Plan& plan) { return mailbox_bytes(plan.workers(), plan.width); }
+  static int64_t mailbox(const Plan& plan) { return mailbox_bytes(plan.workers(), plan.width); }
+  static int64_t tile_bytes(const Plan& plan) { return plan.workers() / kWarp * kWarpTileBytes; }
 
-  Plan share(Plan plan, const Groups& groups, int64_t members, int64_t teams, int resident) const {
+  int64_t ring_room(const Plan& plan, int resident) const {
+    return (limits_.shared_bytes(resident) - mailbox(plan)) / tile_bytes(plan);
+  }
+
+  Plan divide(Plan plan, int64_t teams, int64_t members, int resident) const {
+    const int64_t rounds = ceil_div(groups_.count, teams);
     plan.blocks = teams * members;
     plan.members = members;
     plan.exchange = members > 1 && (problem_.backward() || !problem_.fixed_statistics);
-    plan.tiles = ceil_div(groups.items, groups.items_per_warp_tile * plan.workers() / kWarp * members);
-    const int64_t rounds = ceil_div(groups.count, teams), tile_bytes = plan.workers() * kTileVectors * 16;
-    if (groups.kernel != Kernel::ScalarColumns) {
-      const int64_t room = (limits_.shared_bytes(resident) - overhead(plan)) / tile_bytes;
-      plan.depth = std::max<int64_t>(std::min(room, plan.tiles * std::min<int64_t>(rounds, 4)), 1);
+    plan.tiles = ceil_div(groups_.warp_tiles, plan.workers() / kWarp * members);
+    if (groups_.kernel == Kernel::ScalarColumns) {
+      plan.lag = rounds > 1;
+    } else {
+      plan.depth = std::clamp(ring_room(plan, resident), int64_t{1}, plan.tiles * std::min<int64_t>(rounds, 4));
+      plan.lag = rounds > 1 && 2 * plan.tiles <= plan.depth;
     }
-    plan.lag = rounds > 1 && 2 * plan.tiles < plan.depth;
-    plan.head_start = std::min(plan.depth, 3);
-    plan.hints = plan.tiles > plan.depth || rounds == 1;
-    plan.shared_bytes = plan.depth * tile_bytes + overhead(plan);
+    // That makes room for what is read again, or for an output that nearly fits. In a long stream it only hurts.
+    plan.evict_first = plan.tiles > plan.depth || groups_.load() * groups_.count <= limits_.l2_bytes * 3 / 2;
+    plan.shared_bytes = plan.depth * tile_bytes(plan) + mailbox(plan);
     return plan;
   }
 
   const Problem& problem_;
   const Limits& limits_;
   int vector_, inputs_;
+  Groups groups_;
 };
 
 }  // namespace

@@ -37,8 +37,7 @@ struct Plan {
   int tiles;      // What a block reads of a group.
   int depth;      // The tiles in its ring.
   int lag;        // 1 if it reads the next group before it writes this one, else 0.
-  int head_start;
-  int hints;
+  bool evict_first;  // Whether L2 should drop the input first, once it has been read for the last time.
 
   constexpr int coordinators() const { return width > kWarp ? width : kWarp; }
   constexpr int workers() const { return threads - coordinators(); }

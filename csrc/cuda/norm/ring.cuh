@@ -29,9 +29,10 @@ class Ring {
     loading_ = walk(0);
   }
 
+  // Filling the whole ring at once would delay the first tiles. The rest fills as those are read.
   __device__ void start() {
 #pragma unroll 1
-    for (int tile = 0; tile < plan_.head_start; ++tile) load_next();
+    for (int tile = 0; tile < min(plan_.depth, 3); ++tile) load_next();
   }
 
   __device__ void accumulate(int round, const Planes& planes, float2 (&sums)[M]) {
@@ -65,8 +66,6 @@ class Ring {
       if (turn >= kept) await_next();
       uint4 bits[kAccesses][kInputs];
       take(release(), bits);
-      if (plan_.hints & 8) wait_for_copies<1>();
-      if (plan_.hints & 16) wait_for_copies<0>();
       load_next();
       T* output = static_cast<T*>(problem_.output) + offset(writing, tile);
       asm("" : "+l"(output));
@@ -121,7 +120,7 @@ class Ring {
   __device__ void load_next() {
     if (load_round_ == rounds_.count) return;
     const int tile = load_turn_ < plan_.tiles ? load_turn_ : plan_.tiles + spilled() - 1 - load_turn_;
-    const uint64_t policy = cache_policy(load_turn_ >= spilled() && plan_.hints & 1);
+    const uint64_t policy = cache_policy(load_turn_ >= spilled() && plan_.evict_first);
     const uint32_t slot = advance(load_slot_);
     const int accesses = loading_.accesses_in(tile, plan_);
 #pragma unroll

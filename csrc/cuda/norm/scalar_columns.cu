@@ -1,7 +1,8 @@
 // The pipeline on channels-last input whose rows are no whole number of vectors, such as RGB.
 //
-// A thread has one channel, and loads many rows of it at a time to keep enough in flight. Nothing stays in shared
-// memory: the second reading goes backwards, so that it starts with what is still in the caches.
+// A thread has one channel, and loads several rows of it at a time. Such narrow loads keep too little in flight, so
+// L2 fetches ahead of them. Nothing stays in shared memory: the second reading goes backwards, so that it starts
+// with what is still in the caches.
 
 #include "cuda/norm/pipeline.cuh"
 #include "cuda/norm/slice.cuh"
@@ -13,30 +14,33 @@ namespace {
 template <typename Pass, typename Layout>
 class Rereader {
   using T = typename Layout::Element;
-  static constexpr int kInputs = Pass::kInputs, kAccesses = kTileRows;
+  static constexpr int kInputs = Pass::kInputs, kAccesses = kTileRows, kAhead = 4;
 
  public:
   __device__ Rereader(const Problem& problem, const Plan& plan, const Rounds& rounds, uint4*)
       : problem_(problem), plan_(plan), rounds_(rounds), steps_(plan, rounds.member) {}
 
-  __device__ void start() const {}
+  __device__ void start() const { prefetch_round(0); }
 
   __device__ void accumulate(int round, const Plane (&plane)[1], float2 (&sums)[1]) const {
-    const Walk walk = Layout(problem_, plan_, rounds_.group(round)).walk(steps_);
+    const Walk walk = walk_of(round);
 #pragma unroll 1
     for (int tile = 0; tile < plan_.tiles; ++tile) {
+      if (tile + kAhead < plan_.tiles) prefetch(walk, tile + kAhead);
       float in[kInputs][kAccesses];
       load(walk, tile, plane[0], in);
       float2 part[1] = {};  // Sums in two levels round less.
       Pass::accumulate(problem_, plane, in, part);
       sums[0] = sums[0] + part[0];
     }
+    if (round + 1 < rounds_.count) prefetch_round(round + 1);
   }
 
   __device__ void apply(int round, const Plane (&plane)[1]) const {
-    const Walk walk = Layout(problem_, plan_, rounds_.group(round)).walk(steps_);
+    const Walk walk = walk_of(round);
 #pragma unroll 1
     for (int tile = plan_.tiles - 1; tile >= 0; --tile) {
+      if (tile >= kAhead) prefetch(walk, tile - kAhead);
       float in[kInputs][kAccesses], out[kAccesses];
       load(walk, tile, plane[0], in);
       Pass::apply(problem_, plane, in, out);
@@ -50,10 +54,27 @@ class Rereader {
   }
 
  private:
+  __device__ Walk walk_of(int round) const { return Layout(problem_, plan_, rounds_.group(round)).walk(steps_); }
   __device__ int64_t access_stride() const { return Layout::access_stride(problem_, steps_.per_access); }
 
   __device__ int64_t offset(const Walk& walk, int tile) const {
     return walk.first + int64_t{tile} * steps_.per_tile * Layout::item_stride(problem_);
+  }
+
+  // Between them, the lanes of a warp touch all its accesses in the tile.
+  __device__ void prefetch(const Walk& walk, int tile) const {
+    const int access = threadIdx.x % kAccesses;
+    if (access >= walk.accesses_in(tile, plan_)) return;
+#pragma unroll
+    for (int i = 0; i < kInputs; ++i) {
+      asm volatile("prefetch.global.L2 [%0];" ::"l"(input_of<T>(problem_, i) + offset(walk, tile) + access * access_stride()));
+    }
+  }
+
+  __device__ void prefetch_round(int round) const {
+    const Walk walk = walk_of(round);
+#pragma unroll 1
+    for (int tile = 0; tile < min(plan_.tiles, kAhead); ++tile) prefetch(walk, tile);
   }
 
   // Beyond the end, x is the mean and dy is zero, which adds nothing to any sum.
