@@ -14,6 +14,10 @@ from hubkernels.client.contents import content_id, has_content, is_bytecode
 from hubkernels.errors import LoadError
 
 
+class UnwritableCache(LoadError):
+    """It is full or read-only. What it holds can still be loaded."""
+
+
 def list_files(api: HfApi, repo_id: str, commit: str, folder: str) -> dict[str, str]:
     """The content of each file, by its path in the folder."""
     tree = api.list_repo_tree(repo_id, folder, recursive=True, revision=commit, repo_type="kernel")
@@ -60,14 +64,23 @@ class CachedFolder:
         """Download what is missing or damaged and remove what does not belong. True if anything was."""
         if not self.files:
             return False
-        with RepoCache(self.repo_id).locked():
-            wrong, strays = self._wrong(), self._strays()
-            for bytecode in list(self.path.rglob("__pycache__")):  # It may come from a damaged source.
-                shutil.rmtree(bytecode, ignore_errors=True)
-            for stray in strays:
-                stray.unlink(missing_ok=True)
-            with ThreadPoolExecutor(8) as pool:
-                list(pool.map(lambda name: self._download(api, name), wrong))
+        cache = RepoCache(self.repo_id)
+        try:
+            with cache.locked():
+                wrong, strays = self._wrong(), self._strays()
+                for bytecode in list(self.path.rglob("__pycache__")):  # It may come from a damaged source.
+                    shutil.rmtree(bytecode, ignore_errors=True)
+                for stray in strays:
+                    stray.unlink(missing_ok=True)
+                with ThreadPoolExecutor(8) as pool:
+                    list(pool.map(lambda name: self._download(api, name), wrong))
+        except OSError as error:
+            if error.errno is None:  # huggingface_hub's own errors.
+                raise
+            raise UnwritableCache(
+                f"Cannot write {self.repo_id} to the cache at {cache.root}: {error.strerror}.",
+                "Free some space there, or set KERNELS_CACHE to a folder that you can write.",
+            ) from error
         return bool(wrong or strays)
 
     def _wrong(self) -> list[str]:

@@ -16,7 +16,7 @@ from hubkernels.client.advice import no_variant_error
 from hubkernels.client.cache import RepoCache
 from hubkernels.client.choice import Choice, Chooser
 from hubkernels.client.failures import asked_pause, describe, explained, in_background, is_outage
-from hubkernels.client.files import CachedFolder
+from hubkernels.client.files import CachedFolder, UnwritableCache
 from hubkernels.client.from_source import build_now, built_before
 from hubkernels.client.machine import Machine
 from hubkernels.client.names import choose_version, is_commit, versions_in
@@ -97,6 +97,11 @@ class Resolver:
         with explained(self.api, self.request.repo_id):
             try:
                 return self._from_hub(replace(self.chooser, hasty=spare is not None))
+            except UnwritableCache as error:
+                if spare is None:
+                    raise
+                _warn_once(f"{error.cause} Its earlier release loads instead.", self.request.repo_id)
+                return spare
             except Exception as error:
                 if not is_outage(error):
                     raise

@@ -13,7 +13,7 @@ from typing import Any
 
 from hubkernels import builder
 from hubkernels.audit import check_folder
-from hubkernels.client.names import require_repo_id
+from hubkernels.client.names import require_repo_id, version_of
 from hubkernels.errors import ProjectError, UsageError, VerifyError
 from hubkernels.harness import CASES_FOLDER, GOLDEN_FILE
 from hubkernels.harness.bench_report import BenchReport, read_report
@@ -219,9 +219,10 @@ def _load_back(release: Release, to: Destination, done: Upload) -> Trial:
     try:
         return load_back(release, to.hub, to.repo_id, str(done.commit))
     except VerifyError as error:
+        undo = f" `hubkernels rollback {to.repo_id} --version {release.general.version}` withdraws it."
         raise VerifyError(
             f"The release is on the hub as {done.commit}, but it failed when loaded back. {error.cause}",
-            f"Publish again to retry. `hubkernels rollback {to.repo_id}` restores the release before it.",
+            "Publish again to retry." + ("" if done.pull_request or version_of(to.branch) is None else undo),
         ) from error
 
 

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 from unittest.mock import patch
 from urllib.parse import urlsplit
 
-from huggingface_hub import HfApi, constants, get_session, get_token
+from huggingface_hub import HfApi, close_session, constants, get_session, get_token
 from huggingface_hub.utils import disable_progress_bars, httpx  # type: ignore[attr-defined]
 
 from hubkernels.client.failures import explained, retrying
@@ -94,8 +94,23 @@ def open_hub(
                 f"The hub {str(hub)!r} is neither a URL nor a directory.",
                 "Give --hub an address that starts with http:// or https://, or a hub's directory.",
             )
+        stack.enter_context(_direct_loopback())
         server = stack.enter_context(embedded_hub(directory))
         yield Hub(server.url, server.token, directory, progress)
+
+
+@contextmanager
+def _direct_loopback() -> Iterator[None]:
+    """A directory is within reach behind a proxy and in offline mode, for child processes too."""
+    bypassed = os.environ.get("no_proxy") or os.environ.get("NO_PROXY") or ""
+    hosts = bypassed if bypassed == "*" else ",".join(filter(None, [bypassed, "127.0.0.1"]))
+    settings = {"no_proxy": hosts, "NO_PROXY": hosts, "HF_HUB_OFFLINE": "0"}
+    with patch.dict(os.environ, settings), patch.object(constants, "HF_HUB_OFFLINE", False):
+        close_session()  # It reads the proxies when it opens.
+        try:
+            yield
+        finally:
+            close_session()
 
 
 def _limit_silence(request: httpx.Request) -> None:

@@ -1,3 +1,4 @@
+import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -100,7 +101,7 @@ def _print_result(result: "PublishResult") -> None:
         print(f"Published {where} as {result.commit[:12]}: {changes}.")
     if not any(trial.loaded for trial in result.verified):
         print("This machine can run none of the variants, so they were checked but not run.")
-        print(f"Run `hubkernels verify {result.repo_id}` on one that can.")
+        print(f"Run `hubkernels verify {result.repo_id} --hub {shlex.quote(result.hub)}` on one that can.")
     if result.loaded_back:
         print(f"Loaded back with the stock client. {result.loaded_back.summary}.")
     if result.commit:

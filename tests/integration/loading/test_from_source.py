@@ -49,7 +49,7 @@ def test_a_compiled_kernel_is_built_once_from_the_releases_source(hub, tmp_path,
     x = torch.randn(5)
     kernel = get_kernel(REPO, build=True)
     assert torch.equal(kernel.square(x), x * x)
-    assert on_demand.get_local_kernel(project) is kernel
+    assert hubkernels.get_local_kernel(project) is kernel
     assert [path.name for path in (project / "build").iterdir()] == ["torch-rocm"]
 
     forbid_builds(monkeypatch)

@@ -79,6 +79,16 @@ def test_an_update_that_fails_halfway_leaves_the_old_release_loadable(hub, stale
     assert get_kernel(REPO).VALUE == 2
 
 
+def test_a_cache_that_cannot_be_written_still_serves_what_it_holds(hub, stale, tmp_path, caplog):
+    put(hub, "VALUE = 1")
+    get_kernel(REPO)
+    second = put(hub, "VALUE = 2")
+    (tmp_path / "cache" / "kernels--org--tiny-op" / "snapshots" / second).touch()  # It stops even root.
+    assert get_kernel(REPO).VALUE == 1 and "Its earlier release loads instead" in caplog.text
+    with pytest.raises(LoadError, match="set KERNELS_CACHE"):
+        get_kernel(REPO, revision=second)
+
+
 def test_what_the_stock_client_cached_outlives_the_hub_but_is_not_thereby_trusted(hub):
     put(hub, "VALUE = 1")
     kernels.get_kernel(REPO, version=1, trust_remote_code=True)

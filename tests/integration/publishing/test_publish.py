@@ -9,6 +9,7 @@ import sys
 import pytest
 import torch
 import yaml
+from huggingface_hub import close_session
 from support.hub import Status
 from support.releases import REPO, branches, contents, text, write_build, write_manifest
 from typer.testing import CliRunner
@@ -230,6 +231,18 @@ def test_wrong_options_are_refused_before_any_build(hub, project, options, messa
     with pytest.raises(UsageError, match=message) as error:
         hubkernels.publish(project, **options)
     assert not (project / "build").exists() and "secret" not in str(error.value)
+
+
+def test_a_directory_is_reached_behind_a_proxy_and_in_offline_mode(hub, project, tmp_path, monkeypatch):
+    for name in ("no_proxy", "NO_PROXY"):
+        monkeypatch.setenv(name, "example.invalid")
+    monkeypatch.setenv("http_proxy", hub.url)
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+    close_session()
+    hub.inject(Status(502))
+    assert hubkernels.publish(project, hub=tmp_path / "local").loaded_back
+    assert hub.requests == []
 
 
 def test_the_saved_login_goes_only_to_the_default_hub(hub, monkeypatch):
