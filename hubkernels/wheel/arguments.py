@@ -21,7 +21,7 @@ _NO_LINK = {
 }
 _GENCODE = re.compile(r"(-gencode|--generate-code|-arch|--gpu-architecture|-code|--gpu-code)(?:=(.*))?")
 _HOST_COMPILER = re.compile(r"(-ccbin|--compiler-bindir)(?:=(.*))?")
-_RPATH = re.compile(r"(?:--?rpath|-R)(?:=(.*))?")
+_RPATH = re.compile(r"(?:--?rpath(?:=(.*))?|-R(.+)?)")
 
 
 @dataclass(frozen=True)
@@ -135,7 +135,7 @@ def _without_absolute_rpaths(arguments: Sequence[str]) -> Iterator[str]:
             if not awaited and not match:
                 yield from ("-Xlinker", item)
                 continue
-            paths = match[1] if match else item
+            paths = (match[1] or match[2]) if match else item
             awaited = paths is None
             if kept := [path for path in (paths or "").split(":") if path.startswith("$")]:
                 yield from ("-Xlinker", f"-rpath={':'.join(kept)}")

@@ -3,14 +3,15 @@
 import os
 import shutil
 import subprocess
+import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import psutil
-from build import BuildBackendException, BuildException, ProjectBuilder
 
+from build import BuildBackendException, BuildException, ProjectBuilder
 from hubkernels.builder.launcher import compile_environment
 from hubkernels.builder.step import PRIVATE, short_hash
 from hubkernels.errors import CompileError, ProjectError
@@ -22,13 +23,14 @@ from hubkernels.wheel.compilers import Compilers, Limits
 from hubkernels.wheel.contents import Contents, read_contents
 from hubkernels.wheel.environment import Environment, install_base
 from hubkernels.wheel.failures import backend_error, log_tail, raise_for_failed_job
-from hubkernels.wheel.source import Source
+from hubkernels.wheel.source import Package, Source
 from hubkernels.wheel.target import Target, Texts
 from hubkernels.wheel.watcher import Watcher, kill_tree
 from hubkernels.wheel.wrapper import SESSION
 
 # Flags for this machine's own compiler and processor, which a conda environment sets unasked.
 _HOST_FLAGS = ("CFLAGS", "CXXFLAGS", "CPPFLAGS", "LDFLAGS", "CUDAHOSTCXX", "CMAKE_ARGS", "CCACHE_DEPEND")
+_LEAST_PATIENCE = 120  # Seconds. A time limit that suits a small file can be too short to import torch.
 
 
 def build_into(
@@ -56,8 +58,10 @@ def build_into(
         try:
             builder = ProjectBuilder(root, str(environment.python), runner)
             environment.install([*builder.build_system_requires, *extra], progress)
-            environment.install(builder.get_requires_for_build("wheel"), progress)
-            file = Path(builder.build("wheel", work / "wheel"))
+            with _warnings_into(log):
+                if isinstance(source, Package):  # Asking costs an import of torch.
+                    environment.install(builder.get_requires_for_build("wheel"), progress)
+                file = Path(builder.build("wheel", work / "wheel"))
         except BuildBackendException as error:
             if isinstance(error.exception, CompileError):
                 raise error.exception from None
@@ -88,13 +92,22 @@ class _Runner:
             raise subprocess.CalledProcessError(code, cmd)
 
     def _idle(self, seconds: float) -> str:
-        if seconds > self.watcher.time_limit:
+        if seconds > (limit := max(self.watcher.time_limit, _LEAST_PATIENCE)):
             raise CompileError(
-                f"The package's build compiled nothing within the time limit of {self.watcher.time_limit} s."
-                f" It last said:\n{log_tail(self.log, 3)}",
+                f"The package's build compiled nothing for {limit} s. It last said:\n{log_tail(self.log, 3)}",
                 f"See what it waits for, or raise `--time-limit`. Full log: {self.log}",
             )
         return f"The package's build, {seconds:.0f} s: {log_tail(self.log, 1)[:80]}"
+
+
+@contextmanager
+def _warnings_into(log: Path) -> Iterator[None]:
+    """The backend's warnings are raised again in this process, by the page."""
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        yield
+    with log.open("a", encoding="utf-8", errors="replace") as file:
+        file.writelines(f"warning: {each.message}\n" for each in caught)
 
 
 @contextmanager

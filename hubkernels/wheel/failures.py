@@ -31,12 +31,12 @@ def raise_for_failed_job(
     def is_the_packages(name: str) -> bool:
         path = Path(name)
         beside = path.is_relative_to(root.parent) and not path.is_relative_to(root / "build")
-        return path in shipped or (beside and path.exists())
+        return path in shipped or (path.exists() and (beside or not swallowed))
 
     last = {job.output: job for job in watcher.finished if not is_probe(job)}
     real = {output for output, job in last.items() if any(map(is_the_packages, job.sources))}
     for output, job in last.items():
-        if job.code and (not swallowed or output in real or not real.isdisjoint(job.objects)):
+        if job.code and (output in real or not real.isdisjoint(job.objects)):
             raise _job_error(job, root, log, swallowed)
 
 

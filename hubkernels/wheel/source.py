@@ -168,7 +168,11 @@ def open_source(path: Path) -> Source:
     if path.is_file() and path.suffix in _LONE_SUFFIXES:
         if re.search(r'["\n]', path.name):
             raise UsageError(f"C++ cannot include a file named {path.name!r}.", "Rename it.")
-        return LoneFile(path.parent.resolve() / path.name)
+        if not os.access(path, os.R_OK):
+            raise UsageError(f"Cannot read {path}.", "Check its rights.")
+        lone = LoneFile(path.parent.resolve() / path.name)
+        _ = lone.module  # If it raises, then before the downloads.
+        return lone
     if any((path / name).is_file() for name in _DESCRIPTIONS):
         return Package(path.resolve())
     raise UsageError(

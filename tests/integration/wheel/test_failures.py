@@ -1,0 +1,119 @@
+"""Builds that go wrong, loudly or quietly, and the limits on time and memory."""
+
+from pathlib import Path
+
+import psutil
+import pytest
+from support.extensions import module, write_package
+from support.projects import Recorder, write_files, write_launcher
+
+from hubkernels.errors import CompileError, ProjectError, UsageError
+from hubkernels.wheel import compilers
+
+PROBE = """\
+import subprocess, tempfile
+with tempfile.NamedTemporaryFile("w", suffix=".cpp") as probe:
+    assert subprocess.run(["g++", "-fno-such-flag", "-c", probe.name]).returncode
+"""
+
+
+def test_an_error_that_the_package_swallows_fails_the_build(tmp_path, build):
+    sources = {"good.cpp": module("good"), "bad.cpp": module("bad", "undeclared")}
+    root = write_package(tmp_path / "package", sources, extension="optional=True")
+    with pytest.raises(
+        CompileError, match=r"(?s)bad\.cpp:6:.*undeclared.*The package hid this error"
+    ) as caught:
+        build(root)
+    assert "undeclared" in Path(caught.value.remedy.rpartition("Full log: ")[2]).read_text()
+    assert not (tmp_path / "dist").exists()
+
+
+def test_a_missing_header_is_named_and_can_be_supplied_and_a_probe_may_fail(tmp_path, build):
+    sources = {"native.cpp": module("native", "VALUE", "#include <third/party>")}
+    root = write_package(tmp_path / "package", sources, prelude=PROBE)
+    with pytest.raises(CompileError, match=r"The header third/party is not in the package.*`--include`"):
+        build(root)
+    headers = write_files(tmp_path / "headers", {"third/party": "#define VALUE 1\n", "stdio.h": "#error\n"})
+    assert build(root, include=[headers]).path.exists()
+
+
+def test_a_failed_probe_is_not_blamed_for_another_failure(tmp_path, build):
+    root = write_package(tmp_path / "package", prelude=f"{PROBE}raise SystemExit('set MY_SDK first')")
+    with pytest.raises(CompileError, match="set MY_SDK first"):
+        build(root)
+
+
+def test_a_missing_library_is_named(tmp_path, build):
+    root = write_package(tmp_path / "package", extension='libraries=["elsewhere"], optional=True')
+    with pytest.raises(CompileError, match="The library elsewhere is not in the package"):
+        build(root)
+
+
+def test_a_wheel_without_its_extension_fails_with_what_the_package_said(tmp_path, build):
+    root = write_package(
+        tmp_path / "package", {"notes.txt": ""}, prelude="print('SDK not found, never mind')"
+    )
+    with pytest.raises(CompileError, match=r"no compiled extension.*\n.*SDK not found"):
+        build(root)
+
+
+def test_a_wheel_without_its_gpu_code_fails_unless_that_was_asked_for(tmp_path, build):
+    root = write_package(tmp_path / "package", {"native.cpp": module("native"), "kernel.cu": ""})
+    with pytest.raises(CompileError, match="no GPU code"):
+        build(root)
+    assert build(root, cuda="none").cuda is None
+
+
+def test_files_that_together_pass_the_memory_limit_are_retried_alone(tmp_path, build, monkeypatch):
+    monkeypatch.setitem(compilers._MEMORY_FOR_A_FILE, False, 1)  # A guess that turns out wrong.
+    sources = {f"{name}.cpp": module(name) for name in ("one", "two")}
+    root = write_package(tmp_path / "package", sources, setup='options={"build_ext": {"parallel": 64}}')
+    starts = tmp_path / "starts"  # Each waits for the other, so that they overlap.
+    script = f"echo >> {starts}; while [ $(wc -l < {starts}) -lt 2 ]; do sleep 0.1; done; sleep 2"
+    progress = Recorder()
+
+    build(root, jobs=2, memory="1K", launcher=write_launcher(tmp_path / "slow", script), progress=progress)
+
+    assert sum("killed for memory" in note for note in progress.notes) == 1
+    assert starts.read_text().count("\n") == 3
+    assert any(".cpp: " in line and "MiB" in line for line in progress.activities)
+
+
+def test_a_file_that_is_killed_even_alone_says_so(tmp_path, build):
+    launcher = write_launcher(tmp_path / "killed", "kill -9 $$")
+    with pytest.raises(CompileError, match=r"native\.cpp ran out of memory even alone"):
+        build(write_package(tmp_path / "package"), launcher=launcher)
+
+
+def test_the_time_limit_ends_a_compiler(tmp_path, build):
+    launcher = write_launcher(tmp_path / "stuck", f"echo $$ > {tmp_path}/pid; sleep 600")
+    with pytest.raises(CompileError, match=r"native\.cpp was still compiling after the time limit of 2 s"):
+        build(write_package(tmp_path / "package"), launcher=launcher, time_limit=2)
+    pid = int((tmp_path / "pid").read_text())
+    assert not psutil.pid_exists(pid) or psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
+
+
+def test_the_time_limit_ends_a_setup_script_that_hangs(tmp_path, build, monkeypatch):
+    monkeypatch.setattr("hubkernels.wheel.backend._LEAST_PATIENCE", 0)
+    root = write_package(tmp_path / "package", prelude="import time; time.sleep(600)")
+    with pytest.raises(CompileError, match="compiled nothing for 1 s"):
+        build(root, time_limit=1)
+
+
+@pytest.mark.parametrize(
+    ("files", "path", "options", "error", "said"),
+    [
+        ({}, "absent", {}, UsageError, "does not exist"),
+        ({"notes.txt": ""}, ".", {}, UsageError, "nothing that we can build"),
+        ({"a.cu": "__global__ void f() {}"}, "a.cu", {}, ProjectError, "no PYBIND11_MODULE"),
+        ({"a.cu": "PYBIND11_MODULE(a, m) {}"}, "a.cu", {"cuda": "none"}, UsageError, "is CUDA code"),
+        ({"pyproject.toml": "[build-system"}, ".", {}, ProjectError, "pyproject.toml"),
+        ({"pyproject.toml": "[build-system]\nrequires = ['>']"}, ".", {}, ProjectError, "cannot be read"),
+        ({"setup.py": ""}, ".", {"include": ["absent"]}, UsageError, "is not a folder"),
+        ({"setup.py": ""}, ".", {"memory": "lots"}, UsageError, "not a size"),
+        ({"setup.py": ""}, ".", {"out": __file__}, UsageError, "Cannot write to"),
+    ],
+)
+def test_bad_input_is_refused_with_its_cause(tmp_path, build, files, path, options, error, said):
+    with pytest.raises(error, match=said):
+        build(write_files(tmp_path / "source", files) / path, **options)

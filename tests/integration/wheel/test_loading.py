@@ -1,0 +1,54 @@
+"""`load_extension`, as a Space calls it at its start."""
+
+import shutil
+import sys
+import uuid
+from pathlib import Path
+
+import pytest
+from support.extensions import module, python, write_package
+from support.projects import write_files
+
+from hubkernels import load_extension
+from hubkernels.errors import LoadError
+from hubkernels.wheel.target import installed_versions
+
+INLINE = """\
+torch::Tensor twice(torch::Tensor x) { return x * 2; }
+PYBIND11_MODULE(doubler, m) { m.def("twice", &twice); }
+"""
+
+
+def test_a_lone_file_gets_load_inlines_headers_and_the_second_start_compiles_nothing(tmp_path):
+    write_files(tmp_path, {"ops.cpp": f"// {uuid.uuid4()}\n{INLINE}"})
+    code = f"""if True:
+        import hubkernels, torch
+        doubler = hubkernels.load_extension({str(tmp_path / "ops.cpp")!r})
+        print(doubler.twice(torch.tensor(21)).item(), doubler.__file__)
+    """
+    first = python(code, HUBKERNELS_LAUNCHER="none")
+    assert first.startswith("42 ")
+    assert python(code, HUBKERNELS_LAUNCHER="/bin/false") == first
+    shutil.rmtree(Path(first.removeprefix("42 ")).parents[1])
+
+
+def test_a_changed_package_is_built_again_and_is_not_mixed_with_the_old(tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "path", [*sys.path, str(tmp_path)])  # Its source can be imported too.
+    root = write_package(tmp_path, {"native.cpp": module("native", "1")})
+    try:
+        assert load_extension(root, "tiny.native").answer == 1
+        assert load_extension(root) is sys.modules["tiny"]
+
+        write_files(root, {"native.cpp": module("native", "2")})
+        with pytest.raises(LoadError, match="already imported another tiny"):
+            load_extension(root)
+    finally:
+        for name in ("tiny", "tiny.native"):
+            sys.modules.pop(name, None)
+    assert load_extension(root, "tiny.native").answer == 2
+
+
+@pytest.mark.skipif(installed_versions().cuda, reason="needs a CPU build of torch")
+def test_cuda_code_beside_a_cpu_torch_is_refused_before_any_build(tmp_path):
+    with pytest.raises(LoadError, match="has no CUDA"):
+        load_extension(write_files(tmp_path, {"ops.cu": INLINE}) / "ops.cu")

@@ -1,0 +1,56 @@
+"""`hubkernels run`."""
+
+import sys
+
+from support.extensions import python, write_package
+from support.projects import run_cli, write_files, write_launcher
+
+from hubkernels.project.gpu_code import read_architectures
+
+PIP = (sys.executable, "-m", "pip", "install", "-q", "--no-build-isolation", "--no-deps", "--no-index")
+
+
+def test_pip_installs_a_package_into_the_callers_python(tmp_path):
+    root = write_package(tmp_path / "package")
+    done = run_cli("run", "--cuda", "none", "--", *PIP, "--target", tmp_path / "site", ".", cwd=root)
+    assert done.returncode == 0, done.stderr
+    assert "[1] native.cpp" in done.stderr
+    assert python("import tiny.native; print(tiny.native.answer)", tmp_path / "site") == "42"
+
+
+def test_nvcc_builds_a_program_for_the_chosen_gpus(tmp_path):
+    source = '#include <iostream>\n__global__ void f() {}\nint main() { std::cout << "ran"; }\n'
+    write_files(tmp_path, {"main.cu": source})
+    script = '"$CUDA_HOME/bin/nvcc" -arch=native main.cu -o main && ./main'
+
+    done = run_cli("run", "--for", "t4", "--", "/bin/sh", "-c", script, cwd=tmp_path)
+
+    assert (done.returncode, done.stdout) == (0, "ran"), done.stderr
+    assert list(map(str, read_architectures(tmp_path / "main"))) == ["7.5"]
+
+
+def test_no_more_compilers_run_than_jobs(tmp_path):
+    write_files(tmp_path, {f"{number}.c": "int x;" for number in range(3)})
+    launcher = write_launcher(tmp_path / "count", "mkdir busy || exit 1; sleep 0.2; rmdir busy")
+    script = "for n in 0 1 2; do cc -c $n.c & done; wait"
+    options = ("--cuda", "none", "--jobs", "1", "--launcher", launcher)
+    run_cli("run", *options, "--", "/bin/sh", "-c", script, cwd=tmp_path)
+    assert len(list(tmp_path.glob("*.o"))) == 3
+
+
+def test_the_command_has_the_streams_the_arguments_and_the_exit_code():
+    code = "import sys; print(input(), sys.argv[1:]); sys.exit(17)"
+    done = run_cli("run", "--cuda", "none", "--", sys.executable, "-c", code, "--help", "$a b", input="hi\n")
+    assert (done.returncode, done.stdout) == (17, "hi ['--help', '$a b']\n")
+
+
+def test_a_missing_command_is_named():
+    done = run_cli("run", "--cuda", "none", "--", "no-such-program")
+    assert done.returncode == 2
+    assert "Cannot run 'no-such-program'" in done.stderr
+
+
+def test_another_torch_comes_with_a_python_of_its_own():
+    code = "import sys, importlib.metadata as m; print(sys.version_info[:2], m.version('torch'))"
+    done = run_cli("run", "--torch", "2.11", "--python", "3.12", "--", "python", "-c", code)
+    assert done.stdout.startswith("(3, 12) 2.11."), done.stderr

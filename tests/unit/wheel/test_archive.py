@@ -1,0 +1,36 @@
+import pytest
+from support.projects import write_files
+
+from hubkernels.errors import ProjectError
+from hubkernels.project.version import Version
+from hubkernels.wheel.archive import restate
+from hubkernels.wheel.target import Target
+
+TARGET = Target(Version(2, 11), Version(13, 0), Version(3, 12))
+
+
+def restated(folder, version="1.0", requires="numpy"):
+    metadata = f"Name: My.Op\nVersion: {version}\nRequires-Dist: {requires}\n\nVersion: of the readme\n"
+    write_files(folder, {"my_op-1.dist-info/METADATA": metadata, "my_op-1.data/scripts/tool": ""})
+    return restate(folder, TARGET, "tag")
+
+
+def test_the_label_joins_a_local_version_and_the_folders_follow(tmp_path):
+    stem = restated(tmp_path, "1.0+git.abc").stem
+    assert stem == "my_op-1.0+git.abc.cu130torch2.11"
+    assert (tmp_path / f"{stem}.data/scripts/tool").exists()
+    assert (tmp_path / f"{stem}.dist-info/METADATA").read_text().endswith("\n\nVersion: of the readme\n")
+
+
+@pytest.mark.parametrize("requires", ["torch==2.11.0+cu130", "Torch>=2.11.1", "torch<2; extra == 'old'"])
+def test_a_torch_requirement_that_admits_the_target_is_kept(tmp_path, requires):
+    stem = restated(tmp_path, requires=requires).stem
+    assert (
+        f"torch==2.11.*\nRequires-Dist: {requires}\n" in (tmp_path / f"{stem}.dist-info/METADATA").read_text()
+    )
+
+
+@pytest.mark.parametrize("requires", ["torch<2.5", "torch==2.10.*", "torch>2.12; python_version > '3.11'"])
+def test_one_that_does_not_is_refused(tmp_path, requires):
+    with pytest.raises(ProjectError, match="pip would refuse"):
+        restated(tmp_path, requires=requires)

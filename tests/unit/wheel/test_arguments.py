@@ -1,0 +1,93 @@
+from dataclasses import replace
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from hubkernels.wheel.arguments import Recipe, command_for, read_call
+
+OURS = "-gencode=arch=compute_120,code=sm_120"
+RECIPE = Recipe(
+    programs={name: f"/real/{name}" for name in ("gcc", "g++", "nvcc")},
+    home="/home",
+    stubs="/stubs",
+    includes=[],
+    moved={"/usr/include/python3.11": "/ours"},
+    gencode=[OURS],
+    gencode_named=True,
+    known_codes=["80", "90", "120"],
+    portable=True,
+    launcher=[],
+    slots=1,
+    identity="0",
+)
+
+
+@pytest.mark.parametrize(
+    ("own", "named", "expected"),
+    [
+        ("", False, [OURS]),
+        ("-gencode arch=compute_80,code=sm_80", True, [OURS]),
+        ("-gencode arch=compute_80,code=sm_80", False, ["-gencode=arch=compute_80,code=sm_80"]),
+        ("-gencode=arch=compute_70,code=sm_70 -arch sm_90", False, ["-arch=sm_90"]),
+        ("-arch=native", False, [OURS]),
+        (
+            "--generate-code arch=compute_90a,code=sm_90a",
+            True,
+            ["--generate-code=arch=compute_90a,code=sm_90a"],
+        ),
+        ("-ptx -arch=sm_80", True, ["-arch=sm_80"]),
+    ],
+)
+def test_whose_architectures_count(own, named, expected):
+    command = command_for("nvcc", ["-c", "a.cu", *own.split()], replace(RECIPE, gencode_named=named))
+    assert [word for word in command if "arch" in word or "sm_" in word] == expected
+
+
+def test_nvcc_gets_no_host_compiler_but_ours():
+    command = command_for("nvcc", ["-ccbin", "/usr/bin/gcc", "--compiler-bindir=/usr/bin", "a.cu"], RECIPE)
+    assert [word for word in command if "bin" in word and "fatbin" not in word] == ["-ccbin=/home/bin/g++"]
+
+
+@pytest.mark.parametrize(
+    "spelling",
+    [
+        "-Wl,-rpath,{}",
+        "-Wl,-rpath={}",
+        "-Wl,--enable-new-dtags,-R,{},-z,now",
+        "-Wl,-R{}",
+        "-Wl,--rpath -Wl,{}",
+        "-Xlinker -rpath -Xlinker {}",
+    ],
+)
+def test_only_a_relative_rpath_leaves_the_machine(spelling):
+    arguments = ["-shared", "a.o", *spelling.format("/machine:$ORIGIN/lib").split(), "-Wl,-rpath-link,/kept"]
+    command = command_for("g++", arguments, RECIPE)
+    assert "/machine" not in " ".join(command)
+    assert {"-rpath=$ORIGIN/lib", "/kept"} <= set(command)
+    assert "/machine" in " ".join(command_for("g++", arguments, replace(RECIPE, portable=False)))
+
+
+@pytest.mark.parametrize("arguments", ["--version", "-v", "-c a.cpp -o a.o", "-E a.cpp", "-r a.o -o b.o"])
+def test_what_is_no_link_gets_no_libraries(arguments):
+    assert command_for("g++", arguments.split(), RECIPE) == [
+        "/real/g++",
+        "-fno-gnu-unique",
+        *arguments.split(),
+    ]
+
+
+def test_a_systems_python_headers_are_replaced():
+    arguments = ["-c", "-I/usr/include/python3.11", "-isystem", "/usr/include/python3.11"]
+    assert command_for("gcc", arguments, RECIPE)[-3:] == ["-I/ours", "-isystem", "/ours"]
+
+
+WORDS = st.sampled_from(
+    ["-o", "-Xlinker", "-Wl,-rpath", "-gencode", "-ccbin", "-Xcompiler", "a.cu", "", "-c"]
+)
+
+
+@given(st.sampled_from(["gcc", "g++", "nvcc"]), st.lists(WORDS | st.text(max_size=8), max_size=6))
+def test_any_command_line_reaches_the_compiler(tool, arguments):
+    assert command_for(tool, arguments, RECIPE)[0] == f"/real/{tool}"
+    assert set(read_call(arguments).sources) <= set(arguments)
