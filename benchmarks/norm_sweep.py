@@ -2,8 +2,8 @@
 
     python benchmarks/norm_sweep.py build docs/instance-norm-sweep.svg [--elements N]
 
-Powers of two have 64 channels, and the odd sizes between them 35. Where that would be more than --elements, they
-have 8 and 3. The batch fills up the rest. The figures also go to a .json file beside the plot.
+Powers of two have 64 channels, and the odd sizes between them 35. Where that would be more than --elements,
+they have 8 and 3. The batch fills up the rest. The figures also go to a .json file beside the plot.
 """
 
 import argparse
@@ -135,7 +135,7 @@ def main():
     plot(rows, f"Instance norm on {torch.cuda.get_device_name()}, torch {torch.__version__}", arguments.plot)
     closest = min(rows, key=lambda row: row["eager"] / row["ours"])
     print(
-        f"{len(rows)} points. Closest to eager, at {closest['eager'] / closest['ours']:.2f}× as fast: {closest}"
+        f"Of {len(rows)} points, the least speed-up is {closest['eager'] / closest['ours']:.2f}: {closest}"
     )
 
 

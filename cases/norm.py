@@ -83,7 +83,7 @@ def affine_inputs(shape, dtype, channels_last, device):
 
 
 def copy(x, *_):
-    return torch.neg(x)  # A clone would be a memcpy node in a CUDA graph, which is slower.
+    return torch.neg(x)  # A kernel like any other, where a clone would be a memcpy.
 
 
 def add(grad, x, *_):

@@ -100,7 +100,7 @@ def test_outliers_and_gradients_across_the_plane(activation, device, channels_la
     x[:, 2, 0] += 300
     x[:, 3, :, 0] += 300
     x[:, 4] += torch.linspace(0, 1000, side, device=device)[:, None]
-    x[:, 5] = x[:, 5] > 2
+    x[:, 5] = x[:, 5] > 1
     exact = F.instance_norm(x.double())
     errors = (activation.instance_norm(x) - exact).norm(dim=(2, 3)) / exact.norm(dim=(2, 3))
     assert errors.max() < 4 * torch.finfo(torch.float32).eps

@@ -20,6 +20,8 @@ def random(shape, dtype=torch.float32, device="cpu", *, channels_last=False, see
 
 def eager(x, mean=None, var=None, weight=None, bias=None, *rest, activation=None, negative_slope=0.01):
     """torch's instance norm, with what ours adds to it."""
+    if weight is not None and bias is None:  # On CUDA, torch's backward fails without one.
+        bias = torch.zeros_like(weight)
     if any(each is not None and each.dim() == 2 for each in (weight, bias)):
         flat = [None if each is None else each.expand(x.shape[:2]).flatten() for each in (weight, bias)]
         y = F.instance_norm(x.flatten(0, 1)[None], None, None, *flat, *rest).view(x.shape)

@@ -1,9 +1,8 @@
 // Instance norm on the CPU, forward and backward (see norm.h).
 //
-// A group is what lies together in memory: a contiguous plane, or all planes of a channels-last sample. Either is
-// read as rows in which every column belongs to one plane; a group of under 16 planes repeats them 16 times in a
-// row, so that vectors are full. A thread sums a whole group and maps it while it is still in its cache. If there
-// are too few groups for the threads, they share each group's rows.
+// A group is planes that lie together in memory: a run of contiguous ones, or all those of a channels-last sample.
+// A thread sums a whole group, and maps it while it is still in its cache. If there are too few groups for the
+// threads, they share each group.
 
 #include "norm.h"
 
@@ -18,8 +17,8 @@ struct Rows {
   int64_t offset, count, stride, length;
 };
 
-// For each column, with padding up to a whole vector: the coefficients of its plane, and the pass's two sums.
-struct Columns {
+// The coefficients and the two sums of a group's planes, with padding up to a whole vector.
+struct Planes {
   float *mean, *scale, *bias, *grad_mean, *projection;
   double *sum, *dot;
 };
@@ -32,21 +31,18 @@ struct Columns {
 namespace activation::cpu {
 namespace {
 
-using namespace norm;
+using norm::Parameter, norm::Planes, norm::Problem, norm::Rows;
 
-constexpr int64_t kWidestVector = 16, kPivotRows = 16, kGrainElements = 16384;
+constexpr int64_t kWidestVector = 16, kGrainElements = 16384;
 
-float read(const Parameter& parameter, int64_t plane, int64_t channel, float absent) {
-  if (!parameter.data) return absent;
-  return dispatch(parameter.dtype, [&](auto zero) {
-    return baseline::load(static_cast<const decltype(zero)*>(parameter.data) + (parameter.per_plane ? plane : channel), 1)[0];
-  });
+int64_t planes_in_group(const Problem& problem) {
+  return problem.channels_last ? problem.channels : std::clamp<int64_t>(4096 / problem.size, 1, 256);
 }
 
 void write(const Parameter& parameter, int64_t index, double value) {
   if (!parameter.data) return;
-  dispatch(parameter.dtype, [&](auto zero) {
-    baseline::store(static_cast<decltype(zero)*>(parameter.data) + index, baseline::broadcast(value), 1);
+  dispatch(parameter.dtype, [&]<typename T>(T) {
+    baseline::store(static_cast<T*>(parameter.data) + index, baseline::broadcast(value), 1);
   });
 }
 
@@ -55,30 +51,29 @@ class Group {
  public:
   explicit Group(const Problem& problem)
       : problem_(problem),
-        width_(problem.channels_last ? problem.channels : 1),
-        length_(width_ < kWidestVector ? width_ * kWidestVector : width_),
-        padded_(ceil_div(length_, kWidestVector) * kWidestVector),
-        rows_(width_ * problem.size / length_),
-        rest_(width_ * problem.size % length_),
-        coefficients_(5 * padded_),
+        width_(planes_in_group(problem)),
+        repeats_(problem.channels_last ? std::max<int64_t>(kWidestVector / width_, 1) : 1),
+        padded_(ceil_div(width_ * repeats_, kWidestVector) * kWidestVector),
+        floats_(6 * padded_),
         sums_(2 * padded_) {
-    dispatch(problem.dtype, [&]<typename T>(T) {
-      add_ = problem.backward() ? SIMD_BEST(add_rows<T, true>) : SIMD_BEST(add_rows<T, false>);
-      map_ = problem.backward() ? SIMD_BEST(map_rows<T, true>) : SIMD_BEST(map_rows<T, false>);
-    });
+    dispatch(problem.dtype, [&]<typename T>(T) { problem.backward() ? choose_loops<T, true>() : choose_loops<T, false>(); });
   }
 
   void open(int64_t group) {
-    offset_ = group * width_ * problem_.size;
+    const Planes all = planes();
     first_plane_ = group * width_;
-    first_channel_ = first_plane_ % problem_.channels;
+    count_ = std::min(width_, problem_.planes() - first_plane_);
+    read(problem_.weight, all.scale, 1.0f);
+    read(problem_.bias, all.bias, 0.0f);
     if (problem_.backward() || problem_.fixed_statistics) {
-      const int64_t first = first_statistic();
-      for (int64_t i = 0; i < width_; ++i) set_affine(i, problem_.mean[first + i], problem_.variance[first + i]);
+      read({problem_.mean, DType::Float32, !problem_.fixed_statistics}, all.mean, 0.0f);
+      read({problem_.variance, DType::Float32, !problem_.fixed_statistics}, variances(), 0.0f);
+      scale_weights();
     } else {
       choose_pivots();
     }
-    clear_sums();
+    repeat_coefficients();
+    std::fill(sums_.begin(), sums_.end(), 0.0);
   }
 
   void add(int64_t part, int64_t parts) {
@@ -90,92 +85,129 @@ class Group {
   }
 
   void finish() {
-    const Columns all = columns();
-    const double share = 1.0 / problem_.size;
-    for (int64_t i = 0; i < width_; ++i) {
-      const int64_t plane = first_plane_ + i;
-      const double sum = total(all.sum, i), dot = total(all.dot, i);
-      if (problem_.backward()) {
-        const double inverse = inverse_deviation(problem_.variance[first_statistic() + i]);
-        write(problem_.grad_weight, plane, dot * inverse);
-        write(problem_.grad_bias, plane, sum);
-        if (problem_.fixed_statistics) continue;
-        set(all.grad_mean, i, sum * share);
-        set(all.projection, i, dot * inverse * inverse * share);
-      } else if (!problem_.fixed_statistics) {
-        const float mean = all.mean[i] + sum * share, variance = std::max((dot - sum * sum * share) * share, 0.0);
-        set_affine(i, mean, variance);
-        if (!problem_.mean) continue;
-        problem_.mean[plane] = mean;
-        problem_.variance[plane] = variance;
-      }
+    fold_sums();
+    if (problem_.backward()) {
+      finish_backward();
+    } else if (!problem_.fixed_statistics) {
+      finish_forward();
     }
+    repeat_coefficients();
   }
 
   void map(int64_t part, int64_t parts) { run(map_, part, parts); }
 
  private:
-  using Loop = void (*)(const Problem&, const Rows&, const Columns&);
+  using Loop = void (*)(const Problem&, Rows, Planes);
 
-  Columns columns() {
-    float* const first = coefficients_.data();
-    return {first, first + padded_, first + 2 * padded_, first + 3 * padded_, first + 4 * padded_, sums_.data(), sums_.data() + padded_};
+  template <typename T, bool kBackward>
+  void choose_loops() {
+    const bool across = problem_.channels_last;
+    add_ = across ? SIMD_BEST(add_across<T, kBackward>) : SIMD_BEST(add_along<T, kBackward>);
+    map_ = across ? SIMD_BEST(map_rows<T, kBackward, true>) : SIMD_BEST(map_rows<T, kBackward, false>);
   }
 
-  int64_t first_statistic() const { return problem_.fixed_statistics ? first_channel_ : first_plane_; }
-  void clear_sums() { std::fill(sums_.begin(), sums_.end(), 0.0); }
+  float* field(int index) { return floats_.data() + index * padded_; }
+  float* variances() { return field(5); }
+  Planes planes() { return {field(0), field(1), field(2), field(3), field(4), sums_.data(), sums_.data() + padded_}; }
 
-  void set(float* field, int64_t plane, float value) const {
-    if (width_ == 1) return void(std::fill_n(field, kWidestVector, value));  // The same, in one store.
-    for (int64_t column = plane; column < length_; column += width_) field[column] = value;
+  // A row holds few channels several times over, so that its vectors are full.
+  void repeat_coefficients() {
+    for (int index = 0; index < 5; ++index) {
+      for (int64_t column = width_; column < width_ * repeats_; ++column) field(index)[column] = field(index)[column - width_];
+    }
   }
 
-  double total(const double* field, int64_t plane) const {
-    if (length_ == width_) return field[plane];
-    double parts[4] = {};
-    for (int64_t repeat = 0; repeat < kWidestVector; ++repeat) parts[repeat % 4] += field[plane + repeat * width_];
-    return (parts[0] + parts[1]) + (parts[2] + parts[3]);
+  void fold_sums() {
+    const Planes all = planes();
+    for (int64_t column = width_ * repeats_ - 1; column >= width_; --column) {
+      all.sum[column - width_] += all.sum[column];
+      all.dot[column - width_] += all.dot[column];
+    }
+  }
+
+  void read(const Parameter& parameter, float* values, float absent) const {
+    if (!parameter.data) return void(std::fill_n(values, count_, absent));
+    const int64_t period = parameter.per_plane ? problem_.planes() : problem_.channels;
+    dispatch(parameter.dtype, [&]<typename T>(T) {
+      for (int64_t i = 0, index = first_plane_ % period; i < count_; ++i, index = index + 1 == period ? 0 : index + 1) {
+        values[i] = baseline::load(static_cast<const T*>(parameter.data) + index, 1)[0];
+      }
+    });
   }
 
   // With eps = 0, torch maps a constant plane to its bias.
-  double inverse_deviation(double variance) const {
-    return variance + problem_.eps == 0.0 ? 0.0 : 1.0 / std::sqrt(variance + problem_.eps);
+  double inverse_deviation(int64_t plane) {
+    const double padded = double{variances()[plane]} + problem_.eps;
+    return padded == 0.0 ? 0.0 : 1.0 / std::sqrt(padded);
   }
 
-  void set_affine(int64_t i, float mean, float variance) {
-    const Columns all = columns();
-    set(all.mean, i, mean);
-    set(all.scale, i, read(problem_.weight, first_plane_ + i, first_channel_ + i, 1.0f) * inverse_deviation(variance));
-    set(all.bias, i, read(problem_.bias, first_plane_ + i, first_channel_ + i, 0.0f));
+  void scale_weights() {
+    for (int64_t i = 0; i < count_; ++i) planes().scale[i] *= inverse_deviation(i);
   }
 
-  // The forward sums are taken about a guess at the mean, so that they do not cancel: that of a few spread rows.
+  // The forward sums are taken about a guess at the mean, so that they do not cancel: that of a spread sample.
   void choose_pivots() {
-    const Columns all = columns();
-    const int64_t count = std::min(rows_, kPivotRows);
-    const int64_t step = rows_ < 2 * kPivotRows ? 1 : (rows_ / kPivotRows - 1) | 1;  // Odd, to miss an image's period.
-    const Rows sample = rows_ ? Rows{offset_ + step / 2 * length_, count, step * length_, length_} : Rows{offset_, 1, 0, rest_};
+    const Planes all = planes();
     std::fill_n(all.mean, padded_, 0.0f);
-    clear_sums();
-    add_(problem_, sample, all);
-    const double share = static_cast<double>(width_) / (sample.count * sample.length);
-    for (int64_t i = 0; i < width_; ++i) set(all.mean, i, total(all.sum, i) * share);
+    std::fill(sums_.begin(), sums_.end(), 0.0);
+    const int64_t size = problem_.size, offset = first_plane_ * size;
+    const int64_t length = std::min(problem_.channels_last ? repeats_ : 64, size);  // The positions in a piece.
+    const int64_t pieces = problem_.channels_last ? std::min<int64_t>(size / length, 16) : std::clamp<int64_t>(size / 256, 1, 16);
+    const int64_t step = ((size / length / pieces - 1) | 1) * length;  // An odd multiple, to miss an image's period.
+    const int64_t first = (size - (pieces - 1) * step - length) / 2;
+    if (problem_.channels_last) {
+      add_(problem_, {offset + first * width_, pieces, step * width_, length * width_}, all);
+    } else {
+      for (int64_t piece = 0; piece < pieces; ++piece) add_(problem_, {offset + first + piece * step, count_, size, length}, all);
+    }
+    fold_sums();
+    const double share = 1.0 / (pieces * length);
+    for (int64_t i = 0; i < count_; ++i) all.mean[i] = all.sum[i] * share;
   }
 
+  void finish_forward() {
+    const Planes all = planes();
+    const double share = 1.0 / problem_.size;
+    for (int64_t i = 0; i < count_; ++i) {
+      const double offset = all.sum[i] * share;
+      all.mean[i] += offset;
+      variances()[i] = std::max(all.dot[i] * share - offset * offset, 0.0);
+    }
+    scale_weights();
+    if (!problem_.mean) return;
+    std::copy_n(all.mean, count_, problem_.mean + first_plane_);
+    std::copy_n(variances(), count_, problem_.variance + first_plane_);
+  }
+
+  void finish_backward() {
+    const Planes all = planes();
+    const double share = 1.0 / problem_.size;
+    for (int64_t i = 0; i < count_; ++i) {
+      const double inverse = inverse_deviation(i);
+      write(problem_.grad_weight, first_plane_ + i, all.dot[i] * inverse);
+      write(problem_.grad_bias, first_plane_ + i, all.sum[i]);
+      if (problem_.fixed_statistics) continue;
+      all.grad_mean[i] = all.sum[i] * share;
+      all.projection[i] = all.dot[i] * inverse * inverse * share;
+    }
+  }
+
+  // Only a group of one contiguous plane, or a channels-last one, is ever in several parts.
   void run(Loop loop, int64_t part, int64_t parts) {
-    const int64_t first = parts == 1 ? 0 : rows_ * part / parts, last = parts == 1 ? rows_ : rows_ * (part + 1) / parts;
-    loop(problem_, {offset_ + first * length_, last - first, length_, length_}, columns());
-    if (rest_ && part == parts - 1) loop(problem_, {offset_ + rows_ * length_, 1, 0, rest_}, columns());
+    const int64_t units = problem_.size / repeats_, first = units * part / parts, last = units * (part + 1) / parts;
+    const int64_t offset = first_plane_ * problem_.size, row = width_ * repeats_;
+    if (!problem_.channels_last) return loop(problem_, {offset + first, count_, problem_.size, last - first}, planes());
+    loop(problem_, {offset + first * row, last - first, row, row}, planes());
+    const int64_t rest = problem_.size % repeats_ * width_;
+    if (rest && part == parts - 1) loop(problem_, {offset + units * row, 1, rest, rest}, planes());
   }
 
   const Problem& problem_;
-  int64_t width_;            // The planes in a group.
-  int64_t length_, padded_;  // Of a row.
-  int64_t rows_, rest_;      // The whole rows, and the elements after them.
-  std::vector<float> coefficients_;
+  int64_t width_, repeats_, padded_;
+  std::vector<float> floats_;
   std::vector<double> sums_;
   Loop add_, map_;
-  int64_t offset_ = 0, first_plane_ = 0, first_channel_ = 0;
+  int64_t first_plane_ = 0, count_ = 0;
 };
 
 void run_alone(const Problem& problem, int64_t groups, int64_t group_elements) {
@@ -210,9 +242,9 @@ void run_shared(const Problem& problem, int64_t index, int64_t parts) {
 namespace activation::norm {
 
 void run_on_cpu(const Problem& problem) {
-  const int64_t groups = problem.channels_last ? problem.samples : problem.planes();
-  const int64_t elements = problem.planes() / groups * problem.size;
-  const int64_t threads = cpu::thread_count(), parts = std::min(threads, elements / (2 * cpu::kGrainElements));
+  const int64_t width = cpu::planes_in_group(problem);
+  const int64_t groups = ceil_div(problem.planes(), width), elements = width * problem.size;
+  const int64_t threads = cpu::thread_count(), parts = std::min(threads, elements / cpu::kGrainElements);
   // Whole groups go round the threads evenly, and large ones that are left over are shared.
   const int64_t shared = parts > groups % threads ? groups % threads : 0;
   cpu::run_alone(problem, groups - shared, elements);

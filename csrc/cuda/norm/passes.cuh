@@ -5,6 +5,7 @@
 #pragma once
 
 #include "cuda/norm/parameters.cuh"
+#include "cuda/norm/sums.cuh"
 
 namespace activation::norm {
 
@@ -41,6 +42,20 @@ __device__ inline float inverse_deviation(const Problem& problem, float variance
   return padded == 0.0f || padded == INFINITY ? 0.0f : refined;
 }
 
+// Adds the terms to the first sum of their planes, and term * deviation to the second.
+template <int M, int N>
+__device__ void add_terms(const float (&terms)[N], const float (&deviations)[N], float2 (&sums)[M]) {
+  if constexpr (M == 1 && N > 1) {
+    float2 part{terms[0], terms[0] * deviations[0]};  // Short chains round less.
+#pragma unroll
+    for (int i = 1; i < N; ++i) part = {part.x + terms[i], fmaf(terms[i], deviations[i], part.y)};
+    sums[0] = sums[0] + part;
+  } else {
+#pragma unroll
+    for (int i = 0; i < N; ++i) sums[i] = {sums[i].x + terms[i], fmaf(terms[i], deviations[i], sums[i].y)};
+  }
+}
+
 // Takes the sums of (x - pivot) and of its square, in one reading. The pivot is a guess at the mean, the same for
 // the whole plane. It keeps the sums from cancelling, and they simply add, with none of Welford's divisions.
 struct Forward {
@@ -60,12 +75,10 @@ struct Forward {
   template <int M, int N>
   __device__ static void accumulate(const Problem&, const Plane (&planes)[M], const float (&in)[1][N],
                                     float2 (&sums)[M]) {
+    float deviations[N];
 #pragma unroll
-    for (int i = 0; i < N; ++i) {
-      const float deviation = in[0][i] - planes[i % M].mean;
-      sums[i % M].x += deviation;
-      sums[i % M].y = fmaf(deviation, deviation, sums[i % M].y);
-    }
+    for (int i = 0; i < N; ++i) deviations[i] = in[0][i] - planes[i % M].mean;
+    add_terms(deviations, deviations, sums);
   }
 
   // Several threads may finish one plane. One of them `writes` its results.
@@ -112,13 +125,11 @@ struct Backward {
   template <int M, int N>
   __device__ static void accumulate(const Problem& problem, const Plane (&planes)[M], const float (&in)[2][N],
                                     float2 (&sums)[M]) {
-    float g[N];
-    through_activation(problem, planes, in, g);
+    float g[N], deviations[N];
 #pragma unroll
-    for (int i = 0; i < N; ++i) {
-      sums[i % M].x += g[i];
-      sums[i % M].y = fmaf(g[i], in[0][i] - planes[i % M].mean, sums[i % M].y);
-    }
+    for (int i = 0; i < N; ++i) deviations[i] = in[0][i] - planes[i % M].mean;
+    through_activation(problem, planes, in, g);
+    add_terms(g, deviations, sums);
   }
 
   __device__ static Plane finish(const Problem& problem, Plane plane, float2 total, uint32_t index, bool writes) {

@@ -112,8 +112,11 @@ __device__ void coordinate(const Problem& problem, const Plan& plan, const Round
       float2 sums[1] = {};
       edge.accumulate(problem, state, sums);
       Summed::await(round);
-#pragma unroll 4
-      for (int i = thread; i < mail.sum_count(); i += plan.coordinators()) sums[0] = sums[0] + mail.sums(round)[i];
+#pragma unroll 1
+      for (int first = thread, step = plan.coordinators(); first < mail.sum_count(); first += 4 * step) {
+        const auto part = [&](int i) { return first + i * step < mail.sum_count() ? mail.sums(round)[first + i * step] : float2{}; };
+        sums[0] = sums[0] + ((part(0) + part(1)) + (part(2) + part(3)));
+      }
       float2 total = add_lanes(sums[0], plan.width);
       if (plan.exchange) {
         team.publish(round, total);

@@ -47,7 +47,7 @@ struct Groups {
   Kernel kernel = Kernel::Planes;
   int most_threads = kMostThreads;  // On a multiprocessor, given the kernel's registers.
   int lanes = 1, width = 1;
-  int64_t count;
+  int64_t count, slices = 1;
   int64_t warp_tiles;  // The pieces of a group that a warp moves at a time.
 
   Groups(const Problem& problem, int vector, int inputs) : count(problem.planes()) {
@@ -63,7 +63,8 @@ struct Groups {
       most_threads = scalar ? kMostThreads : kColumnThreads;
       lanes = std::min(power_of_two_from(row), halve ? most / 2 : most);
       width = lanes * each;
-      count = problem.samples * ceil_div<int64_t>(problem.channels, width);
+      slices = ceil_div<int64_t>(problem.channels, width);
+      count = problem.samples * slices;
       items = problem.size;
       if (scalar) accesses = kTileRows;
     }
@@ -86,14 +87,15 @@ class Planner {
     // Forward, many large blocks of registers would keep too little in flight while they add.
     const auto plan = registers();
     if (plan && (problem_.backward() || plan->threads <= 256 || plan->blocks <= 2 * limits_.multiprocessors)) return *plan;
-    // An exchange takes as long as a multiprocessor needs to move some 64 KB.
+    // An exchange takes as long as a multiprocessor needs to move some 64 KB, or less in single elements.
+    const int64_t too_small_to_share = (groups_.kernel == Kernel::ScalarColumns ? 32 : 64) * kKiB;
     const bool plenty = groups_.count * 4 >= limits_.multiprocessors * 3;
-    return groups_.load() <= (plenty ? limits_.shared_bytes(1) * 7 / 8 : 64 * kKiB) ? block() : team(kAuto);
+    return groups_.load() <= (plenty ? limits_.shared_bytes(1) * 7 / 8 : too_small_to_share) ? block() : team(kAuto);
   }
 
   std::optional<Plan> packed() const {
     if (problem_.channels_last) return std::nullopt;
-    const int lanes = std::min(power_of_two_from(ceil_div<int64_t>(problem_.size, 32)), kWarp);
+    const int lanes = std::min(power_of_two_from(ceil_div<int64_t>(problem_.size, 8 * vector_)), kWarp);
     const int threads = lanes * vector_ > 128 ? 256 : 128, planes = threads / lanes;
     const int64_t bytes = planes * problem_.size * inputs_ * element_size(problem_.dtype);
     if (bytes > limits_.shared_bytes(1)) return std::nullopt;
@@ -120,19 +122,22 @@ class Planner {
     const int64_t fitting = limits_.shared_bytes(1) / (groups_.load() + mailbox(plan) + 2 * kKiB);
     const int resident = std::clamp<int64_t>(fitting, 1, std::min(groups_.most_threads / plan.threads, 12));
     // Several small blocks overlap one another, and the GPU's own scheduler balances them best.
-    const bool one_each = groups_.kernel == Kernel::Planes && resident > 1;
+    const bool one_each = groups_.kernel != Kernel::Columns && resident > 1;
     return divide(plan, one_each ? groups_.count : evenly(limits_.multiprocessors * resident), 1, resident);
   }
 
   // As many groups at a time as the chip holds, with the blocks divided among them.
   Plan team(Strategy strategy) const {
     const int64_t least = strategy == kAuto ? 1 : 2, multiprocessors = limits_.multiprocessors;
+    // Slices that share sectors of memory must pass through L2 at the same time.
+    const bool aligned = problem_.channels * element_size(problem_.dtype) % 32 == 0;
+    const int64_t together = aligned ? 1 : groups_.slices;
     // Teams of blocks with these many warps, so many to a multiprocessor, that read a share of their ring in a round.
     const auto attempt = [&](int warps, int resident, double share) {
       const Plan plan = pipeline(warps);
       const int64_t blocks = multiprocessors * resident, tiles = std::max(ring_room(plan, resident) * share, 1.0);
       const int64_t needed = std::max(ceil_div(groups_.warp_tiles, warps * tiles), least);
-      const int64_t teams = evenly(std::max<int64_t>(blocks / needed, 1));
+      const int64_t teams = evenly(std::max({blocks / needed, std::min(together, blocks / least), int64_t{1}}));
       const int64_t members = std::min(blocks / teams, std::max(groups_.warp_tiles / warps, least));
       Plan result = divide(plan, teams, members, resident);
       const bool crowded = members * plan.width > 32 * plan.coordinators();
@@ -140,14 +145,16 @@ class Planner {
       return result;
     };
     constexpr double kSpilling = 1.4;  // Reading that much again, from L2, costs less than another round.
-    if (groups_.kernel == Kernel::ScalarColumns) return attempt(14, 2, 2 * kSpilling);
+    if (groups_.kernel == Kernel::ScalarColumns) return attempt(8, 3, 2 * kSpilling);
     const bool small = groups_.load() * groups_.count <= multiprocessors * inputs_ * 64 * kKiB;
     if (small || limits_.shared_per_multiprocessor < 160 * kKiB) return attempt(8, 1, kSpilling);
     // Lagging pays over several rounds, unless one slow block can hold up most of the GPU.
     const Plan lagging = attempt(16, 1, 0.5);
     const int64_t teams = lagging.blocks / lagging.members;
-    if (lagging.lag && teams >= 3 && groups_.count > 3 * teams) return lagging;
-    return groups_.kernel == Kernel::Planes ? attempt(14, 2, kSpilling) : attempt(16, 1, kSpilling);
+    if (lagging.lag && !lagging.relay && teams >= 3 && groups_.count > 3 * teams) return lagging;
+    if (groups_.kernel == Kernel::Columns) return attempt(16, 1, kSpilling);
+    const Plan at_once = attempt(14, 2, kSpilling);
+    return at_once.blocks / at_once.members == groups_.count && at_once.tiles > at_once.depth ? at_once : attempt(16, 1, 1.0);
   }
 
  private:
@@ -181,7 +188,8 @@ class Planner {
       plan.lag = rounds > 1 && 2 * plan.tiles <= plan.depth;
     }
     // That makes room for what is read again, or for an output that nearly fits. In a long stream it only hurts.
-    plan.evict_first = plan.tiles > plan.depth || groups_.load() * groups_.count <= limits_.l2_bytes * 3 / 2;
+    const int64_t load = groups_.load() * groups_.count;
+    plan.evict_first = plan.tiles > plan.depth || (load > limits_.l2_bytes / 4 && load <= limits_.l2_bytes * 3 / 2);
     plan.shared_bytes = plan.depth * tile_bytes(plan) + mailbox(plan);
     return plan;
   }

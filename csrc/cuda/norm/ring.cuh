@@ -18,7 +18,7 @@ class Ring {
   static constexpr int kInputs = Pass::kInputs, kVector = cuda::kVectorSize<T>, kAccesses = kTileVectors / kInputs;
   static constexpr uint32_t kAccessBytes = kWarp * sizeof(uint4), kSlotBytes = kTileVectors * kAccessBytes;
   static constexpr int M = Layout::kPlanesPerThread;
-  static constexpr bool kTwoLevels = M <= 4;  // Adding each tile apart rounds less. Eight 16-bit planes do without.
+  static constexpr bool kCompensated = M <= 4;  // Eight 16-bit planes need less precision, and have no registers left.
   using Planes = Plane[M];
 
  public:
@@ -37,6 +37,7 @@ class Ring {
 
   __device__ void accumulate(int round, const Planes& planes, float2 (&sums)[M]) {
     const Walk reading = walk(round);
+    float2 parts[M] = {};
 #pragma unroll 1
     for (int tile = 0; tile < plan_.tiles; ++tile) {
       uint4 bits[kAccesses][kInputs];
@@ -44,16 +45,15 @@ class Ring {
       if (tile < spilled()) release();
       if (free_ > 0) load_next();
       const int accesses = reading.accesses_in(tile, plan_);
-      float2 parts[M] = {};
 #pragma unroll
       for (int access = 0; access < kAccesses; ++access) {
         if (access >= accesses) break;
         float in[kInputs][kVector];
         unpack<T>(bits[access], in);
-        Pass::accumulate(problem_, planes, in, kTwoLevels ? parts : sums);
+        Pass::accumulate(problem_, planes, in, kCompensated ? parts : sums);
       }
 #pragma unroll
-      for (int i = 0; i < (kTwoLevels ? M : 0); ++i) sums[i] = sums[i] + parts[i];
+      for (int i = 0; i < (kCompensated ? M : 0); ++i) move_into(sums[i], parts[i]);
     }
   }
 

@@ -24,14 +24,14 @@ class Rereader {
 
   __device__ void accumulate(int round, const Plane (&plane)[1], float2 (&sums)[1]) const {
     const Walk walk = walk_of(round);
+    float2 part[1] = {};
 #pragma unroll 1
     for (int tile = 0; tile < plan_.tiles; ++tile) {
       if (tile + kAhead < plan_.tiles) prefetch(walk, tile + kAhead);
       float in[kInputs][kAccesses];
       load(walk, tile, plane[0], in);
-      float2 part[1] = {};  // Sums in two levels round less.
       Pass::accumulate(problem_, plane, in, part);
-      sums[0] = sums[0] + part[0];
+      move_into(sums[0], part[0]);
     }
     if (round + 1 < rounds_.count) prefetch_round(round + 1);
   }

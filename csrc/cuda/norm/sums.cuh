@@ -9,6 +9,13 @@ namespace activation::norm {
 
 __device__ inline float2 operator+(float2 a, float2 b) { return {a.x + b.x, a.y + b.y}; }
 
+// Moves `part` into `sum`, and leaves in it what rounding lost, for the next time (Kahan's summation).
+__device__ inline void move_into(float2& sum, float2& part) {
+  const float2 before = sum;
+  sum = sum + part;
+  part = {part.x - (sum.x - before.x), part.y - (sum.y - before.y)};
+}
+
 __device__ inline float from_lane(float value, int mask) { return __shfl_xor_sync(0xffffffffu, value, mask); }
 __device__ inline float2 from_lane(float2 value, int mask) { return {from_lane(value.x, mask), from_lane(value.y, mask)}; }
 
