@@ -1,4 +1,4 @@
-"""`hubkernels.get_kernel` beside the stock client at 50 ms a request, and the time of `hubkernels --help`.
+"""`hubkernels.get_kernel` beside the stock client at 50 ms a request and in outages; then `--help`.
 
     python benchmarks/loading.py [BUILD_FOLDER]
 
@@ -6,12 +6,14 @@ Each load runs in a new fork that has torch and the kernel's module imported. Th
 and the least of each one's times counts.
 """
 
+import logging
 import multiprocessing
 import os
 import subprocess
 import sys
 import tempfile
 import time
+from contextlib import nullcontext
 from pathlib import Path
 
 import kernels
@@ -24,9 +26,10 @@ from hubkernels.remote import Hub
 ROOT = Path(__file__).parent.parent
 sys.path.insert(0, str(ROOT / "tests"))
 
-from support.hub import hub_in_process  # noqa: E402
+from support.hub import Hang, Status, hub_in_process  # noqa: E402
 
 REPO, DELAY, ROUNDS = "org/kernel", 0.05, 9
+FORKS = multiprocessing.get_context("fork")
 CLIENTS = {"stock": kernels.get_kernel, "ours": hubkernels.get_kernel}
 SITUATIONS = {"cold": "300", "warm": "300", "warm, not checked recently": "0"}
 
@@ -56,13 +59,29 @@ def compare_loads(build: Path, folder: Path) -> None:
                         cache = str(folder / f"{client}-{trust}-{turn}")
                         environment = {"KERNELS_CACHE": cache, "HUBKERNELS_RECHECK_SECONDS": recheck}
                         hub.requests.clear()
-                        with multiprocessing.get_context("fork").Pool(1) as pool:
+                        with FORKS.Pool(1) as pool:
                             times[client].append(pool.apply(load, (client, trust, environment)))
                         requests[client] = len(hub.requests)
                 stock, ours = min(times["stock"]), min(times["ours"])
                 cells = [f"{min(times[each]) * 1e3:.1f} ms, {requests[each]} requests" for each in CLIENTS]
                 rows.append([situation, trust, *cells, f"{stock / ours:.1f}"])
-    print_table(["Cache", "trust_remote_code", "Stock", "Ours", "Stock / ours"], rows)
+        print_table(["Cache", "trust_remote_code", "Stock", "Ours", "Stock / ours"], rows)
+        time_outages(hub, {"KERNELS_CACHE": str(folder / "ours-False-0"), "HUBKERNELS_RECHECK_SECONDS": "0"})
+
+
+def time_outages(hub, environment: dict[str, str]) -> None:
+    rows = []
+    for name, fault in {"refuses": None, "429": Status(429), "503": Status(503), "hangs": Hang()}.items():
+        hub.reset()
+        hub.inject(fault)
+        with (
+            nullcontext() if fault else hub.refusing_connections(),
+            FORKS.Pool(8, maxtasksperchild=1) as pool,
+        ):
+            times = pool.starmap(load, [("ours", False, environment)] * 8, chunksize=1)
+        rows.append([name, len(times), f"{max(times):.2f} s"])
+    print()
+    print_table(["The hub", "Processes that loaded", "Slowest"], rows)
 
 
 def time_help() -> None:
@@ -80,6 +99,7 @@ def time_help() -> None:
 
 if __name__ == "__main__":
     disable_progress_bars()
+    logging.getLogger("hubkernels").setLevel(logging.ERROR)
     if len(sys.argv) == 1:
         hubkernels.build(ROOT)
     with tempfile.TemporaryDirectory() as temporary:

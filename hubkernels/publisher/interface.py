@@ -1,6 +1,7 @@
 """A kernel's public API: what its `__all__` names, and its layers."""
 
 import ast
+import copy
 import re
 from collections.abc import Iterator
 from contextlib import suppress
@@ -128,9 +129,16 @@ def _literal(module: Module, node: ast.AST | None) -> str | None:
 
 
 def _signature(function: Function) -> str:
-    return f"({ast.unparse(function.args)})" + (
-        f" -> {ast.unparse(function.returns)}" if function.returns else ""
-    )
+    """ast.unparse writes `x: int=1`, where people write `x: int = 1`."""
+    given = copy.deepcopy(function.args)
+    positional = [*given.posonlyargs, *given.args]
+    with_defaults = positional[len(positional) - len(given.defaults) :]
+    for parameters, defaults in ((with_defaults, given.defaults), (given.kwonlyargs, given.kw_defaults)):
+        for place, (each, default) in enumerate(zip(parameters, defaults, strict=True)):
+            if each.annotation and default:
+                each.annotation = ast.Name(f"{ast.unparse(each.annotation)} ")
+                defaults[place] = ast.Name(f" {ast.unparse(default)}")
+    return f"({ast.unparse(given)})" + (f" -> {ast.unparse(function.returns)}" if function.returns else "")
 
 
 def _summary(docstring: str | None) -> str:

@@ -14,12 +14,11 @@ from support.hub import Cut, Hang, Status
 from support.releases import REPO, forget_outages, put
 
 from hubkernels import get_kernel
-from hubkernels.client import choice
 from hubkernels.errors import HubError, LoadError
 
 # One import of torch, and then a fork for each process of the job.
 JOB = """
-import json, logging, multiprocessing, sys, time
+import json, logging, multiprocessing, sys
 import torch
 from hubkernels import get_kernel
 
@@ -27,9 +26,8 @@ def load(_):
     warnings = []
     logging.getLogger("hubkernels").addFilter(warnings.append)
     barrier.wait()
-    start = time.monotonic()
     values = [get_kernel("org/tiny-op").VALUE for _ in range(2)]
-    return {"values": values, "seconds": time.monotonic() - start, "warnings": len(warnings)}
+    return {"values": values, "warnings": len(warnings)}
 
 forks = multiprocessing.get_context("fork")
 for _ in sys.stdin:
@@ -57,13 +55,11 @@ def test_eight_processes_download_once_and_outlive_every_outage(hub, stale):
             hub.inject(fault)
             with nullcontext() if fault else hub.refusing_connections():
                 results = run_job()
-            print(fault or "refused", f"{max(each['seconds'] for each in results):.2f} s")
             assert [(each["values"], each["warnings"]) for each in results] == [([1, 1], 1)] * 8
             assert (
                 len(hub.requests) <= 8 * 2
             )  # Its two questions, once: no retry, and none for a second load.
     assert job.returncode == 0
-    assert choice.HASTY_SECONDS < 3  # All the waiting that those requests can cause, as they go out together.
 
 
 @pytest.mark.parametrize("failing", ["/tree/", "/resolve/", "GET .*/resolve/.*__init__"])

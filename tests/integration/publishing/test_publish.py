@@ -80,7 +80,7 @@ def test_a_project_is_built_verified_published_and_loaded_back(hub, project, cap
 
     card = text(hub, "README.md")
     assert yaml.safe_load(card.split("---")[1]) == {"library_name": "kernels", "license": "mit"}
-    assert "def scale(x: torch.Tensor, factor: float=2.0) -> torch.Tensor:" in card and "<b>" not in card
+    assert "def scale(x: torch.Tensor, factor: float = 2.0) -> torch.Tensor:" in card and "<b>" not in card
     scope = run_example(card)
     assert result.example in card and scope["x"].numel() and torch.equal(scope["result"], scope["x"] * 3)
 
