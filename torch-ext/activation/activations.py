@@ -14,7 +14,8 @@ from torch.autograd.forward_ad import unpack_dual
 from torch.autograd.graph import increment_version
 from torch.compiler import is_compiling, is_dynamo_compiling
 
-from ._activation_ops import FORMULAS, HALVED, check_like, formula
+from ._activation_ops import BARE_OPS
+from ._activation_plain import FORMULAS, check_like, formula
 from ._ops import ops
 
 __all__ = [
@@ -32,8 +33,6 @@ __all__ = [
     "silu_and_mul",
 ]
 
-# Without their Python wrappers, which take a quarter of a small call's time.
-_INTO = {name: getattr(ops, name).default.op for name in (*HALVED, *FORMULAS) if name != "fatrelu"}
 # Our names, and those that transformers' configurations have for the same functions.
 _NAMES = {name: name for name in FORMULAS} | {
     "swish": "silu",
@@ -67,7 +66,7 @@ def _call(name: str, out: Any, x: Any, threshold: float = 0.0) -> Tensor:
         check_like(out, "out", result.shape, x, "x")
         return out.copy_(result)
     tracing = is_dynamo_compiling()
-    op = getattr(ops, name) if tracing else _INTO[name]
+    op = getattr(ops, name) if tracing else BARE_OPS[name]
     if name == "fatrelu_and_mul":
         op(out, x, threshold)
     else:
