@@ -21,6 +21,8 @@ _NO_LINK = {
 }
 _GENCODE = re.compile(r"(-gencode|--generate-code|-arch|--gpu-architecture|-code|--gpu-code)(?:=(.*))?")
 _HOST_COMPILER = re.compile(r"(-ccbin|--compiler-bindir)(?:=(.*))?")
+_OUTPUTS = re.compile(r"(-o|-MF|--dependency-output)(?:=(.*))?")
+_COMPILE_FLAGS = ("-c", "-dc", "-MD", "-MMD", "--generate-dependencies-with-compile")
 _RPATH = re.compile(r"(?:--?rpath(?:=(.*))?|-R(.+)?)")
 
 
@@ -28,7 +30,7 @@ _RPATH = re.compile(r"(?:--?rpath(?:=(.*))?|-R(.+)?)")
 class Recipe:
     """All that the wrappers know. It reaches them as JSON."""
 
-    programs: dict[str, str]  # The real gcc, g++ and nvcc.
+    programs: dict[str, str]  # The real gcc, g++, nvcc and ninja.
     home: str  # Holds the wrappers in bin/, and CUDA's include/ and lib64/.
     stubs: str
     includes: list[str]  # Searched last.
@@ -69,6 +71,15 @@ def command_for(tool: str, arguments: Sequence[str], recipe: Recipe) -> list[str
     return [recipe.programs[tool], *compile_flags, *_link(tool, words, recipe)]
 
 
+def scan_for(tool: str, arguments: Sequence[str], recipe: Recipe) -> list[str]:
+    """A command that only finds the headers of the file that `arguments` compile."""
+    _, words = _take(_OUTPUTS, arguments)
+    words = [word for word in words if word not in _COMPILE_FLAGS]
+    if tool == "nvcc":
+        words = [*_take(_GENCODE, words)[1], recipe.gencode[0]]
+    return command_for(tool, [*words, "-M"], recipe)
+
+
 def _moved(word: str, moved: dict[str, str]) -> str:
     flag = next((flag for flag in ("-I", "-isystem") if word.startswith(flag)), "")
     return flag + moved.get(word.removeprefix(flag), word.removeprefix(flag))
@@ -81,7 +92,9 @@ def _nvcc(arguments: Sequence[str], recipe: Recipe) -> list[str]:
     ours += [f"-DHUBKERNELS_HOST_{recipe.identity}", "-Wno-deprecated-gpu-targets"]
     if not any("compress" in word for word in rest):
         ours.append("-Xfatbin=-compress-all")
-    if not {"-ptx", "--ptx", "-cubin", "--cubin", "-E"}.isdisjoint(rest):  # These take one architecture.
+    if not {"-ptx", "--ptx", "-cubin", "--cubin", "-E", "-M"}.isdisjoint(
+        rest
+    ):  # These take one architecture.
         return [*rest, *ours, *own]
     return [*rest, *ours, *_gencode(own, recipe)]
 

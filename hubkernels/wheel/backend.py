@@ -1,6 +1,7 @@
 """Runs a package's own build backend in a workspace, and finds out whether it really built everything."""
 
 import os
+import re
 import shutil
 import subprocess
 import warnings
@@ -25,7 +26,7 @@ from hubkernels.wheel.environment import Environment, install_base
 from hubkernels.wheel.failures import backend_error, log_tail, raise_for_failed_job
 from hubkernels.wheel.source import Package, Source
 from hubkernels.wheel.target import Target, Texts
-from hubkernels.wheel.watcher import Watcher, kill_tree
+from hubkernels.wheel.watcher import Watcher, is_probe, kill_tree
 from hubkernels.wheel.wrapper import SESSION
 
 # Flags for this machine's own compiler and processor, which a conda environment sets unasked.
@@ -53,8 +54,9 @@ def build_into(
         session.mkdir()
         watcher = compilers.start_session(session, root, progress)
         variables = compilers.environment(environment.variables(_clean(workspace)), session, "always")
+        variables = {**_force_build(root), **variables}
         runner = _Runner(watcher, variables, log)
-        log.write_text(f"Building {source.path} for {target}\n")
+        log.touch()
         try:
             builder = ProjectBuilder(root, str(environment.python), runner)
             environment.install([*builder.build_system_requires, *extra], progress)
@@ -71,7 +73,13 @@ def build_into(
             raise ProjectError(f"{source.path}: {error}", "Correct its pyproject.toml.") from None
         raise_for_failed_job(watcher, root, shipped, log, swallowed=True)
         unpack(file, folder)
-        return read_contents(folder, file.name, source, target, log, progress)
+        contents = read_contents(folder, file.name, source, target, log, progress)
+        if all(map(is_probe, watcher.finished)):
+            raise CompileError(
+                "The package compiled nothing, so the binaries in its wheel were made for something else.",
+                f"Delete old binaries from it, or set what stops it from downloading some. Full log: {log}",
+            )
+        return contents
 
 
 @dataclass(frozen=True)
@@ -97,7 +105,7 @@ class _Runner:
                 f"The package's build compiled nothing for {limit} s. It last said:\n{log_tail(self.log, 3)}",
                 f"See what it waits for, or raise `--time-limit`. Full log: {self.log}",
             )
-        return f"The package's build, {seconds:.0f} s: {log_tail(self.log, 1)[:80]}"
+        return f"The package's build, {seconds:.0f} s: {log_tail(self.log, 1)[:80] or 'starting'}"
 
 
 @contextmanager
@@ -137,6 +145,13 @@ def _end_orphans(work: Path) -> None:
         with suppress(psutil.Error):
             if Path(process.cwd()).is_relative_to(work) and SESSION in process.environ():
                 kill_tree(process.pid)
+
+
+def _force_build(root: Path) -> dict[str, str]:
+    """flash-attn, and the many that took its setup.py, download a wheel unless such a variable is set."""
+    script = root / "setup.py"
+    names = re.findall(r"\b[A-Z_0-9]+_FORCE_BUILD\b", script.read_text("latin-1") if script.is_file() else "")
+    return dict.fromkeys(names, "TRUE")
 
 
 def _clean(workspace: Path) -> dict[str, str]:

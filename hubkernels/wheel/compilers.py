@@ -28,7 +28,7 @@ from hubkernels.wheel.target import Target
 from hubkernels.wheel.watcher import Watcher, size
 from hubkernels.wheel.wrapper import EVENTS, RECIPE, SESSION
 
-_WRAPPED = {"cc": "gcc", "gcc": "gcc", "c++": "g++", "g++": "g++"}
+_WRAPPED = {"cc": "gcc", "gcc": "gcc", "c++": "g++", "g++": "g++", "ninja": "ninja"}
 _BINUTILS = (
     "ar",
     "as",
@@ -88,13 +88,14 @@ class Compilers:
         programs = {
             name: str(host.cxx.with_name(host.cxx.name.replace("g++", name))) for name in ("gcc", "g++")
         }
+        programs["ninja"] = str(Path(ninja.BIN_DIR) / "ninja")
         roots, codes = [], []
         if target.cuda:
             toolkit = cuda_toolkit(target.cuda, progress=progress)
             roots = [toolkit.root, install_lock(f"cuda-extras-{target.cuda}", progress)]
             programs["nvcc"] = str(toolkit.nvcc)
             codes = [capability.compact for capability in load_matrix().toolkits[target.cuda].capabilities]
-        pins = repr([host.root, roots, ninja.BIN_DIR, _SCRIPT])
+        pins = repr([host.root, roots, _WRAPPED, _BINUTILS, _SCRIPT, _CUDART])
         self.home = installed("wrappers", pins, lambda folder, _: _lay_out(folder, host, roots), Progress())
 
         need = _MEMORY_FOR_A_FILE[bool(target.cuda)]
@@ -178,7 +179,7 @@ def _lay_out(home: Path, host: HostCompiler, cuda_roots: Sequence[Path]) -> None
             if file.exists() and not (home / folder / file.name).exists():
                 (home / folder / file.name).symlink_to(file)
 
-    link("bin", [Path(ninja.BIN_DIR) / "ninja"])
+    (home / "bin").mkdir()
     for name, tool in {**_WRAPPED, **({"nvcc": "nvcc"} if cuda_roots else {})}.items():
         (home / "bin" / name).write_text(_SCRIPT % tool)
         (home / "bin" / name).chmod(0o755)

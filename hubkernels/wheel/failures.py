@@ -5,7 +5,6 @@ import subprocess
 from pathlib import Path
 
 from build import BuildBackendException
-
 from hubkernels.builder.diagnosis import first_error
 from hubkernels.errors import CompileError
 from hubkernels.wheel.watcher import Job, Watcher, is_probe, size
@@ -13,13 +12,14 @@ from hubkernels.wheel.watcher import Job, Watcher, is_probe, size
 _MISSING_HEADER = re.compile(r"fatal error: (\S+): No such file")
 _MISSING_LIBRARY = re.compile(r"cannot find -l([^\s:]+)")
 _MISSING_MODULE = re.compile(r"ModuleNotFoundError: No module named '([^'.]+)")
+_COLOUR = re.compile(r"\x1b\[[0-9;]*[mK]")  # Packages pass -fdiagnostics-color=always.
 _TAIL_LINES = 12
 
 
 def log_tail(log: Path, lines: int = _TAIL_LINES) -> str:
     with log.open("rb") as file:
         file.seek(max(0, log.stat().st_size - (1 << 16)))
-        text = file.read().decode(errors="replace")
+        text = _COLOUR.sub("", file.read().decode(errors="replace"))
     return "\n".join([line[:400] for line in text.splitlines() if line.strip()][-lines:])
 
 
@@ -41,7 +41,7 @@ def raise_for_failed_job(
 
 
 def _job_error(job: Job, root: Path, log: Path, swallowed: bool) -> CompileError:
-    said, label = Path(job.log).read_text(errors="replace"), job.label(root)
+    said, label = _COLOUR.sub("", Path(job.log).read_text(errors="replace")), job.label(root)
     with log.open("a", encoding="utf-8") as file:  # The package may have hidden it.
         file.write(f"\n{label} failed:\n{said}")
     if job.starved:

@@ -12,25 +12,37 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import NoReturn
 
-from hubkernels.wheel.arguments import Call, Recipe, command_for, read_call
+from hubkernels.wheel.arguments import Call, Recipe, command_for, read_call, scan_for
 
 SESSION = "HUBKERNELS_SESSION"  # Names the folder that the wrappers and the watcher share.
 RECIPE, EVENTS = "recipe.json", "events"
 _NESTED = "HUBKERNELS_NESTED"  # Set below a compiler: nvcc calls g++, within its own turn.
+_SCANNING = "HUBKERNELS_SCANNING"
 
 
 def main() -> None:
     tool, *arguments = sys.argv[1:]
     session = Path(os.environ[SESSION])
     recipe = Recipe(**json.loads((session / RECIPE).read_bytes()))
+    if tool == "ninja":
+        _ninja([recipe.programs[tool], *arguments], recipe)
     call, command = read_call(arguments), command_for(tool, arguments, recipe)
     is_job = call.links or (call.sources and "-E" not in arguments)
     if not is_job or _NESTED in os.environ or "-" in arguments:
-        os.execve(command[0], command, {**os.environ, _NESTED: "1"})
+        os.execve(command[0], command, _nested())
+    log = session / f"{os.getpid()}-{time.monotonic_ns()}.log"
+    if _SCANNING in os.environ:
+        if call.links:
+            return
+        with _turn(session, recipe.slots, alone=False):
+            scan = subprocess.run(scan_for(tool, arguments, recipe), capture_output=True, env=_nested())
+        if b": No such file" not in scan.stderr:
+            return
+        # Compiled after all, so that the error is the compiler's own and takes the usual way.
     if not call.links:
         command = [*recipe.launcher, *command]
-    log = session / f"{os.getpid()}-{time.monotonic_ns()}.log"
     for alone in (False, True):
         with _turn(session, recipe.slots, alone):
             code, starved = _attempt(command, call, session, log, alone)
@@ -42,6 +54,25 @@ def main() -> None:
     sys.exit(code)
 
 
+def _ninja(command: list[str], recipe: Recipe) -> NoReturn:
+    """Before torch's build of many files, a pass that only looks for their headers.
+
+    So a missing one shows within seconds, and not after all the files before it, at minutes each.
+    """
+    plan = Path("build.ninja")
+    text = plan.read_bytes() if recipe.portable and "-v" in command and plan.is_file() else b""
+    if b"\npost_cflags =" in text and text.count(b"\nbuild ") > recipe.slots + 1:
+        scan = subprocess.run(command, env={**os.environ, _SCANNING: "1"}, stdout=subprocess.PIPE)
+        if scan.returncode:
+            sys.stdout.buffer.write(scan.stdout)
+            sys.exit(scan.returncode)
+    os.execv(command[0], command)
+
+
+def _nested() -> dict[str, str]:
+    return {**os.environ, _NESTED: "1"}
+
+
 def _attempt(command: list[str], call: Call, session: Path, log: Path, alone: bool) -> tuple[int, bool]:
     def report(**event: object) -> None:
         with (session / EVENTS).open("ab", buffering=0) as events:
@@ -51,7 +82,7 @@ def _attempt(command: list[str], call: Call, session: Path, log: Path, alone: bo
         return [os.path.normpath(Path.cwd() / name) for name in names]
 
     with log.open("wb") as errors:
-        compiler = subprocess.Popen(command, stderr=errors, env={**os.environ, _NESTED: "1"})
+        compiler = subprocess.Popen(command, stderr=errors, env=_nested())
     files = {"sources": absolute(*call.sources), "objects": absolute(*call.objects)}
     (output,) = absolute(call.output or "a.out")
     report(pid=compiler.pid, **files, output=output, links=call.links, alone=alone, log=str(log))

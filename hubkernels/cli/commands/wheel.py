@@ -1,3 +1,5 @@
+import signal
+import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -31,6 +33,7 @@ def wheel(
     """Build a torch extension or a kernel project into a wheel."""
     from hubkernels.wheel.building import build_wheel
 
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # So that the compilers end too.
     with show_progress() as progress:
         built = build_wheel(
             path,

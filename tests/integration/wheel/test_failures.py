@@ -1,5 +1,6 @@
 """Builds that go wrong, loudly or quietly, and the limits on time and memory."""
 
+import shutil
 from pathlib import Path
 
 import psutil
@@ -8,6 +9,7 @@ from support.extensions import module, write_package
 from support.projects import Recorder, write_files, write_launcher
 
 from hubkernels.errors import CompileError, ProjectError, UsageError
+from hubkernels.toolchain.host import host_compiler
 from hubkernels.wheel import compilers
 
 PROBE = """\
@@ -19,9 +21,13 @@ with tempfile.NamedTemporaryFile("w", suffix=".cpp") as probe:
 
 def test_an_error_that_the_package_swallows_fails_the_build(tmp_path, build):
     sources = {"good.cpp": module("good"), "bad.cpp": module("bad", "undeclared")}
-    root = write_package(tmp_path / "package", sources, extension="optional=True")
+    root = write_package(
+        tmp_path / "package",
+        sources,
+        extension='optional=True, extra_compile_args=["-fdiagnostics-color=always"]',
+    )
     with pytest.raises(
-        CompileError, match=r"(?s)bad\.cpp:6:.*undeclared.*The package hid this error"
+        CompileError, match=r"(?s)bad\.cpp:6:\d+: error: .undeclared.*The package hid this error"
     ) as caught:
         build(root)
     assert "undeclared" in Path(caught.value.remedy.rpartition("Full log: ")[2]).read_text()
@@ -35,6 +41,27 @@ def test_a_missing_header_is_named_and_can_be_supplied_and_a_probe_may_fail(tmp_
         build(root)
     headers = write_files(tmp_path / "headers", {"third/party": "#define VALUE 1\n", "stdio.h": "#error\n"})
     assert build(root, include=[headers]).path.exists()
+
+
+def test_a_missing_header_shows_before_any_file_is_compiled(tmp_path, build):
+    script = """\
+        from setuptools import setup
+        from torch.utils.cpp_extension import BuildExtension, CUDAExtension
+        extension = CUDAExtension("x", ["a.cu", "b.cpp", "c.cu"])
+        setup(ext_modules=[extension], cmdclass={"build_ext": BuildExtension})
+    """
+    files = {"setup.py": script, "a.cu": "", "b.cpp": "", "c.cu": "#include <absent.h>"}
+    progress = Recorder()
+    with pytest.raises(CompileError, match=r"The header absent\.h is not"):
+        build(write_files(tmp_path / "package", files), archs=["8.0", "9.0"], jobs=1, progress=progress)
+    assert progress.compiled == []
+
+
+def test_a_binary_that_was_not_compiled_now_is_refused(tmp_path, build):
+    root = write_package(tmp_path / "package", {"notes.txt": ""}, setup='package_data={"tiny": ["*.so"]}')
+    shutil.copy(host_compiler().stubs / "libc10.so", root / "tiny" / "old.so")
+    with pytest.raises(CompileError, match="compiled nothing"):
+        build(root)
 
 
 def test_a_failed_probe_is_not_blamed_for_another_failure(tmp_path, build):

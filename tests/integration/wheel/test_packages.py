@@ -53,7 +53,7 @@ def test_a_package_becomes_a_portable_wheel_that_names_its_torch(tmp_path):
 
 
 def test_a_second_build_gives_the_same_bytes(tmp_path, build):
-    root = write_package(tmp_path / "package")
+    root = write_package(tmp_path / "package", prelude="import os; assert os.environ['TINY_FORCE_BUILD']")
     first = build(root).path.read_bytes()
     assert build(root / "setup.py").path.read_bytes() == first
 
