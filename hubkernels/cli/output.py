@@ -33,7 +33,7 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None
 @contextmanager
 def show_progress() -> Iterator[Progress]:
     """A live display on a terminal. In a log, the current activity at a steady beat."""
-    with _live() if sys.stderr.isatty() else _logged() as progress:
+    with _live() if sys.stderr.isatty() else logged_progress() as progress:
         yield progress
 
 
@@ -59,7 +59,7 @@ def _live() -> Iterator[Progress]:
 
 
 @contextmanager
-def _logged() -> Iterator[Progress]:
+def logged_progress() -> Iterator[Progress]:
     class Log(Progress):
         current = ""
 

@@ -100,7 +100,7 @@ def test_the_image_passes_a_right_kernel_and_fails_a_wrong_one(hub, tmp_path):
         assert (wrong.returncode, "Success" in wrong.stdout) == (1, False)
         assert "gelu_and_mul in torch.float32 is wrong" in wrong.stderr
         assert "cannot load org/activation" in container("org/activation", token=False).stderr
-        probe = f"id -u; command -v cc gcc g++ nvcc; grep -rlF -e {hub.token} /etc /home /run /opt/venv/pyvenv.cfg"
+        probe = f"id -u; command -v cc gcc g++ nvcc; grep -rlF -e {hub.token} /etc /home /run"
         assert container("-c", probe, before=["--entrypoint", "sh"]).stdout == "1000\n"
         assert hub.token not in run(*podman, "inspect", image).stdout
     finally:

@@ -3,7 +3,7 @@ from typing import Annotated
 from typer import Argument, Exit
 
 from hubkernels.cli import options, target_options
-from hubkernels.cli.output import _logged, show_progress
+from hubkernels.cli.output import logged_progress, show_progress
 
 
 def run(
@@ -36,5 +36,5 @@ def run(
             progress=progress,
         )
         shell = open_shell(target, limits, bool(torch or hardware), progress)
-    with _logged() as progress:  # A live display would draw over the command's output.
+    with logged_progress() as progress:  # A live display would draw over the command's output.
         raise Exit(shell.run(command, progress))
