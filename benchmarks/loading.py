@@ -86,15 +86,18 @@ def time_outages(hub, environment: dict[str, str]) -> None:
 
 def time_help() -> None:
     command, times = ["-m", "hubkernels", "--help"], []
+    before = sum(os.times()[2:4])
     for _ in range(ROUNDS):
         start = time.perf_counter()
         subprocess.run([sys.executable, *command], check=True, capture_output=True)
         times.append(time.perf_counter() - start)
+    processor = (sum(os.times()[2:4]) - before) / ROUNDS
     trace = subprocess.run(
         [sys.executable, "-X", "importtime", *command], capture_output=True, text=True
     ).stderr
     imported = {line.rpartition("|")[2].strip() for line in trace.splitlines()}
-    print(f"\nhubkernels --help: {min(times):.3f} s, imports torch: {'torch' in imported}")
+    print(f"\nhubkernels --help: {min(times):.3f} s, {processor:.3f} s of CPU")
+    print(f"It imports torch: {'torch' in imported}")
 
 
 if __name__ == "__main__":

@@ -12,6 +12,7 @@ from types import ModuleType
 import kernels
 from huggingface_hub import HfApi
 
+from hubkernels.client.environment import variables
 from hubkernels.client.failures import explained
 from hubkernels.client.files import CachedFolder
 from hubkernels.client.machine import Machine, this_machine
@@ -140,15 +141,9 @@ def _redirected(dependencies: list[CachedFolder]) -> Iterator[None]:
         yield
         return
     with _environment_lock:
-        before = os.environ.get("LOCAL_KERNELS")
-        entries = [f"{each.repo_id}={each.path}" for each in dependencies]
-        os.environ["LOCAL_KERNELS"] = ":".join([*entries, before] if before else entries)
-        try:
+        paths = _local_kernels() | {each.repo_id: str(each.path) for each in dependencies}
+        with variables({"LOCAL_KERNELS": ":".join(f"{repo_id}={path}" for repo_id, path in paths.items())}):
             yield
-        finally:
-            del os.environ["LOCAL_KERNELS"]
-            if before is not None:
-                os.environ["LOCAL_KERNELS"] = before
 
 
 def _check_arguments(repo_id: str, version: object, revision: object, trust: object) -> None:

@@ -13,6 +13,7 @@ from urllib.parse import urlsplit
 from huggingface_hub import HfApi, close_session, constants, get_session, get_token
 from huggingface_hub.utils import disable_progress_bars, httpx  # type: ignore[attr-defined]
 
+from hubkernels.client.environment import variables
 from hubkernels.client.failures import explained, retrying
 from hubkernels.errors import UsageError
 from hubkernels.progress import SILENT, Progress
@@ -70,7 +71,7 @@ class Hub:
             "HUGGINGFACE_CO_URL_TEMPLATE": files,
             "HF_HUB_DISABLE_IMPLICIT_TOKEN": not self.token,
         }
-        with patch.multiple(constants, **settings), patch.dict(os.environ, self.environment):
+        with patch.multiple(constants, **settings), variables(self.environment):
             yield
 
 
@@ -105,7 +106,7 @@ def _direct_loopback() -> Iterator[None]:
     bypassed = os.environ.get("no_proxy") or os.environ.get("NO_PROXY") or ""
     hosts = bypassed if bypassed == "*" else ",".join(filter(None, [bypassed, "127.0.0.1"]))
     settings = {"no_proxy": hosts, "NO_PROXY": hosts, "HF_HUB_OFFLINE": "0"}
-    with patch.dict(os.environ, settings), patch.object(constants, "HF_HUB_OFFLINE", False):
+    with variables(settings), patch.object(constants, "HF_HUB_OFFLINE", False):
         close_session()  # It reads the proxies when it opens.
         try:
             yield
