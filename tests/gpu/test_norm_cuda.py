@@ -25,6 +25,7 @@ LARGE = [
     ((1, 32, 191, 193), True),
     ((3, 35, 61, 63), True),
     ((2, 11, 7, 5), True),
+    ((2, 131, 23, 29), True),
 ]
 PLANS = [
     *((strategy, *each) for strategy in ("packed", "registers") for each in SMALL),

@@ -20,8 +20,6 @@ def random(shape, dtype=torch.float32, device="cpu", *, channels_last=False, see
 
 def eager(x, mean=None, var=None, weight=None, bias=None, *rest, activation=None, negative_slope=0.01):
     """torch's instance norm, with what ours adds to it."""
-    if weight is not None and bias is None:  # On CUDA, torch's backward fails without one.
-        bias = torch.zeros_like(weight)
     if any(each is not None and each.dim() == 2 for each in (weight, bias)):
         flat = [None if each is None else each.expand(x.shape[:2]).flatten() for each in (weight, bias)]
         y = F.instance_norm(x.flatten(0, 1)[None], None, None, *flat, *rest).view(x.shape)
@@ -93,7 +91,7 @@ def assert_same(actual, expected):
 
 
 def assert_near(actual, expected):
-    torch.testing.assert_close(actual, expected, rtol=1e-4, atol=1e-4, check_dtype=False)
+    torch.testing.assert_close(actual, expected, rtol=1e-4, atol=1e-4, check_dtype=False, check_device=False)
 
 
 @contextmanager

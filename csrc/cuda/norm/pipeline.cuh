@@ -17,33 +17,20 @@
 
 namespace activation::norm {
 
-// A barrier at which one side only reports. Rounds alternate between two, as that side may be a round ahead.
-template <int kFirst>
-struct Signal {
-  __device__ static void send(int round) {
-    if (round & 1) asm volatile("bar.arrive %0, %1;" ::"n"(kFirst + 1), "r"(blockDim.x) : "memory");
-    else asm volatile("bar.arrive %0, %1;" ::"n"(kFirst), "r"(blockDim.x) : "memory");
-  }
-
-  __device__ static void await(int round) {
-    if (round & 1) asm volatile("bar.sync %0, %1;" ::"n"(kFirst + 1), "r"(blockDim.x) : "memory");
-    else asm volatile("bar.sync %0, %1;" ::"n"(kFirst), "r"(blockDim.x) : "memory");
-  }
-};
-
-using Summed = Signal<1>;    // The workers have summed this round.
-using Finished = Signal<3>;  // The coordinator has finished this round, and opened the next that they will sum.
+// The two sides meet once a round if the workers lag, and otherwise both before and after the coordinator finishes.
+// Unlike __syncthreads, this may be called from different places.
+__device__ inline void meet() { __barrier_sync(0); }
 
 // What the two sides tell each other, for two rounds. Plane j of the workers in lane l is in column j * lanes + l.
 class Mailbox {
-  static_assert(mailbox_bytes(kWarp, 1) == 4 * sizeof(Plane) + 2 * sizeof(float2));
+  static_assert(mailbox_bytes(1, 1) == 4 * sizeof(Plane) + 2 * sizeof(float2));
 
  public:
   __device__ Mailbox(const Plan& plan, uint4* memory) : plan_(plan), planes_(reinterpret_cast<Plane*>(memory)) {}
 
   __device__ Plane* opened(int round) const { return planes_ + (round & 1) * plan_.width; }
   __device__ Plane* finished(int round) const { return planes_ + (2 + (round & 1)) * plan_.width; }
-  __device__ int sum_count() const { return plan_.workers() / kWarp * plan_.width; }  // A row for each warp.
+  __device__ int sum_count() const { return plan_.sum_rows * plan_.width; }
   __device__ float2* sums(int round) const {
     return reinterpret_cast<float2*>(planes_ + 4 * plan_.width) + (round & 1) * sum_count();
   }
@@ -84,8 +71,9 @@ struct Pivot {
 template <typename Pass, typename Layout>
 __device__ void coordinate(const Problem& problem, const Plan& plan, const Rounds& rounds, const Mailbox& mail, Team& team) {
   using T = typename Layout::Element;
+  constexpr int M = Layout::kPlanesPerThread;
   const int thread = threadIdx.x, column = thread & (plan.width - 1);
-  const int own = (column & (plan.lanes - 1)) * Layout::kPlanesPerThread + (column >> (__ffs(plan.lanes) - 1));
+  const int own = M == 1 ? column : (column & (plan.lanes - 1)) * M + (column >> (__ffs(plan.lanes) - 1));
   cuda::await_previous_kernel();
 
 #pragma unroll 1
@@ -111,7 +99,7 @@ __device__ void coordinate(const Problem& problem, const Plan& plan, const Round
       Plane state[1] = {mail.opened(round)[column]};
       float2 sums[1] = {};
       edge.accumulate(problem, state, sums);
-      Summed::await(round);
+      if (!plan.lag) meet();
 #pragma unroll 1
       for (int first = thread, step = plan.coordinators(); first < mail.sum_count(); first += 4 * step) {
         const auto part = [&](int i) { return first + i * step < mail.sum_count() ? mail.sums(round)[first + i * step] : float2{}; };
@@ -133,16 +121,15 @@ __device__ void coordinate(const Problem& problem, const Plan& plan, const Round
     if (coming < rounds.count && thread < plan.width) {
       mail.opened(coming)[column] = Pass::open(problem, fetched, Pass::kNeedsPivot ? pivot.value() : 0.0f);
     }
-    __syncwarp();
-    Finished::send(round);
+    meet();
   }
 }
 
 template <typename Pass, typename Layout>
 __device__ void work(const Problem& problem, const Plan& plan, const Rounds& rounds, const Mailbox& mail, Team& team) {
   constexpr int M = Layout::kPlanesPerThread;
-  const unsigned worker = threadIdx.x - plan.coordinators(), lane = worker & (plan.lanes - 1);
   typename Layout::template Source<Pass> source(problem, plan, rounds, shared_memory);
+  const int lane = source.steps().lane;
   cuda::await_previous_kernel();
   source.start();
   if (plan.exchange) team.arrive();
@@ -155,22 +142,13 @@ __device__ void work(const Problem& problem, const Plan& plan, const Rounds& rou
 #pragma unroll
       for (int i = 0; i < M; ++i) planes[i] = mail.opened(round)[i * plan.lanes + lane];
       source.accumulate(round, planes, sums);
-#pragma unroll 1
-      for (int mask = plan.lanes; mask < kWarp; mask *= 2) {
-#pragma unroll
-        for (float2& sum : sums) sum = sum + from_lane(sum, mask);
-      }
-      if (worker % kWarp < plan.lanes) {
-#pragma unroll
-        for (int i = 0; i < M; ++i) mail.sums(round)[worker / kWarp * plan.width + i * plan.lanes + lane] = sums[i];
-      }
-      Summed::send(round);
-      if (round == 0 && plan.exchange) team.wait();
+      source.steps().hand_in(plan, sums, mail.sums(round));
     }
+    meet();
+    if (round == 0 && plan.exchange) team.wait();
+    if (round >= 0 && !plan.lag) meet();
 
-    const int due = round - plan.lag;
-    Finished::await(due);
-    if (due >= 0) {
+    if (const int due = round - plan.lag; due >= 0) {
 #pragma unroll
       for (int i = 0; i < M; ++i) planes[i] = mail.finished(due)[i * plan.lanes + lane];
       source.apply(due, planes);

@@ -50,25 +50,29 @@ struct Groups {
   int64_t count, slices = 1;
   int64_t warp_tiles;  // The pieces of a group that a warp moves at a time.
 
-  Groups(const Problem& problem, int vector, int inputs) : count(problem.planes()) {
+  Groups(const Problem& problem, int vector, int inputs, int slice_vectors) : count(problem.planes()) {
     int accesses = kTileVectors / inputs;
-    int64_t items = std::max<int64_t>(problem.size / vector, 1);
-    if (problem.channels_last) {
-      const bool scalar = problem.channels % vector != 0;
-      const int each = scalar ? 1 : vector, most = scalar ? kWarp : 8;
-      const int64_t row = problem.channels / each;
-      // A slice of 128 bytes is a cache line. Half of one wastes fewer lanes at the end of a short row.
-      const bool halve = row > most && row < 4 * most && (row - 1) % most < most / 2;
-      kernel = scalar ? Kernel::ScalarColumns : Kernel::Columns;
-      most_threads = scalar ? kMostThreads : kColumnThreads;
-      lanes = std::min(power_of_two_from(row), halve ? most / 2 : most);
-      width = lanes * each;
-      slices = ceil_div<int64_t>(problem.channels, width);
-      count = problem.samples * slices;
-      items = problem.size;
-      if (scalar) accesses = kTileRows;
+    int64_t items = problem.size;
+    if (!problem.channels_last) {
+      items = std::max<int64_t>(problem.size / vector, 1);
+    } else if (problem.channels % vector == 0) {
+      // A slice of 8 vectors is a cache line. Half of one wastes fewer lanes at the end of a short row.
+      const int64_t row = problem.channels / vector;
+      const bool halve = row > 8 && row < 32 && (row - 1) % 8 < 4;
+      kernel = Kernel::Columns;
+      most_threads = kColumnThreads;
+      lanes = std::min(power_of_two_from(row), halve ? 4 : slice_vectors);
+      width = lanes * vector;
+      slices = ceil_div<int64_t>(row, lanes);
+    } else {
+      kernel = Kernel::ScalarColumns;
+      accesses = kTileRows;
+      slices = ceil_div<int64_t>(problem.channels, 128);
+      lanes = ceil_div(problem.channels, slices);
+      width = power_of_two_from(lanes);
     }
-    warp_tiles = ceil_div<int64_t>(items, kWarp / lanes * accesses);
+    if (problem.channels_last) count = problem.samples * slices;
+    warp_tiles = ceil_div<int64_t>(items * lanes, kWarp * accesses);
   }
 
   // The bytes of a group in a ring, and a measure of its work.
@@ -77,9 +81,9 @@ struct Groups {
 
 class Planner {
  public:
-  Planner(const Problem& problem, const Limits& limits)
-      : problem_(problem), limits_(limits), vector_(16 / element_size(problem.dtype)), inputs_(problem.backward() ? 2 : 1),
-        groups_(problem, vector_, inputs_) {}
+  Planner(const Problem& problem, const Limits& limits, Strategy strategy, int slice_vectors = 8)
+      : problem_(problem), limits_(limits), strategy_(strategy), vector_(16 / element_size(problem.dtype)), inputs_(problem.backward() ? 2 : 1),
+        groups_(problem, vector_, inputs_, slice_vectors) {}
 
   Plan best() const {
     const bool ragged = problem_.size % vector_ != 0;
@@ -90,7 +94,7 @@ class Planner {
     // An exchange takes as long as a multiprocessor needs to move some 64 KB, or less in single elements.
     const int64_t too_small_to_share = (groups_.kernel == Kernel::ScalarColumns ? 32 : 64) * kKiB;
     const bool plenty = groups_.count * 4 >= limits_.multiprocessors * 3;
-    return groups_.load() <= (plenty ? limits_.shared_bytes(1) * 7 / 8 : too_small_to_share) ? block() : team(kAuto);
+    return groups_.load() <= (plenty ? limits_.shared_bytes(1) * 7 / 8 : too_small_to_share) ? block() : team();
   }
 
   std::optional<Plan> packed() const {
@@ -117,8 +121,8 @@ class Planner {
 
   // Each block has groups of its own.
   Plan block() const {
-    const int warps = std::min(power_of_two_from(ceil_div<int64_t>(groups_.warp_tiles, 2 * inputs_)), 16);
-    const Plan plan = pipeline(warps);
+    const int warps = power_of_two_from(ceil_div<int64_t>(groups_.warp_tiles, 2 * inputs_));
+    const Plan plan = pipeline(std::clamp(warps, ceil_div(2 * groups_.lanes, kWarp), 16));
     const int64_t fitting = limits_.shared_bytes(1) / (groups_.load() + mailbox(plan) + 2 * kKiB);
     const int resident = std::clamp<int64_t>(fitting, 1, std::min(groups_.most_threads / plan.threads, 12));
     // Several small blocks overlap one another, and the GPU's own scheduler balances them best.
@@ -127,48 +131,56 @@ class Planner {
   }
 
   // As many groups at a time as the chip holds, with the blocks divided among them.
-  Plan team(Strategy strategy) const {
-    const int64_t least = strategy == kAuto ? 1 : 2, multiprocessors = limits_.multiprocessors;
-    // Slices that share sectors of memory must pass through L2 at the same time.
-    const bool aligned = problem_.channels * element_size(problem_.dtype) % 32 == 0;
-    const int64_t together = aligned ? 1 : groups_.slices;
-    // Teams of blocks with these many warps, so many to a multiprocessor, that read a share of their ring in a round.
-    const auto attempt = [&](int warps, int resident, double share) {
-      const Plan plan = pipeline(warps);
-      const int64_t blocks = multiprocessors * resident, tiles = std::max(ring_room(plan, resident) * share, 1.0);
-      const int64_t needed = std::max(ceil_div(groups_.warp_tiles, warps * tiles), least);
-      const int64_t teams = evenly(std::max({blocks / needed, std::min(together, blocks / least), int64_t{1}}));
-      const int64_t members = std::min(blocks / teams, std::max(groups_.warp_tiles / warps, least));
-      Plan result = divide(plan, teams, members, resident);
-      const bool crowded = members * plan.width > 32 * plan.coordinators();
-      result.relay = result.exchange && (strategy == kAuto ? crowded : strategy == kRelay);
-      return result;
-    };
+  Plan team() const {
     constexpr double kSpilling = 1.4;  // Reading that much again, from L2, costs less than another round.
-    if (groups_.kernel == Kernel::ScalarColumns) return attempt(8, 3, 2 * kSpilling);
-    const bool small = groups_.load() * groups_.count <= multiprocessors * inputs_ * 64 * kKiB;
-    if (small || limits_.shared_per_multiprocessor < 160 * kKiB) return attempt(8, 1, kSpilling);
-    // Lagging pays over several rounds, unless one slow block can hold up most of the GPU.
-    const Plan lagging = attempt(16, 1, 0.5);
-    const int64_t teams = lagging.blocks / lagging.members;
-    if (lagging.lag && !lagging.relay && teams >= 3 && groups_.count > 3 * teams) return lagging;
-    if (groups_.kernel == Kernel::Columns) return attempt(16, 1, kSpilling);
-    const Plan at_once = attempt(14, 2, kSpilling);
-    return at_once.blocks / at_once.members == groups_.count && at_once.tiles > at_once.depth ? at_once : attempt(16, 1, 1.0);
+    if (groups_.kernel == Kernel::ScalarColumns) return teams_of(12, 2, groups_.width > 64 ? 6.0 : 3.0);
+    const bool small = groups_.load() * groups_.count <= limits_.multiprocessors * inputs_ * 64 * kKiB;
+    if (small || limits_.shared_per_multiprocessor < 160 * kKiB) return teams_of(8, 1, kSpilling);
+    if (const auto plan = lagging()) return *plan;
+    if (groups_.kernel == Kernel::Columns) {
+      return Planner(problem_, limits_, strategy_, 4).lagging().value_or(teams_of(16, 1, kSpilling));
+    }
+    const Plan at_once = teams_of(14, 2, kSpilling);
+    return at_once.blocks / at_once.members == groups_.count && at_once.tiles > at_once.depth ? at_once : teams_of(16, 1, 1.0);
   }
 
  private:
+  // Lagging pays over several rounds, unless one slow block can hold up most of the GPU.
+  std::optional<Plan> lagging() const {
+    const Plan plan = teams_of(16, 1, 0.5);
+    const int64_t teams = plan.blocks / plan.members;
+    return plan.lag && teams >= 3 && groups_.count > 3 * teams ? std::optional(plan) : std::nullopt;
+  }
+
+  // Blocks of so many warps, with so many `resident` on a multiprocessor, that read up to `rings` in a round.
+  Plan teams_of(int warps, int resident, double rings) const {
+    const Plan plan = pipeline(warps);
+    const int64_t blocks = limits_.multiprocessors * resident, least = strategy_ == kAuto ? 1 : 2;
+    const int64_t tiles = std::max(ring_room(plan, resident) * rings, 1.0);
+    const int64_t needed = std::max(ceil_div(groups_.warp_tiles, warps * tiles), least);
+    // Slices that share sectors of memory must pass through L2 at the same time.
+    const int64_t together = problem_.channels * element_size(problem_.dtype) % 32 ? groups_.slices : 1;
+    const int64_t teams = evenly(std::max({blocks / needed, std::min(together, blocks / least), int64_t{1}}));
+    const int64_t members = std::min(blocks / teams, std::max(groups_.warp_tiles / warps, least));
+    Plan result = divide(plan, teams, members, resident);
+    const bool crowded = members * plan.width > (groups_.kernel == Kernel::Columns ? 48 : 16) * plan.coordinators();
+    result.relay = result.exchange && (strategy_ == kAuto ? crowded : strategy_ == kRelay);
+    return result;
+  }
+
   // The fewest teams that finish in as few rounds as `most` would.
   int64_t evenly(int64_t most) const { return ceil_div(groups_.count, ceil_div(groups_.count, most)); }
 
   Plan pipeline(int warps) const {
     Plan plan{.kernel = groups_.kernel, .lanes = groups_.lanes, .width = groups_.width};
+    plan.slices = groups_.slices;
     plan.groups = groups_.count;
+    plan.sum_rows = groups_.kernel == Kernel::ScalarColumns ? warps * kWarp / groups_.lanes : warps;
     plan.threads = plan.coordinators() + warps * kWarp;
     return plan;
   }
 
-  static int64_t mailbox(const Plan& plan) { return mailbox_bytes(plan.workers(), plan.width); }
+  static int64_t mailbox(const Plan& plan) { return mailbox_bytes(plan.sum_rows, plan.width); }
   static int64_t tile_bytes(const Plan& plan) { return plan.workers() / kWarp * kWarpTileBytes; }
 
   int64_t ring_room(const Plan& plan, int resident) const {
@@ -180,10 +192,11 @@ class Planner {
     plan.blocks = teams * members;
     plan.members = members;
     plan.exchange = members > 1 && (problem_.backward() || !problem_.fixed_statistics);
-    plan.tiles = ceil_div(groups_.warp_tiles, plan.workers() / kWarp * members);
     if (groups_.kernel == Kernel::ScalarColumns) {
+      plan.tiles = ceil_div(problem_.size, plan.sum_rows * kTileRows * members);
       plan.lag = rounds > 1;
     } else {
+      plan.tiles = ceil_div(groups_.warp_tiles, plan.workers() / kWarp * members);
       plan.depth = std::clamp(ring_room(plan, resident), int64_t{1}, plan.tiles * std::min<int64_t>(rounds, 4));
       plan.lag = rounds > 1 && 2 * plan.tiles <= plan.depth;
     }
@@ -196,6 +209,7 @@ class Planner {
 
   const Problem& problem_;
   const Limits& limits_;
+  Strategy strategy_;
   int vector_, inputs_;
   Groups groups_;
 };
@@ -204,11 +218,11 @@ class Planner {
 
 Plan make_plan(const Problem& problem, const cuda::Device& device) {
   const Limits limits(device);
-  const Planner planner(problem, limits);
   const Strategy strategy = forced_strategy;
+  const Planner planner(problem, limits, strategy);
   if (strategy == kAuto) return planner.best();
   if (strategy == kBlock) return planner.block();
-  if (strategy == kTeam || strategy == kRelay) return planner.team(strategy);
+  if (strategy == kTeam || strategy == kRelay) return planner.team();
   if (const auto plan = strategy == kPacked ? planner.packed() : planner.registers()) return *plan;
   throw std::runtime_error("the forced strategy '" + std::string(kStrategyNames[strategy]) +
                            "' serves only small contiguous planes");

@@ -19,7 +19,7 @@ constexpr int kTileRows = 8;         // And what it moves of each input, in Scal
 constexpr int kColumnThreads = 640;  // The Columns kernel needs 96 registers. The others fit 1024 threads.
 
 // The shared memory of pipeline.cuh's Mailbox.
-constexpr int mailbox_bytes(int workers, int width) { return (4 * 24 + 2 * workers / kWarp * 8) * width; }
+constexpr int mailbox_bytes(int sum_rows, int width) { return (4 * 24 + 2 * sum_rows * 8) * width; }
 
 struct Plan {
   Kernel kernel;
@@ -29,8 +29,9 @@ struct Plan {
   int shared_bytes;
 
   // The rest is for the kernels of pipeline.cuh.
-  int width;  // The planes in a group: 1, or a slice of the channels.
-  int groups;
+  int width;  // The planes in a group, 1 or a slice of the channels, rounded up to a power of two.
+  int slices, groups;
+  int sum_rows;   // The sums of each plane that a block's workers hand in.
   int members;    // The blocks in the team that works on a group.
   bool exchange;  // Whether they need one another's sums.
   bool relay;     // Whether they add them in two hops.

@@ -29,6 +29,8 @@ class Ring {
     loading_ = walk(0);
   }
 
+  __device__ const WarpSteps<kAccesses>& steps() const { return steps_; }
+
   // Filling the whole ring at once would delay the first tiles. The rest fills as those are read.
   __device__ void start() {
 #pragma unroll 1
@@ -143,7 +145,7 @@ class Ring {
   const Problem& problem_;
   const Plan& plan_;
   const Rounds& rounds_;
-  const Steps<kAccesses> steps_;
+  const WarpSteps<kAccesses> steps_;
   uint32_t memory_;
   Walk loading_;
   int load_round_ = 0, load_turn_ = 0;

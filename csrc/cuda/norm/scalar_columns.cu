@@ -1,8 +1,8 @@
 // The pipeline on channels-last input whose rows are no whole number of vectors, such as RGB.
 //
-// A thread has one channel, and loads several rows of it at a time. Such narrow loads keep too little in flight, so
-// L2 fetches ahead of them. Nothing stays in shared memory: the second reading goes backwards, so that it starts
-// with what is still in the caches.
+// A block lays its threads over as many whole rows as they cover, so its accesses have no gaps and each thread keeps
+// one channel. Such narrow loads keep too little in flight, so L2 fetches ahead of them. Nothing stays in shared
+// memory: the second reading goes backwards, so that it starts with what is still in the caches.
 
 #include "cuda/norm/pipeline.cuh"
 #include "cuda/norm/slice.cuh"
@@ -20,6 +20,7 @@ class Rereader {
   __device__ Rereader(const Problem& problem, const Plan& plan, const Rounds& rounds, uint4*)
       : problem_(problem), plan_(plan), rounds_(rounds), steps_(plan, rounds.member) {}
 
+  __device__ const BlockSteps<kAccesses>& steps() const { return steps_; }
   __device__ void start() const { prefetch_round(0); }
 
   __device__ void accumulate(int round, const Plane (&plane)[1], float2 (&sums)[1]) const {
@@ -101,7 +102,7 @@ class Rereader {
   const Problem& problem_;
   const Plan& plan_;
   const Rounds& rounds_;
-  const Steps<kAccesses> steps_;
+  const BlockSteps<kAccesses> steps_;
 };
 
 template <typename T>

@@ -1,7 +1,7 @@
 // Who does what in the pipeline (pipeline.cuh): the groups of a block, and the part of each that a worker moves.
 #pragma once
 
-#include "cuda/norm/plan.h"
+#include "cuda/norm/sums.cuh"
 
 namespace activation::norm {
 
@@ -27,14 +27,16 @@ struct Walk {
   __device__ int accesses_in(int tile, const Plan& plan) const { return tile == plan.tiles - 1 ? last_accesses : accesses; }
 };
 
-// A group is a sequence of items: vectors of a plane, or rows of a slice. A warp takes kAccesses runs of them at a
-// time. The members of a team take turns warp by warp, so they share a group evenly and read memory in order.
+// A group is a sequence of items, vectors of a plane or rows of a slice, and `lanes` workers share an item. A warp
+// takes kAccesses runs of items at a time. The members of a team take turns warp by warp, so they share a group
+// evenly and read memory in order.
 template <int kAccesses>
-struct Steps {
-  int per_access, per_tile, position;
+struct WarpSteps {
+  int lane, per_access, per_tile, position;
 
-  __device__ Steps(const Plan& plan, int member) {
+  __device__ WarpSteps(const Plan& plan, int member) {
     const unsigned worker = threadIdx.x - plan.coordinators(), lane_bits = __ffs(plan.lanes) - 1;
+    lane = worker & (plan.lanes - 1);
     per_access = kWarp >> lane_bits;
     per_tile = plan.workers() / kWarp * plan.members * kAccesses * per_access;
     position = (worker / kWarp * plan.members + member) * kAccesses * per_access + (worker % kWarp >> lane_bits);
@@ -43,6 +45,45 @@ struct Steps {
   __device__ Walk walk(const Plan& plan, int64_t first, int64_t items) const {
     const int left = static_cast<int>(items - int64_t{plan.tiles - 1} * per_tile) - position;
     return {first, kAccesses, (left + per_access - 1) >> (__ffs(per_access) - 1)};
+  }
+
+  // Writes a row of sums for each warp.
+  template <int M>
+  __device__ void hand_in(const Plan& plan, float2 (&sums)[M], float2* rows) const {
+#pragma unroll 1
+    for (int mask = plan.lanes; mask < kWarp; mask *= 2) {
+#pragma unroll
+      for (float2& sum : sums) sum = sum + from_lane(sum, mask);
+    }
+    const unsigned worker = threadIdx.x - plan.coordinators();
+    if (worker % kWarp >= plan.lanes) return;
+#pragma unroll
+    for (int i = 0; i < M; ++i) rows[worker / kWarp * plan.width + i * plan.lanes + lane] = sums[i];
+  }
+};
+
+// The same for any number of lanes: items run across the warps of a block, and the members take turns as blocks.
+template <int kAccesses>
+struct BlockSteps {
+  int lane, row, per_access, per_tile, position;
+
+  __device__ BlockSteps(const Plan& plan, int member) {
+    const unsigned worker = threadIdx.x - plan.coordinators();
+    lane = worker % plan.lanes;
+    row = worker / plan.lanes;
+    per_access = plan.sum_rows;
+    per_tile = plan.members * kAccesses * per_access;
+    position = member * kAccesses * per_access + row;
+  }
+
+  __device__ Walk walk(const Plan& plan, int64_t first, int64_t items) const {
+    if (row == per_access) return {};  // Too few workers are left for another item.
+    const int left = static_cast<int>(items - int64_t{plan.tiles - 1} * per_tile) - position;
+    return {first, kAccesses, (left + per_access - 1) / per_access};
+  }
+
+  __device__ void hand_in(const Plan& plan, float2 (&sums)[1], float2* rows) const {
+    if (row < per_access) rows[row * plan.width + lane] = sums[0];
   }
 };
 

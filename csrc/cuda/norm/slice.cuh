@@ -20,21 +20,20 @@ class Slice {
   static constexpr int kPlanesPerThread = M;
 
   __device__ Slice(const Problem& problem, const Plan& plan, uint32_t group) : problem_(problem), plan_(plan) {
-    const uint32_t slices = (channels(problem) + plan.width - 1) >> (__ffs(plan.width) - 1);
-    sample_ = group / slices;
-    channel_ = group % slices * plan.width;
+    sample_ = group / plan.slices;
+    channel_ = group % plan.slices * plan.lanes * M;
   }
 
   __device__ static int64_t item_stride(const Problem& problem) { return channels(problem); }
   __device__ static int64_t access_stride(const Problem& problem, uint32_t rows) { return uint64_t{rows} * channels(problem); }
   __device__ int64_t position_stride() const { return channels(problem_); }
   __device__ uint32_t first_plane() const { return sample_ * channels(problem_) + channel_; }
-  __device__ int planes() const { return min(plan_.width, static_cast<int>(channels(problem_) - channel_)); }
+  __device__ int planes() const { return min(plan_.lanes * M, static_cast<int>(channels(problem_) - channel_)); }
   __device__ int64_t begin(int plane) const { return sample_ * channels(problem_) * problem_.size + (channel_ + plane); }
 
   template <typename Steps>
   __device__ Walk walk(const Steps& steps) const {
-    const int plane = (threadIdx.x & (plan_.lanes - 1)) * M;
+    const int plane = steps.lane * M;
     if (plane >= planes()) return {};
     return steps.walk(plan_, begin(plane) + steps.position * position_stride(), problem_.size);
   }
