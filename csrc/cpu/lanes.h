@@ -37,9 +37,12 @@ SIMD_INLINE Bits widen(Shorts x) {
 #endif
 }
 
+// Of values below 2^16.
 SIMD_INLINE Shorts narrow(Bits x) {
 #if SIMD_LANES == 16
   return Shorts(_mm512_maskz_cvtepi32_epi16(0xffff, __m512i(x)));
+#elif SIMD_LANES == 8
+  return Shorts(_mm_packus_epi32(_mm256_castsi256_si128(__m256i(x)), _mm256_extracti128_si256(__m256i(x), 1)));
 #else
   return __builtin_convertvector(x, Shorts);
 #endif

@@ -117,7 +117,7 @@ def fatrelu_and_mul(
     the result (..., d).
     """
     if isinstance(x, (int, float)):
-        x, threshold = None, x
+        return _new("fatrelu_and_mul", out, x)
     return _call("fatrelu_and_mul", out, x, threshold)
 
 

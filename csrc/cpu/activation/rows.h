@@ -9,11 +9,12 @@ SIMD_INLINE Floats polynomial(Floats x, float constant, Rest... rest) {
   }
 }
 
+constexpr float kRounder = 0x1.8p23f + 127.0f;  // Adding it leaves n + 127, an exponent, in the low bits.
+
 // 2^n × e^r with |r| ≤ ln 2 / 2, to about one unit in the last place. 0 below -87.7, infinite above 88.4.
 SIMD_INLINE Floats exp(Floats x) {
   x = x < -88.0f ? broadcast(-88.0f) : x;
   x = x > 89.0f ? broadcast(89.0f) : x;
-  constexpr float kRounder = 0x1.8p23f + 127.0f;  // Adding it leaves n + 127, an exponent, in the low bits.
   const Floats rounded = fma(x, broadcast(kLog2E), broadcast(kRounder)), n = rounded - kRounder;
   const Floats r = fma(n, broadcast(2.12194440e-4f), fma(n, broadcast(-0.693359375f), x));
   return polynomial(r, 1.0f, 1.0f, 0.49999994f, 0.166665211f, 0.041668389f, 8.36871564e-3f, 1.38146023e-3f) *
@@ -29,17 +30,28 @@ SIMD_INLINE Floats normal_cdf(Floats x) {
   return x < 0.0f ? tail : 1.0f - tail;
 }
 
+// Φ(x) within 1e-5, enough for bfloat16, in half the instructions: 2^(n + r) by shorter fits.
+SIMD_INLINE Floats coarse_normal_cdf(Floats x) {
+  Floats power =
+      polynomial(abs(x), -1.0f, -1.15073419f, -0.461067051f, -0.0499936119f, 6.11672737e-3f, -3.27626622e-4f);
+  power = power < -127.0f ? broadcast(-127.0f) : power;
+  const Floats rounded = power + kRounder, r = power - (rounded - kRounder);
+  const Floats tail =
+      polynomial(r, 1.0f, 0.693124175f, 0.240240991f, 0.0559064262f, 9.58285294e-3f) * Floats(Bits(rounded) << 23);
+  return x < 0.0f ? tail : 1.0f - tail;
+}
+
 struct Derivative {
   Floats value;     // f(x)
   Floats gradient;  // upstream × f′(x). The compiler drops it from a forward.
 };
 
-template <Function F>
+template <Function F, typename T>
 SIMD_INLINE Derivative differentiate(Floats x, Floats upstream, float threshold) {
   if constexpr (F == Function::Fatrelu) {
     return {x <= threshold ? Floats{} : x, x <= threshold ? Floats{} : upstream};
   } else if constexpr (F == Function::Gelu) {
-    const Floats cdf = normal_cdf(x);
+    const Floats cdf = std::is_same_v<T, BFloat16> ? coarse_normal_cdf(x) : normal_cdf(x);
     return {x * cdf, upstream * fma(x * kNormalPeak, exp(-0.5f * x * x), cdf)};
   } else {
     // The others are x σ(rate × x). `slope` is the derivative of σ's argument.
@@ -65,11 +77,11 @@ void activate_row(const Problem& problem, int64_t count) {
   const auto step = [=](int64_t at, int lanes) __attribute__((always_inline)) {
     const Floats x = load(gate + at, lanes);
     if constexpr (P == Pass::Forward) {
-      const Floats value = differentiate<F>(x, Floats{}, threshold).value;
+      const Floats value = differentiate<F, T>(x, Floats{}, threshold).value;
       store(out + at, up ? round_to<T>(value) * load(up + at, lanes) : value, lanes);
     } else {
       const Floats grad = load(out + at, lanes);
-      const Derivative derivative = differentiate<F>(x, up ? grad * load(up + at, lanes) : grad, threshold);
+      const Derivative derivative = differentiate<F, T>(x, up ? grad * load(up + at, lanes) : grad, threshold);
       store(grad_gate + at, derivative.gradient, lanes);
       if (up) store(grad_up + at, grad * derivative.value, lanes);
     }
