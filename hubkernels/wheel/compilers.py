@@ -45,6 +45,8 @@ _BINUTILS = (
 _SCRIPT = (
     f'#!/bin/sh\nexec /bin/sh "${{{SESSION}:?this compiler works within hubkernels run}}/wrapper" %s "$@"\n'
 )
+# Torch and CMake put a compiler cache that they find before the wrappers, where it would not see our flags.
+_NO_CACHE = '#!/bin/sh\ncase $1 in -*) echo "see --launcher of hubkernels" ;; *) exec "$@" ;; esac\n'
 # Packages link -lcudart. A static one needs nothing of the CUDA that their torch came with.
 _CUDART = "INPUT(-lcudart_static -ldl -lrt -lpthread)\n"
 _MEMORY_FOR_A_FILE = {False: 3 * GIB // 2, True: 3 * GIB}  # With torch/extension.h, without and with CUDA.
@@ -95,7 +97,7 @@ class Compilers:
             roots = [toolkit.root, install_lock(f"cuda-extras-{target.cuda}", progress)]
             programs["nvcc"] = str(toolkit.nvcc)
             codes = [capability.compact for capability in load_matrix().toolkits[target.cuda].capabilities]
-        pins = repr([host.root, roots, _WRAPPED, _BINUTILS, _SCRIPT, _CUDART])
+        pins = repr([host.root, roots, _WRAPPED, _BINUTILS, _SCRIPT, _NO_CACHE, _CUDART])
         self.home = installed("wrappers", pins, lambda folder, _: _lay_out(folder, host, roots), Progress())
 
         need = _MEMORY_FOR_A_FILE[bool(target.cuda)]
@@ -182,6 +184,9 @@ def _lay_out(home: Path, host: HostCompiler, cuda_roots: Sequence[Path]) -> None
     (home / "bin").mkdir()
     for name, tool in {**_WRAPPED, **({"nvcc": "nvcc"} if cuda_roots else {})}.items():
         (home / "bin" / name).write_text(_SCRIPT % tool)
+        (home / "bin" / name).chmod(0o755)
+    for name in ("ccache", "sccache"):
+        (home / "bin" / name).write_text(_NO_CACHE)
         (home / "bin" / name).chmod(0o755)
     for name in _BINUTILS:
         (home / "bin" / name).symlink_to(host.cxx.with_name(host.cxx.name.replace("g++", name)))

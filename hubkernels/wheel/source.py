@@ -60,11 +60,14 @@ class Package:
         checkouts = (parent for parent in (self.path, *self.path.parents) if (parent / ".git").is_dir())
         top = next(checkouts, self.path)
         top = top.parent if top == self.path else top
-        copy = folder / self.path.relative_to(top)
-        copy.mkdir(parents=True)
-        for inner in [self.path, *self.path.parents][: len(self.path.relative_to(top).parts)]:
-            for neighbour in _neighbours(inner):
-                (folder / neighbour.relative_to(top)).symlink_to(neighbour)
+        copy, original = folder, top
+        for name in self.path.relative_to(top).parts:
+            copy.mkdir(parents=True, exist_ok=True)
+            inner = re.sub(r"[^\w.+-]", "_", name)  # nvcc hands paths to a shell.
+            for neighbour in _entries(original):
+                if neighbour.name not in (name, inner):
+                    (copy / neighbour.name).symlink_to(neighbour)
+            copy, original = copy / inner, original / name
         for name in self.files:
             (copy / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copy(self.path / name, copy / name, follow_symlinks=False)
@@ -185,8 +188,8 @@ def _is_generated(folder: Path) -> bool:
     return any((folder / name).exists() for name in ("pyvenv.cfg", "conda-meta", "CMakeCache.txt"))
 
 
-def _neighbours(path: Path) -> list[Path]:
+def _entries(folder: Path) -> list[Path]:
     try:
-        return [other for other in path.parent.iterdir() if other != path]
+        return list(folder.iterdir())
     except PermissionError:
         return []

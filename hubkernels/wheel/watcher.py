@@ -52,7 +52,7 @@ class Watcher:
         self.memory, self.time_limit = memory, time_limit
         self.finished: list[Job] = []
         self._running: dict[int, Job] = {}
-        self._read = 0
+        self._read, self._scanning = 0, ""
 
     def wait(self, process: "subprocess.Popen[bytes]", idle: Callable[[float], str] = lambda _: "") -> int:
         """The exit code. `idle` hears for how long no compiler has run, and says what goes on instead."""
@@ -79,6 +79,9 @@ class Watcher:
             lines = [line for line in file if line.endswith(b"\n")]
         self._read += sum(map(len, lines))
         for event in map(json.loads, lines):
+            self._scanning = event.get("scanning", "")
+            if self._scanning:
+                continue
             if "code" not in event:
                 self._running[event["pid"]] = Job(**event)
             elif job := self._running.pop(event["pid"], None):
@@ -103,6 +106,7 @@ class Watcher:
                 job.memory = sum(process.memory_info().rss for process in _tree(job.pid))
                 job.peak = max(job.peak, job.memory)
                 live.append(job)
+        for job in live:
             if job.seconds > self.time_limit:
                 raise CompileError(
                     f"{job.label(self.root)} was still compiling after the time limit"
@@ -113,6 +117,8 @@ class Watcher:
             kill_tree(max(live, key=lambda job: job.memory).pid)  # Its wrapper tries again, alone.
 
     def _describe(self) -> str:
+        if self._scanning:
+            return f"Looking for the headers of {self._scanning}"
         done = f"{sum(not is_probe(job) for job in self.finished)} files done"
         jobs = self._running.values()
         return "\n".join(f"{j.label(self.root)}: {j.seconds:.0f} s, {size(j.memory)}, {done}" for j in jobs)

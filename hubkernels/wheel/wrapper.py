@@ -32,15 +32,10 @@ def main() -> None:
     is_job = call.links or (call.sources and "-E" not in arguments)
     if not is_job or _NESTED in os.environ or "-" in arguments:
         os.execve(command[0], command, _nested())
+    # A file that lacks a header is compiled after all, so that its error takes the usual way.
+    if _SCANNING in os.environ and (call.links or _has_its_headers(tool, arguments, session, recipe)):
+        return
     log = session / f"{os.getpid()}-{time.monotonic_ns()}.log"
-    if _SCANNING in os.environ:
-        if call.links:
-            return
-        with _turn(session, recipe.slots, alone=False):
-            scan = subprocess.run(scan_for(tool, arguments, recipe), capture_output=True, env=_nested())
-        if b": No such file" not in scan.stderr:
-            return
-        # Compiled after all, so that the error is the compiler's own and takes the usual way.
     if not call.links:
         command = [*recipe.launcher, *command]
     for alone in (False, True):
@@ -57,7 +52,7 @@ def main() -> None:
 def _ninja(command: list[str], recipe: Recipe) -> NoReturn:
     """Before torch's build of many files, a pass that only looks for their headers.
 
-    So a missing one shows within seconds, and not after all the files before it, at minutes each.
+    So a missing one shows early, and not after all the files before it, at minutes each.
     """
     plan = Path("build.ninja")
     text = plan.read_bytes() if recipe.portable and "-v" in command and plan.is_file() else b""
@@ -69,15 +64,23 @@ def _ninja(command: list[str], recipe: Recipe) -> NoReturn:
     os.execv(command[0], command)
 
 
+def _has_its_headers(tool: str, arguments: list[str], session: Path, recipe: Recipe) -> bool:
+    with _turn(session, recipe.slots, alone=False):
+        _report(session, scanning=Path(read_call(arguments).sources[0]).name)
+        scan = subprocess.run(scan_for(tool, arguments, recipe), capture_output=True, env=_nested())
+    return b": No such file" not in scan.stderr
+
+
+def _report(session: Path, **event: object) -> None:
+    with (session / EVENTS).open("ab", buffering=0) as events:
+        events.write(json.dumps(event).encode() + b"\n")
+
+
 def _nested() -> dict[str, str]:
     return {**os.environ, _NESTED: "1"}
 
 
 def _attempt(command: list[str], call: Call, session: Path, log: Path, alone: bool) -> tuple[int, bool]:
-    def report(**event: object) -> None:
-        with (session / EVENTS).open("ab", buffering=0) as events:
-            events.write(json.dumps(event).encode() + b"\n")
-
     def absolute(*names: str) -> list[str]:
         return [os.path.normpath(Path.cwd() / name) for name in names]
 
@@ -85,14 +88,14 @@ def _attempt(command: list[str], call: Call, session: Path, log: Path, alone: bo
         compiler = subprocess.Popen(command, stderr=errors, env=_nested())
     files = {"sources": absolute(*call.sources), "objects": absolute(*call.objects)}
     (output,) = absolute(call.output or "a.out")
-    report(pid=compiler.pid, **files, output=output, links=call.links, alone=alone, log=str(log))
+    _report(session, pid=compiler.pid, **files, output=output, links=call.links, alone=alone, log=str(log))
     code = compiler.wait()
     code, starved = 128 - code if code < 0 else code, False
     if code:
         from hubkernels.builder.diagnosis import ran_out_of_memory
 
         starved = ran_out_of_memory(log.read_text(errors="replace"), code)
-    report(pid=compiler.pid, code=code, starved=starved)
+    _report(session, pid=compiler.pid, code=code, starved=starved)
     return code, starved
 
 

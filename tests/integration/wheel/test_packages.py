@@ -59,7 +59,7 @@ def test_a_second_build_gives_the_same_bytes(tmp_path, build):
 
 
 def test_for_zerogpu_it_has_that_torch_and_python_and_holds_their_machine_code(tmp_path):
-    root = write_cuda_package(tmp_path / "package")
+    root = write_cuda_package(tmp_path / "a `b` $c")
     versions = ("--torch", "2.11", "--python", "3.12")  # What --for takes too, unless this machine's fit it.
 
     done = run_cli("wheel", root, "--for", "zerogpu", *versions, "--out", tmp_path, "--json")

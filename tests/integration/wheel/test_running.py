@@ -38,6 +38,14 @@ def test_no_more_compilers_run_than_jobs(tmp_path):
     assert len(list(tmp_path.glob("*.o"))) == 3
 
 
+def test_a_systems_compiler_cache_is_not_put_before_the_wrappers(tmp_path):
+    write_files(tmp_path, {"a.c": "int x;"})
+    write_launcher(tmp_path / "ccache", "exit 1")
+    command = ("ccache", "cc", "-c", "a.c")
+    run_cli("run", "--cuda", "none", "--", *command, cwd=tmp_path, env={"PATH": str(tmp_path)})
+    assert (tmp_path / "a.o").exists()
+
+
 def test_the_command_has_the_streams_the_arguments_and_the_exit_code():
     code = "import sys; print(input(), sys.argv[1:]); sys.exit(17)"
     done = run_cli("run", "--cuda", "none", "--", sys.executable, "-c", code, "--help", "$a b", input="hi\n")
