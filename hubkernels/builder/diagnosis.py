@@ -33,7 +33,7 @@ def first_error(log: str) -> str:
         return "\n".join(lines[-_CONTEXT_LINES:]) or "The compiler printed nothing."
     shown = [lines[start]]
     for line in lines[start + 1 : start + 1 + _CONTEXT_LINES]:
-        if not line.startswith(" "):
+        if not line.startswith(" ") and "caused by" not in line:
             break
         shown.append(line)
     return "\n".join(shown)

@@ -17,6 +17,14 @@ _LEAKS = (
     *("GCC_EXEC_PREFIX", "COMPILER_PATH", "NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS", "NVCC_CCBIN"),
     *("INCLUDES", "LIBRARIES", "PTXAS_FLAGS", "CUDAFE_FLAGS", "MAKEFLAGS", "CLICOLOR_FORCE", "FORCE_COLOR"),
 )
+# sccache probes nvcc from another folder, where the relative path of its host compiler leads nowhere.
+_ABSOLUTE_CCBIN = """\
+for word; do
+  shift
+  case $word in -ccbin=*) word=-ccbin=$PWD/${word#-ccbin=};; esac
+  set -- "$@" "$word"
+done
+"""
 
 
 def launcher_command(launcher: str, progress: Progress) -> list[str]:
@@ -39,7 +47,8 @@ def launcher_command(launcher: str, progress: Progress) -> list[str]:
 
 def compile_environment(workspace: Path, launcher: list[str]) -> dict[str, str]:
     script = workspace / PRIVATE / "launch"
-    script.write_text(f'exec {shlex.join(launcher)} "$@"\n')
+    elsewhere = launcher and Path(launcher[0]).name != "ccache"
+    script.write_text(f'{_ABSOLUTE_CCBIN if elsewhere else ""}exec {shlex.join(launcher)} "$@"\n')
     defaults = {
         "CCACHE_DIR": str(cache_dir() / "ccache"),
         "CCACHE_COMPILERCHECK": "content",

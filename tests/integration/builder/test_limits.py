@@ -78,6 +78,15 @@ def test_a_slow_file_is_reported_in_a_log_until_its_time_limit(tmp_path, monkeyp
     )
 
 
+def test_a_launcher_can_find_the_host_compiler_from_another_folder(tmp_path):
+    probe = (
+        'for word; do case $word in -ccbin=*) (cd / && "${word#-ccbin=}" --version) || exit 1;; esac; done'
+    )
+    project = write_project(tmp_path / "project", {"k.cu": "__global__ void k() {}"}, backend="cuda")
+    launcher = write_launcher(tmp_path / "launcher", probe)
+    assert hubkernels.build(project, cuda=["13.0"], archs=["9.0"], launcher=launcher).variants[0].changed
+
+
 def test_a_launcher_that_is_not_installed_is_named(tmp_path):
     with pytest.raises(UsageError, match="'sccache' is not installed"):
         hubkernels.build(write_project(tmp_path / "project"), launcher="sccache")
