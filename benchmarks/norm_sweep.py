@@ -134,9 +134,7 @@ def main():
             arguments.plot.with_suffix(".json").write_text(json.dumps(rows))
     plot(rows, f"Instance norm on {torch.cuda.get_device_name()}, torch {torch.__version__}", arguments.plot)
     closest = min(rows, key=lambda row: row["eager"] / row["ours"])
-    print(
-        f"Of {len(rows)} points, the least speed-up is {closest['eager'] / closest['ours']:.2f}: {closest}"
-    )
+    print(f"Of {len(rows)} points, the least speed-up is {closest['eager'] / closest['ours']:.2f}: {closest}")
 
 
 if __name__ == "__main__":

@@ -27,7 +27,7 @@ struct Parameter {
 
 struct Problem {
   DType dtype;
-  int64_t samples, channels, size;  // None is zero, and there are fewer than 2^31 planes.
+  int64_t samples, channels, size;  // None is zero, channels < 2^30 and planes < 2^31.
   bool channels_last;               // [sample][position][channel], else [sample][channel][position].
 
   // All three have that layout. On the GPU they start at multiples of 16 bytes.

@@ -41,6 +41,11 @@ def network():
     return nn.Sequential(*layers, nn.Conv2d(32, 3, 9, padding=4))
 
 
+def seconds(model, image):
+    names = {"model": model, "image": image}
+    return Timer("model(image)", globals=names, num_threads=torch.get_num_threads()).timeit(20).mean
+
+
 kernel = get_kernel(sys.argv[1], version=1, trust_remote_code=True)
 side = int(sys.argv[2]) if len(sys.argv) > 2 else 512
 device = "cuda" if torch.cuda.is_available() else "cpu"
@@ -53,14 +58,9 @@ for dtype in (torch.float32, torch.float16) if device == "cuda" else (torch.floa
         ours = kernel.convert_instance_norm(copy.deepcopy(stock), fuse_activations=True)
         expected = stock(image).float()
         difference = (ours(image) - expected).norm() / expected.norm()
-        before, after = (
-            Timer(
-                "model(image)", globals={"model": model, "image": image}, num_threads=torch.get_num_threads()
-            )
-            .blocked_autorange(min_run_time=0.3)
-            .median
-            for model in (stock, ours)
-        )
+        # The two take turns, and the best turn counts: at this size, a busy host delays the launches.
+        turns = [(seconds(stock, image), seconds(ours, image)) for _ in range(5)]
+        before, after = map(min, zip(*turns, strict=True))
         print(
             f"{dtype}, {layout}: {before * 1e3:.2f} ms -> {after * 1e3:.2f} ms, {before / after:.2f}× as fast"
             f" (relative difference {difference:.0e})"

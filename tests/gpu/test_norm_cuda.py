@@ -73,7 +73,22 @@ def test_every_strategy_with_parameters_for_each_sample(activation, strategy, sh
     assert_near(found, results(eager, *widen(x, weight, bias, grad)))
 
 
-@pytest.mark.parametrize(("strategy", "shape", "channels_last"), PLANS, ids=str)
+LIGHT = [
+    ((2, 9, 3, 3), False),
+    ((1, 4, 181, 183), False),
+    ((9, 64, 7, 7), True),
+    ((2, 72, 13, 19), True),
+    ((1, 32, 61, 63), True),
+    ((2, 35, 23, 29), True),
+    ((2, 131, 7, 5), True),
+]
+LIGHT_PLANS = [
+    *((strategy, *each) for strategy in ("packed", "registers") for each in SMALL),
+    *((strategy, *each) for strategy in ("block", "team", "relay") for each in LIGHT),
+]
+
+
+@pytest.mark.parametrize(("strategy", "shape", "channels_last"), LIGHT_PLANS, ids=str)
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float16], ids=str)
 def test_every_strategy_repeats_exactly(activation, strategy, shape, channels_last, dtype):
     """Light enough for compute-sanitizer: docs/instance-norm.md has the command."""

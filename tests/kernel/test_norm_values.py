@@ -58,6 +58,7 @@ def test_each_parameter_is_absent_shared_or_per_sample(
 ):
     x, grad = (random((3, 8, 5, 6), device=device, channels_last=channels_last, seed=n) for n in (0, 1))
     weight, bias = (shape and random(shape, device=device, seed=2) for shape in (weight_shape, bias_shape))
+    # On CUDA, torch's own backward fails with a bias and no weight.
     on_cpu = [None if each is None else each.cpu() for each in (x, weight, bias, grad)]
     expected = results(eager, *widen(*on_cpu), activation="leaky_relu")
     assert_near(results(activation.instance_norm, x, weight, bias, grad, activation="leaky_relu"), expected)

@@ -34,7 +34,9 @@ class Layout {
     channels_last = (sizes_.size() == 4 || sizes_.size() == 5) && sizes_[1] > 1 && size > 1 && input.stride(1) == 1;
 
     int64_t stride = 1;
-    const auto place = [&](size_t dim) { strides_[dim] = std::exchange(stride, stride * std::max<int64_t>(sizes_[dim], 1)); };
+    const auto place = [&](size_t dim) {
+      strides_[dim] = std::exchange(stride, stride * std::max<int64_t>(sizes_[dim], 1));
+    };
     if (channels_last) place(1);
     for (size_t dim = sizes_.size() - 1; dim > 1; --dim) place(dim);
     if (!channels_last) place(1);
@@ -71,8 +73,11 @@ class Call {
     problem.samples = input.size(0);
     problem.channels = input.size(1);
     problem.size = layout.size;
-    if (problem.planes() >> 31) refuse("input must have fewer than 2^31 planes (N * C), not ", problem.planes());
-    if (activation < 0 || activation > 2) refuse("activation must be 0 (none), 1 (relu) or 2 (leaky_relu), not ", activation);
+    if (problem.planes() >> 31 || problem.channels >> 30) {
+      refuse("input must have N * C < 2^31 and C < 2^30, but its shape is ", shape_text(input.sizes()));
+    }
+    if (activation < 0 || activation > 2)
+      refuse("activation must be 0 (none), 1 (relu) or 2 (leaky_relu), not ", activation);
     problem.channels_last = layout.channels_last;
     problem.input = input_.data_ptr();
     problem.output = output.data_ptr();
@@ -89,7 +94,8 @@ class Call {
   // Means and then variances: (2, N, C) of the input itself, or fixed ones of shape (2, C).
   void use_statistics(const Tensor& statistics, bool fixed) {
     check_same_device(statistics, "statistics", input_, "input");
-    if (statistics.scalar_type() != ScalarType::Float) refuse("statistics must be float32, not ", dtype_text(statistics));
+    if (statistics.scalar_type() != ScalarType::Float)
+      refuse("statistics must be float32, not ", dtype_text(statistics));
     if (fixed) {
       check_shape(statistics, "statistics", {2, problem.channels});
     } else {
@@ -107,7 +113,8 @@ class Call {
       const CudaScope device(input_);
       const norm::Plan plan = norm::make_plan(problem, device);
       OptionalTensor workspace;
-      if (const int64_t bytes = plan.workspace_bytes()) workspace = allocate_contiguous(input_, {bytes}, ScalarType::Byte);
+      if (const int64_t bytes = plan.workspace_bytes())
+        workspace = allocate_contiguous(input_, {bytes}, ScalarType::Byte);
       norm::run_on_gpu(problem, plan, workspace ? workspace->data_ptr() : nullptr, device);
       if (sums) norm::run_on_gpu(*sums, device);
       return;
@@ -161,7 +168,8 @@ std::tuple<Tensor, Tensor> instance_norm(Tensor input, OptionalTensor weight, Op
 
 std::tuple<Tensor, Tensor, Tensor> instance_norm_backward(Tensor grad, Tensor input, OptionalTensor weight,
                                                           OptionalTensor bias, Tensor statistics, double eps,
-                                                          int64_t activation, double negative_slope, bool affine_grads) {
+                                                          int64_t activation, double negative_slope,
+                                                          bool affine_grads) {
   Call call(input, weight, bias, eps, activation, negative_slope);
   Problem& problem = call.problem;
   check_same_device(grad, "grad", input, "input");

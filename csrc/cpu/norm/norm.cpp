@@ -56,7 +56,8 @@ class Group {
         padded_(ceil_div(width_ * repeats_, kWidestVector) * kWidestVector),
         floats_(6 * padded_),
         sums_(2 * padded_) {
-    dispatch(problem.dtype, [&]<typename T>(T) { problem.backward() ? choose_loops<T, true>() : choose_loops<T, false>(); });
+    dispatch(problem.dtype,
+             [&]<typename T>(T) { problem.backward() ? choose_loops<T, true>() : choose_loops<T, false>(); });
   }
 
   void open(int64_t group) {
@@ -113,7 +114,8 @@ class Group {
   // A row holds few channels several times over, so that its vectors are full.
   void repeat_coefficients() {
     for (int index = 0; index < 5; ++index) {
-      for (int64_t column = width_; column < width_ * repeats_; ++column) field(index)[column] = field(index)[column - width_];
+      for (int64_t column = width_; column < width_ * repeats_; ++column)
+        field(index)[column] = field(index)[column - width_];
     }
   }
 
@@ -152,13 +154,15 @@ class Group {
     std::fill(sums_.begin(), sums_.end(), 0.0);
     const int64_t size = problem_.size, offset = first_plane_ * size;
     const int64_t length = std::min(problem_.channels_last ? repeats_ : 64, size);  // The positions in a piece.
-    const int64_t pieces = problem_.channels_last ? std::min<int64_t>(size / length, 16) : std::clamp<int64_t>(size / 256, 1, 16);
+    const int64_t pieces =
+        problem_.channels_last ? std::min<int64_t>(size / length, 16) : std::clamp<int64_t>(size / 256, 1, 16);
     const int64_t step = ((size / length / pieces - 1) | 1) * length;  // An odd multiple, to miss an image's period.
     const int64_t first = (size - (pieces - 1) * step - length) / 2;
     if (problem_.channels_last) {
       add_(problem_, {offset + first * width_, pieces, step * width_, length * width_}, all);
     } else {
-      for (int64_t piece = 0; piece < pieces; ++piece) add_(problem_, {offset + first + piece * step, count_, size, length}, all);
+      for (int64_t piece = 0; piece < pieces; ++piece)
+        add_(problem_, {offset + first + piece * step, count_, size, length}, all);
     }
     fold_sums();
     const double share = 1.0 / (pieces * length);
@@ -257,9 +261,11 @@ void run_on_cpu(const SampleSums& job) {
       if (!job.sources[part]) continue;
       std::vector<double> sums(end - begin);
       for (int64_t sample = 0; sample < job.samples; ++sample) {
-        for (int64_t channel = begin; channel < end; ++channel) sums[channel - begin] += job.sources[part][sample * job.channels + channel];
+        for (int64_t channel = begin; channel < end; ++channel)
+          sums[channel - begin] += job.sources[part][sample * job.channels + channel];
       }
-      for (int64_t channel = begin; channel < end; ++channel) cpu::write(job.targets[part], channel, sums[channel - begin]);
+      for (int64_t channel = begin; channel < end; ++channel)
+        cpu::write(job.targets[part], channel, sums[channel - begin]);
     }
   });
 }

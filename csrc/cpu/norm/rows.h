@@ -81,7 +81,8 @@ void add_across(const norm::Problem& problem, norm::Rows rows, norm::Planes plan
     for (int64_t column = 0; column < rows.length; column += kLanes) {
       pass.template select<true>(planes, column);
       Floats sum{}, dot{};
-      for (int64_t row = top; row < bottom; ++row) pass.template add<false>(rows.offset + row * rows.stride + column, sum, dot);
+      for (int64_t row = top; row < bottom; ++row)
+        pass.template add<false>(rows.offset + row * rows.stride + column, sum, dot);
       const int inside = std::min<int64_t>(rows.length - column, kLanes);
       *reinterpret_cast<Doubles*>(planes.sum + column) += __builtin_convertvector(first_lanes(sum, inside), Doubles);
       *reinterpret_cast<Doubles*>(planes.dot + column) += __builtin_convertvector(first_lanes(dot, inside), Doubles);

@@ -19,7 +19,12 @@ class Share {
 
  public:
   __device__ Share(T* run, int begin, int size, int lane, int lanes, int input_stride)
-      : plane_(run + begin), size_(size), head_(min(begin % kWord, size)), lane_(lane), lanes_(lanes), input_stride_(input_stride) {}
+      : plane_(run + begin),
+        size_(size),
+        head_(min(begin % kWord, size)),
+        lane_(lane),
+        lanes_(lanes),
+        input_stride_(input_stride) {}
 
   // Calls `body(in, out)` on some elements at a time. With kWrites, `out` then replaces input 0.
   template <bool kWrites, typename Body>
@@ -46,12 +51,13 @@ class Share {
 #pragma unroll
     for (int i = 0; i < kInputs * kPieces; ++i) {
       const int input = i / kPieces, piece = i % kPieces;
-      Piece::load(first + input * input_stride_ + piece * lanes_ * N).unpack(reinterpret_cast<float(&)[N]>(in[input][piece * N]));
+      Piece::load(first + input * input_stride_ + piece * lanes_ * N)
+          .unpack(reinterpret_cast<float (&)[N]>(in[input][piece * N]));
     }
     body(in, out);
 #pragma unroll
     for (int piece = 0; piece < (kWrites ? kPieces : 0); ++piece) {
-      Piece::pack(reinterpret_cast<const float(&)[N]>(out[piece * N])).store(first + piece * lanes_ * N);
+      Piece::pack(reinterpret_cast<const float (&)[N]>(out[piece * N])).store(first + piece * lanes_ * N);
     }
   }
 

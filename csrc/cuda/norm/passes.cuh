@@ -158,8 +158,8 @@ struct Backward {
 
  private:
   template <int M, int N>
-  __device__ static void through_activation(const Problem& problem, const Plane (&planes)[M],
-                                            const float (&in)[2][N], float (&g)[N]) {
+  __device__ static void through_activation(const Problem& problem, const Plane (&planes)[M], const float (&in)[2][N],
+                                            float (&g)[N]) {
 #pragma unroll
     for (int i = 0; i < N; ++i) g[i] = in[1][i];
     if (problem.activation == Activation::Relu) {
@@ -196,7 +196,8 @@ __device__ const T* input_of(const Problem& problem, int which) {
 // Calls `body(T{}, Pass{})` with the element type and the pass.
 template <typename Body>
 void dispatch(const Problem& problem, Body body) {
-  cuda::dispatch(problem.dtype, [&](auto zero) { problem.backward() ? body(zero, Backward{}) : body(zero, Forward{}); });
+  cuda::dispatch(problem.dtype,
+                 [&](auto zero) { problem.backward() ? body(zero, Backward{}) : body(zero, Forward{}); });
 }
 
 }  // namespace activation::norm

@@ -19,7 +19,7 @@ namespace activation::norm {
 
 // The two sides meet once a round if the workers lag, and otherwise both before and after the coordinator finishes.
 // Unlike __syncthreads, this may be called from different places.
-__device__ inline void meet() { __barrier_sync(0); }
+__device__ inline void meet() { asm volatile("bar.sync 0;" ::: "memory"); }
 
 // What the two sides tell each other, for two rounds. Plane j of the workers in lane l is in column j * lanes + l.
 class Mailbox {
@@ -69,7 +69,8 @@ struct Pivot {
 };
 
 template <typename Pass, typename Layout>
-__device__ void coordinate(const Problem& problem, const Plan& plan, const Rounds& rounds, const Mailbox& mail, Team& team) {
+__device__ void coordinate(const Problem& problem, const Plan& plan, const Rounds& rounds, const Mailbox& mail,
+                           Team& team) {
   using T = typename Layout::Element;
   constexpr int M = Layout::kPlanesPerThread;
   const int thread = threadIdx.x, column = thread & (plan.width - 1);
@@ -85,7 +86,8 @@ __device__ void coordinate(const Problem& problem, const Plan& plan, const Round
     if (coming < rounds.count) {
       const Layout layout(problem, plan, rounds.group(coming));
       const int index = min(own, layout.planes() - 1);
-      if (Pass::kNeedsPivot) pivot.fetch(input_of<T>(problem, 0) + layout.begin(index), problem.size, layout.position_stride());
+      if (Pass::kNeedsPivot)
+        pivot.fetch(input_of<T>(problem, 0) + layout.begin(index), problem.size, layout.position_stride());
       fetched = fetch<Pass>(problem, layout.first_plane() + index);
     }
     if (coming == 0 && plan.exchange) {
@@ -100,11 +102,8 @@ __device__ void coordinate(const Problem& problem, const Plan& plan, const Round
       float2 sums[1] = {};
       edge.accumulate(problem, state, sums);
       if (!plan.lag) meet();
-#pragma unroll 1
-      for (int first = thread, step = plan.coordinators(); first < mail.sum_count(); first += 4 * step) {
-        const auto part = [&](int i) { return first + i * step < mail.sum_count() ? mail.sums(round)[first + i * step] : float2{}; };
-        sums[0] = sums[0] + ((part(0) + part(1)) + (part(2) + part(3)));
-      }
+#pragma unroll 4
+      for (int i = thread; i < mail.sum_count(); i += plan.coordinators()) sums[0] = sums[0] + mail.sums(round)[i];
       float2 total = add_lanes(sums[0], plan.width);
       if (plan.exchange) {
         team.publish(round, total);
@@ -174,7 +173,8 @@ __global__ __launch_bounds__(Layout::kMaxThreads, 1) void pipeline_kernel(const 
 template <template <typename> typename Layout>
 void launch_pipeline(const Problem& problem, const Plan& plan, void* workspace, const cuda::Device& device) {
   dispatch(problem, [&](auto zero, auto pass) {
-    launch(pipeline_kernel<decltype(pass), Layout<decltype(zero)>>, plan, device, problem, plan, static_cast<uint64_t*>(workspace));
+    launch(pipeline_kernel<decltype(pass), Layout<decltype(zero)>>, plan, device, problem, plan,
+           static_cast<uint64_t*>(workspace));
   });
 }
 

@@ -50,7 +50,7 @@ struct Groups {
   int64_t count, slices = 1;
   int64_t warp_tiles;  // The pieces of a group that a warp moves at a time.
 
-  Groups(const Problem& problem, int vector, int inputs, int slice_vectors) : count(problem.planes()) {
+  Groups(const Problem& problem, int vector, int inputs) : count(problem.planes()) {
     int accesses = kTileVectors / inputs;
     int64_t items = problem.size;
     if (!problem.channels_last) {
@@ -61,7 +61,7 @@ struct Groups {
       const bool halve = row > 8 && row < 32 && (row - 1) % 8 < 4;
       kernel = Kernel::Columns;
       most_threads = kColumnThreads;
-      lanes = std::min(power_of_two_from(row), halve ? 4 : slice_vectors);
+      lanes = std::min(power_of_two_from(row), halve ? 4 : 8);
       width = lanes * vector;
       slices = ceil_div<int64_t>(row, lanes);
     } else {
@@ -81,16 +81,21 @@ struct Groups {
 
 class Planner {
  public:
-  Planner(const Problem& problem, const Limits& limits, Strategy strategy, int slice_vectors = 8)
-      : problem_(problem), limits_(limits), strategy_(strategy), vector_(16 / element_size(problem.dtype)), inputs_(problem.backward() ? 2 : 1),
-        groups_(problem, vector_, inputs_, slice_vectors) {}
+  Planner(const Problem& problem, const Limits& limits, Strategy strategy)
+      : problem_(problem),
+        limits_(limits),
+        strategy_(strategy),
+        vector_(16 / element_size(problem.dtype)),
+        inputs_(problem.backward() ? 2 : 1),
+        groups_(problem, vector_, inputs_) {}
 
   Plan best() const {
     const bool ragged = problem_.size % vector_ != 0;
     if (const auto plan = ragged && problem_.size < 40 * vector_ ? packed() : std::nullopt) return *plan;
     // Forward, many large blocks of registers would keep too little in flight while they add.
     const auto plan = registers();
-    if (plan && (problem_.backward() || plan->threads <= 256 || plan->blocks <= 2 * limits_.multiprocessors)) return *plan;
+    if (plan && (problem_.backward() || plan->threads <= 256 || plan->blocks <= 2 * limits_.multiprocessors))
+      return *plan;
     // An exchange takes as long as a multiprocessor needs to move some 64 KB, or less in single elements.
     const int64_t too_small_to_share = (groups_.kernel == Kernel::ScalarColumns ? 32 : 64) * kKiB;
     const bool plenty = groups_.count * 4 >= limits_.multiprocessors * 3;
@@ -137,11 +142,10 @@ class Planner {
     const bool small = groups_.load() * groups_.count <= limits_.multiprocessors * inputs_ * 64 * kKiB;
     if (small || limits_.shared_per_multiprocessor < 160 * kKiB) return teams_of(8, 1, kSpilling);
     if (const auto plan = lagging()) return *plan;
-    if (groups_.kernel == Kernel::Columns) {
-      return Planner(problem_, limits_, strategy_, 4).lagging().value_or(teams_of(16, 1, kSpilling));
-    }
+    if (groups_.kernel == Kernel::Columns) return teams_of(16, 1, kSpilling);
     const Plan at_once = teams_of(14, 2, kSpilling);
-    return at_once.blocks / at_once.members == groups_.count && at_once.tiles > at_once.depth ? at_once : teams_of(16, 1, 1.0);
+    return at_once.blocks / at_once.members == groups_.count && at_once.tiles > at_once.depth ? at_once
+                                                                                              : teams_of(16, 1, 1.0);
   }
 
  private:
@@ -149,7 +153,8 @@ class Planner {
   std::optional<Plan> lagging() const {
     const Plan plan = teams_of(16, 1, 0.5);
     const int64_t teams = plan.blocks / plan.members;
-    return plan.lag && teams >= 3 && groups_.count > 3 * teams ? std::optional(plan) : std::nullopt;
+    const bool slow_exchange = plan.relay && groups_.kernel == Kernel::Columns;
+    return plan.lag && !slow_exchange && teams >= 3 && groups_.count > 3 * teams ? std::optional(plan) : std::nullopt;
   }
 
   // Blocks of so many warps, with so many `resident` on a multiprocessor, that read up to `rings` in a round.
@@ -163,7 +168,9 @@ class Planner {
     const int64_t teams = evenly(std::max({blocks / needed, std::min(together, blocks / least), int64_t{1}}));
     const int64_t members = std::min(blocks / teams, std::max(groups_.warp_tiles / warps, least));
     Plan result = divide(plan, teams, members, resident);
-    const bool crowded = members * plan.width > (groups_.kernel == Kernel::Columns ? 48 : 16) * plan.coordinators();
+    // A relay is a hop longer, but spares all members from polling many slots round after round.
+    const int most_slots = groups_.kernel == Kernel::Planes && groups_.count > 3 * teams ? 1 : 32;
+    const bool crowded = members * plan.width > most_slots * plan.coordinators();
     result.relay = result.exchange && (strategy_ == kAuto ? crowded : strategy_ == kRelay);
     return result;
   }
@@ -201,8 +208,7 @@ class Planner {
       plan.lag = rounds > 1 && 2 * plan.tiles <= plan.depth;
     }
     // That makes room for what is read again, or for an output that nearly fits. In a long stream it only hurts.
-    const int64_t load = groups_.load() * groups_.count;
-    plan.evict_first = plan.tiles > plan.depth || (load > limits_.l2_bytes / 4 && load <= limits_.l2_bytes * 3 / 2);
+    plan.evict_first = plan.tiles > plan.depth || groups_.load() * groups_.count <= limits_.l2_bytes * 3 / 2;
     plan.shared_bytes = plan.depth * tile_bytes(plan) + mailbox(plan);
     return plan;
   }

@@ -31,13 +31,13 @@ struct Plan {
   // The rest is for the kernels of pipeline.cuh.
   int width;  // The planes in a group, 1 or a slice of the channels, rounded up to a power of two.
   int slices, groups;
-  int sum_rows;   // The sums of each plane that a block's workers hand in.
-  int members;    // The blocks in the team that works on a group.
-  bool exchange;  // Whether they need one another's sums.
-  bool relay;     // Whether they add them in two hops.
-  int tiles;      // What a block reads of a group.
-  int depth;      // The tiles in its ring.
-  int lag;        // 1 if it reads the next group before it writes this one, else 0.
+  int sum_rows;      // The sums of each plane that a block's workers hand in.
+  int members;       // The blocks in the team that works on a group.
+  bool exchange;     // Whether they need one another's sums.
+  bool relay;        // Whether they add them in two hops.
+  int tiles;         // What a block reads of a group.
+  int depth;         // The tiles in its ring.
+  int lag;           // 1 if it reads the next group before it writes this one, else 0.
   bool evict_first;  // Whether L2 should drop the input first, once it has been read for the last time.
 
   constexpr int coordinators() const { return width > kWarp ? width : kWarp; }

@@ -29,7 +29,8 @@ template <typename T, typename Pass>
 class Edge {
  public:
   template <typename Cut>
-  __device__ Edge(const Problem& problem, const Cut& cut, int index) : present_(index < cut.edges), offset_(cut.edge(index)) {
+  __device__ Edge(const Problem& problem, const Cut& cut, int index)
+      : present_(index < cut.edges), offset_(cut.edge(index)) {
 #pragma unroll
     for (int i = 0; i < Pass::kInputs; ++i) {
       if (present_) values_[i] = input_of<T>(problem, i)[offset_];

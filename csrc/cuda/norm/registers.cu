@@ -27,7 +27,8 @@ __global__ __launch_bounds__(1024) void registers_kernel(const __grid_constant__
   constexpr int kVector = cuda::kVectorSize<T>, kInputs = Pass::kInputs;
   const bool whole_block = lanes > kWarp;
   const int lane = whole_block ? threadIdx.x : threadIdx.x & (lanes - 1), lane_bits = __ffs(lanes) - 1;
-  const uint32_t wanted = whole_block ? blockIdx.x : blockIdx.x * (blockDim.x >> lane_bits) + (threadIdx.x >> lane_bits);
+  const uint32_t wanted =
+      whole_block ? blockIdx.x : blockIdx.x * (blockDim.x >> lane_bits) + (threadIdx.x >> lane_bits);
   const bool present = wanted < problem.planes();
   const uint32_t plane = present ? wanted : 0;
   const PlaneCut<T, int> cut(present ? problem.size : 0, plane);

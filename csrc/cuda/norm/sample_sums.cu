@@ -13,7 +13,7 @@ namespace {
 
 constexpr int kWidth = 8, kMaxWarps = 32, kBatch = 4;
 
-__global__ __launch_bounds__(kMaxWarps * kWarp) void sample_sums_kernel(const __grid_constant__ SampleSums job) {
+__global__ __launch_bounds__(kMaxWarps* kWarp) void sample_sums_kernel(const __grid_constant__ SampleSums job) {
   __shared__ float2 warps[kMaxWarps * kWidth];
   const uint32_t thread = threadIdx.x, channel = blockIdx.x * kWidth + thread % kWidth;
   const uint32_t samples = channel < job.channels ? job.samples : 0, step = blockDim.x / kWidth;

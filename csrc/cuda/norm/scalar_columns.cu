@@ -29,8 +29,15 @@ class Rereader {
 #pragma unroll 1
     for (int tile = 0; tile < plan_.tiles; ++tile) {
       if (tile + kAhead < plan_.tiles) prefetch(walk, tile + kAhead);
+      const int accesses = walk.accesses_in(tile, plan_);
+      if (accesses <= 0) break;
       float in[kInputs][kAccesses];
-      load(walk, tile, plane[0], in);
+      load(offset(walk, tile), accesses, in);
+#pragma unroll
+      for (int access = 1; access < kAccesses; ++access) {
+        // With x at the mean, or dy at zero, a repeated element adds nothing to any sum.
+        if (access >= accesses) in[kInputs - 1][access] = kInputs == 1 ? plane[0].mean : 0.0f;
+      }
       Pass::accumulate(problem_, plane, in, part);
       move_into(sums[0], part[0]);
     }
@@ -42,33 +49,56 @@ class Rereader {
 #pragma unroll 1
     for (int tile = plan_.tiles - 1; tile >= 0; --tile) {
       if (tile >= kAhead) prefetch(walk, tile - kAhead);
-      float in[kInputs][kAccesses], out[kAccesses];
-      load(walk, tile, plane[0], in);
-      Pass::apply(problem_, plane, in, out);
-      T* output = static_cast<T*>(problem_.output) + offset(walk, tile);
       const int accesses = walk.accesses_in(tile, plan_);
+      if (accesses <= 0) continue;
+      float in[kInputs][kAccesses], out[kAccesses];
+      load(offset(walk, tile), accesses, in);
+      Pass::apply(problem_, plane, in, out);
+      const uint64_t output = address(problem_.output, offset(walk, tile));
 #pragma unroll
-      for (int access = 0; access < kAccesses; ++access, output += access_stride()) {
-        if (access < accesses) *output = static_cast<T>(out[access]);
-      }
+      for (int access = 0; access < kAccesses; ++access)
+        *element(output, access, accesses) = static_cast<T>(out[access]);
     }
   }
 
  private:
   __device__ Walk walk_of(int round) const { return Layout(problem_, plan_, rounds_.group(round)).walk(steps_); }
-  __device__ int64_t access_stride() const { return Layout::access_stride(problem_, steps_.per_access); }
 
   __device__ int64_t offset(const Walk& walk, int tile) const {
     return walk.first + int64_t{tile} * steps_.per_tile * Layout::item_stride(problem_);
   }
 
-  // Between them, the lanes of a warp touch all its accesses in the tile.
-  __device__ void prefetch(const Walk& walk, int tile) const {
-    const int access = threadIdx.x % kAccesses;
-    if (access >= walk.accesses_in(tile, plan_)) return;
+  __device__ static uint64_t address(const void* tensor, int64_t offset) {
+    uint64_t result = reinterpret_cast<uint64_t>(static_cast<const T*>(tensor) + offset);
+    asm("" : "+l"(result));  // Or nvcc works it out again for every access.
+    return result;
+  }
+
+  // A short tile repeats its last element, which takes fewer instructions than skipping the rest.
+  __device__ T* element(uint64_t first, int access, int accesses) const {
+    const uint32_t rows = min(access * steps_.per_access, (accesses - 1) * steps_.per_access);
+    const uint32_t row_bytes = problem_.channels * sizeof(T);
+    return static_cast<T*>(__cvta_global_to_generic(first + uint64_t{rows} * row_bytes));
+  }
+
+  __device__ void load(int64_t offset, int accesses, float (&in)[kInputs][kAccesses]) const {
 #pragma unroll
     for (int i = 0; i < kInputs; ++i) {
-      asm volatile("prefetch.global.L2 [%0];" ::"l"(input_of<T>(problem_, i) + offset(walk, tile) + access * access_stride()));
+      const uint64_t input = address(input_of<T>(problem_, i), offset);
+#pragma unroll
+      for (int access = 0; access < kAccesses; ++access)
+        in[i][access] = static_cast<float>(*element(input, access, accesses));
+    }
+  }
+
+  // Between them, the lanes of a warp touch all its accesses in the tile.
+  __device__ void prefetch(const Walk& walk, int tile) const {
+    const int accesses = walk.accesses_in(tile, plan_);
+    if (accesses <= 0) return;
+#pragma unroll
+    for (int i = 0; i < kInputs; ++i) {
+      const uint64_t input = address(input_of<T>(problem_, i), offset(walk, tile));
+      asm volatile("prefetch.global.L2 [%0];" ::"l"(element(input, threadIdx.x % kAccesses, accesses)));
     }
   }
 
@@ -76,27 +106,6 @@ class Rereader {
     const Walk walk = walk_of(round);
 #pragma unroll 1
     for (int tile = 0; tile < min(plan_.tiles, kAhead); ++tile) prefetch(walk, tile);
-  }
-
-  // Beyond the end, x is the mean and dy is zero, which adds nothing to any sum.
-  __device__ void load(const Walk& walk, int tile, const Plane& plane, float (&in)[kInputs][kAccesses]) const {
-    const int accesses = walk.accesses_in(tile, plan_);
-    T elements[kInputs][kAccesses] = {};
-#pragma unroll
-    for (int i = 0; i < kInputs; ++i) {
-      const T* input = input_of<T>(problem_, i) + offset(walk, tile);
-#pragma unroll
-      for (int access = 0; access < kAccesses; ++access, input += access_stride()) {
-        if (access < accesses) elements[i][access] = *input;
-      }
-    }
-#pragma unroll
-    for (int i = 0; i < kInputs; ++i) {
-#pragma unroll
-      for (int access = 0; access < kAccesses; ++access) {
-        in[i][access] = access < accesses ? static_cast<float>(elements[i][access]) : i == 0 ? plane.mean : 0.0f;
-      }
-    }
   }
 
   const Problem& problem_;

@@ -12,7 +12,9 @@ struct Rounds {
   int count;
 
   __device__ explicit Rounds(const Plan& plan)
-      : member(blockIdx.x % plan.members), first_group(blockIdx.x / plan.members), teams(gridDim.x / plan.members),
+      : member(blockIdx.x % plan.members),
+        first_group(blockIdx.x / plan.members),
+        teams(gridDim.x / plan.members),
         count((plan.groups - first_group - 1) / teams + 1) {}
 
   __device__ uint32_t group(int round) const { return first_group + round * teams; }
@@ -24,7 +26,9 @@ struct Walk {
   int64_t first;
   int accesses, last_accesses;
 
-  __device__ int accesses_in(int tile, const Plan& plan) const { return tile == plan.tiles - 1 ? last_accesses : accesses; }
+  __device__ int accesses_in(int tile, const Plan& plan) const {
+    return tile == plan.tiles - 1 ? last_accesses : accesses;
+  }
 };
 
 // A group is a sequence of items, vectors of a plane or rows of a slice, and `lanes` workers share an item. A warp

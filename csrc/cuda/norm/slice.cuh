@@ -25,11 +25,15 @@ class Slice {
   }
 
   __device__ static int64_t item_stride(const Problem& problem) { return channels(problem); }
-  __device__ static int64_t access_stride(const Problem& problem, uint32_t rows) { return uint64_t{rows} * channels(problem); }
+  __device__ static int64_t access_stride(const Problem& problem, uint32_t rows) {
+    return uint64_t{rows} * channels(problem);
+  }
   __device__ int64_t position_stride() const { return channels(problem_); }
   __device__ uint32_t first_plane() const { return sample_ * channels(problem_) + channel_; }
   __device__ int planes() const { return min(plan_.lanes * M, static_cast<int>(channels(problem_) - channel_)); }
-  __device__ int64_t begin(int plane) const { return sample_ * channels(problem_) * problem_.size + (channel_ + plane); }
+  __device__ int64_t begin(int plane) const {
+    return sample_ * channels(problem_) * problem_.size + (channel_ + plane);
+  }
 
   template <typename Steps>
   __device__ Walk walk(const Steps& steps) const {

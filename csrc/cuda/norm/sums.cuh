@@ -17,7 +17,9 @@ __device__ inline void move_into(float2& sum, float2& part) {
 }
 
 __device__ inline float from_lane(float value, int mask) { return __shfl_xor_sync(0xffffffffu, value, mask); }
-__device__ inline float2 from_lane(float2 value, int mask) { return {from_lane(value.x, mask), from_lane(value.y, mask)}; }
+__device__ inline float2 from_lane(float2 value, int mask) {
+  return {from_lane(value.x, mask), from_lane(value.y, mask)};
+}
 
 // Adds over the lanes that are `stride` apart within a run of `span`, both powers of two. Each gets the total.
 template <typename Sum>

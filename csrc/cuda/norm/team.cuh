@@ -17,7 +17,8 @@ namespace activation::norm {
 // coordinators, of which thread t has column t % width.
 class Team {
  public:
-  __device__ Team(const Plan& plan, const Rounds& rounds, uint64_t* slots) : plan_(plan), rounds_(rounds), slots_(slots) {}
+  __device__ Team(const Plan& plan, const Rounds& rounds, uint64_t* slots)
+      : plan_(plan), rounds_(rounds), slots_(slots) {}
 
   __device__ void mark() const {
     if (threadIdx.x >= plan_.width) return;
@@ -40,7 +41,8 @@ class Team {
     const int thread = threadIdx.x, column = thread & (plan_.width - 1), width_bits = __ffs(plan_.width) - 1;
     if (!plan_.relay) {
       const int readers = plan_.coordinators() >> width_bits;
-      return add_lanes(gather<kBatch>(slot(round, 0, column), thread >> width_bits, readers, plan_.members), plan_.width);
+      return add_lanes(gather<kBatch>(slot(round, 0, column), thread >> width_bits, readers, plan_.members),
+                       plan_.width);
     }
     const int warps = plan_.coordinators() / kWarp, warp = __shfl_sync(0xffffffffu, thread / kWarp, 0);
 #pragma unroll 1
@@ -78,7 +80,8 @@ class Team {
 #pragma unroll
         for (int i = 0; i < kBatch; ++i, slot += step * plan_.width) {
           uint64_t word = 0;
-          if (first + i * step < rows) asm volatile("ld.relaxed.gpu.global.b64 %0, [%1];" : "=l"(word) : "l"(slot) : "memory");
+          if (first + i * step < rows)
+            asm volatile("ld.relaxed.gpu.global.b64 %0, [%1];" : "=l"(word) : "l"(slot) : "memory");
           parts[i] = {__uint_as_float(word), __uint_as_float(word >> 32)};
         }
         waiting = false;
