@@ -21,9 +21,9 @@ def results(kernel: ModuleType, device: str) -> Iterator[tuple[str, torch.Tensor
         yield f"gelu_and_mul in {dtype}", kernel.gelu_and_mul(x.to(device)), F.gelu(gate) * up
 
         image = (torch.randn(2, 5, 33, 47) * 3 + 1).to(dtype)
-        affine = {name: torch.randn(5).to(dtype) for name in ("weight", "bias")}
-        normed = kernel.instance_norm(image.to(device), **{name: t.to(device) for name, t in affine.items()})
-        expected = F.instance_norm(image.double(), **{name: t.double() for name, t in affine.items()})
+        weight, bias = torch.randn(2, 5).to(dtype)
+        normed = kernel.instance_norm(image.to(device), weight=weight.to(device), bias=bias.to(device))
+        expected = F.instance_norm(image.double(), weight=weight.double(), bias=bias.double())
         yield f"instance_norm in {dtype}", normed, expected
 
 

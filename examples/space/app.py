@@ -10,8 +10,8 @@ import kernels
 import numpy as np
 import torch
 
-# Loading starts no CUDA context, so the workers that ZeroGPU forks can use the kernel.
-kernel = kernels.get_kernel(os.environ["KERNEL_REPO"], version=1, trust_remote_code=True)
+# ZeroGPU forks its workers, so loading must not start CUDA, as the check of the architecture would.
+kernel = kernels.get_kernel(os.environ["KERNEL_REPO"], version=1, trust_remote_code=True, check_arch=False)
 
 
 @spaces.GPU(duration=10)

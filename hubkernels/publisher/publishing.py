@@ -19,7 +19,9 @@ from hubkernels.harness import CASES_FOLDER, GOLDEN_FILE
 from hubkernels.harness.bench_report import BenchReport, read_report
 from hubkernels.on_demand import source_files
 from hubkernels.progress import SILENT, Progress
+from hubkernels.project.matrix import load_matrix
 from hubkernels.project.project import Project, load_project
+from hubkernels.project.selection import select
 from hubkernels.publisher.commits import Changes
 from hubkernels.publisher.pieces import Piece, is_foreign, join, pieces_from, variant_folders
 from hubkernels.publisher.release import PLOT_FILE, REPORT_FILE, Release, stage
@@ -97,6 +99,8 @@ def publish(
 
         own = _built(loaded, only, progress, build_options) if build else _prebuilt(loaded)
         pieces = _chosen([*own, *elsewhere], only)
+        if not build and not only:
+            _report_missing(loaded, pieces, progress)
         release = _assemble(loaded, pieces, source, work / "release", progress)
         trials = try_variants(release, connection, progress)
         if bench:
@@ -165,6 +169,13 @@ def _chosen(pieces: list[Piece], only: Sequence[str]) -> list[Piece]:
             "`hubkernels build` fills build/, and --from adds variants that were built elsewhere.",
         )
     return chosen
+
+
+def _report_missing(project: Project, pieces: list[Piece], progress: Progress) -> None:
+    """A shard that was left out would otherwise go unnoticed."""
+    matrix = select(project.manifest, project.settings, load_matrix()).targets
+    if missing := sorted({target.variant.name for target in matrix} - {each.path.name for each in pieces}):
+        progress.note(f"warning: the matrix has variants that are not among these: {', '.join(missing)}")
 
 
 def _assemble(

@@ -49,6 +49,8 @@ def test_shards_from_separate_folders_join_into_the_release_of_one_build(tmp_pat
         succeed("build", project, "--shard", shard, *NARROW)
     assert {**snapshot(one / "build"), **snapshot(two / "build")} == snapshot(whole / "build")
     options = ["--repo", "me/my-op", "--hub", tmp_path / "hub", "--json"]
+    alone = run_cli("publish", one, "--no-build", "--dry-run", *options)
+    assert "not among these: torch-stable-abi210-cu126" in alone.stderr
     joined = json.loads(succeed("publish", one, "--no-build", "--from", two, *options))
     again = json.loads(succeed("publish", whole, *NARROW, *options))
     assert again["commit"] == joined["commit"]

@@ -53,7 +53,10 @@ def _backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
     return *gradients, None, None
 
 
-_FAKES_WITH_GRADIENT = {"activate": _fake_activate, "gated_activation": _fake_gated}
+_FAKES_WITH_GRADIENT: dict[str, Callable[..., Any]] = {
+    "activate": _fake_activate,
+    "gated_activation": _fake_gated,
+}
 _FAKES_WITHOUT: dict[str, Callable[..., Any]] = {
     "activate_no_grad": _fake_activate,
     "gated_activation_no_grad": _fake_gated,
