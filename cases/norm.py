@@ -100,6 +100,7 @@ def benchmarks():
                 eager,
                 copy,
                 add,
-                passes=["forward", "forward+backward"],
+                # Eager is the reference, and on the CPU its gradient of one channels-last sample is wrong.
+                passes=["forward", "forward+backward"] if device == "cuda" else ["forward"],
                 devices=[device],
             )

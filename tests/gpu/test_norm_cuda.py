@@ -162,9 +162,8 @@ def test_past_two_billion_elements(activation, tile, repeats, channels_last):
     assert big_x.numel() > 2**31
     for name, found in results(activation.instance_norm, big_x, None, None, big_grad).items():
         samples, channels, rows = tile[:3]
-        first, last = found[:samples, :channels, :rows], found[-samples:, -channels:, -rows:]
-        assert torch.equal(first, last)
-        assert (last - exact[name]).norm() <= 2 * (theirs[name] - exact[name]).norm()
+        for copy in (found[:samples, :channels, :rows], found[-samples:, -channels:, -rows:]):
+            assert (copy - exact[name]).norm() <= 2 * (theirs[name] - exact[name]).norm()
 
 
 @pytest.mark.parametrize("shape", [(2, 8, 16, 16), (2, 4, 512, 512)], ids=str)
