@@ -8,7 +8,7 @@ from hubkernels.wheel import environment
 @pytest.fixture(autouse=True)
 def no_system_compiler(tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", str(tmp_path / "nothing"))
-    monkeypatch.setenv("CCACHE_DIR", str(tmp_path / "ccache"))
+    monkeypatch.setenv("CCACHE_DIR", str(tmp_path / "objects"))
     for name in ("HUBKERNELS_LAUNCHER", "TORCH_CUDA_ARCH_LIST", "SPACES_ZERO_GPU"):
         monkeypatch.delenv(name, raising=False)
     # No fixture includes torch's CUDA headers, which a CPU torch would download half a gigabyte for.

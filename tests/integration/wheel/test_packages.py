@@ -81,7 +81,7 @@ def test_a_lone_cuda_file_becomes_a_module_of_its_name_for_the_named_gpu_alone(t
     """
     root = write_files(tmp_path / "a $folder", {"my-op.cu": source, "answer.h": "#define ANSWER 42\n"})
 
-    built = build(root / "my-op.cu", archs=["8.0"])
+    built = build(root / "my-op.cu", torch="2.11", python="3.12", archs=["8.0"])
 
     assert built.architectures == ["8.0"]
     with zipfile.ZipFile(built.path) as archive:
@@ -90,7 +90,7 @@ def test_a_lone_cuda_file_becomes_a_module_of_its_name_for_the_named_gpu_alone(t
     assert hubkernels.check(built.path, hardware=["a100"]).passed
     refused = hubkernels.check(built.path, hardware=["zerogpu"])
     assert not refused.passed
-    assert "12.0" in refused.describe("error")
+    assert "12.0" in refused.fits[0].detail
 
 
 @pytest.mark.parametrize(
