@@ -1,5 +1,7 @@
 """Every CUDA strategy of instance norm, and what only a GPU has: streams, graphs and very large tensors."""
 
+import gc
+
 import pytest
 import torch
 from support.norm import (
@@ -126,6 +128,7 @@ def test_large_inputs(activation, shape, channels_last, dtype):
 def test_extra_memory_is_under_a_hundredth_of_the_input(activation, shape, channels_last):
     x, grad = (random(shape, torch.float16, "cuda", channels_last=channels_last, seed=n) for n in (0, 1))
     weight, bias = random((2, shape[1]), device="cuda")
+    gc.collect()  # What earlier tests left must not be freed during the call.
     torch.cuda.reset_peak_memory_stats()
     before = torch.cuda.memory_stats()["requested_bytes.all.current"]
     results(activation.instance_norm, x, weight, bias, grad)

@@ -90,6 +90,11 @@ def test_a_gradient_penalty(activation, device, training, name):
     torch.testing.assert_close(found, expected, rtol=1e-3, atol=1e-3, check_dtype=False)
 
 
+def test_forward_mode_derivatives(activation, device):
+    x, tangent = (random((2, 3, 4, 5), device=device, seed=n) for n in (0, 1))
+    assert_near(*(torch.func.jvp(each, (x,), (tangent,)) for each in (activation.instance_norm, eager)))
+
+
 def test_float64_passes_gradcheck(activation, device):
     def function(x, weight, bias):
         return activation.instance_norm(x, weight=weight, bias=bias, activation="leaky_relu")

@@ -46,7 +46,7 @@ def _backward(ctx: Any, grad: Tensor | None, _: None) -> tuple[Tensor | None, ..
         return (None,) * 7
     needed = ctx.needs_input_grad[:3]
     # With create_graph=True, the gradients need gradients of their own.
-    backward = plain.backward if torch.is_grad_enabled() else ops.instance_norm_backward.default
+    backward: Any = plain.backward if torch.is_grad_enabled() else ops.instance_norm_backward.default
     grads = backward(grad, *ctx.saved_tensors, *ctx.options, needed[1] or needed[2])
     return *(grads[index] if needed[index] else None for index in range(3)), None, None, None, None
 

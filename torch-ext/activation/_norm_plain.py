@@ -1,4 +1,4 @@
-"""The instance norm ops in plain torch, for float64, higher derivatives and the variant with no binary."""
+"""The instance norm ops in plain torch, for float64, other derivatives and the variant with no binary."""
 
 from __future__ import annotations
 

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 import torch
 from torch import Tensor, nn
+from torch.autograd import forward_ad
 
 from . import _norm_ops  # noqa: F401
 from ._norm_plain import ACTIVATIONS, check_parameter
@@ -54,7 +55,7 @@ def instance_norm(
         running = None
 
     arguments = (input, weight, bias, fixed, eps, ACTIVATIONS[activation], negative_slope)
-    if input.dtype == torch.float64:
+    if input.dtype == torch.float64 or forward_ad._current_level >= 0:  # The ops would drop a tangent.
         output, statistics = plain_forward(*arguments)
     elif running is not None or _is_tracked(input, weight, bias):
         output, statistics = ops.instance_norm.default(*arguments)
@@ -74,7 +75,7 @@ def _is_tracked(input: Tensor, weight: Tensor | None, bias: Tensor | None) -> bo
             if tensor is not None and tensor.requires_grad:
                 return True
     # An exported or traced graph may be trained later, whatever the example's inputs required.
-    return torch.compiler.is_exporting() or torch.jit.is_tracing()
+    return torch.compiler.is_exporting() or torch.jit.is_tracing()  # type: ignore[attr-defined]
 
 
 def _checked_running(input: Tensor, mean: Tensor | None, variance: Tensor | None) -> tuple[Tensor, Tensor]:
@@ -145,7 +146,9 @@ def convert_instance_norm(model: Model, *, fuse_activations: bool = False) -> Mo
             module.__class__ = _CONVERTED[type(module)]
     if fuse_activations:
         uses = Counter(child for parent in model.modules() for child in parent._modules.values())
-        for sequence in [each for each in model.modules() if type(each).forward is nn.Sequential.forward]:
+        for sequence in list(model.modules()):
+            if not isinstance(sequence, nn.Sequential) or type(sequence).forward is not nn.Sequential.forward:
+                continue
             for index in range(1, len(sequence)):
                 # A norm that is also used elsewhere would take the activation there too.
                 if uses[sequence[index - 1]] == 1 and _fuse(sequence[index - 1], sequence[index]):
