@@ -20,7 +20,7 @@ REPO = "org/tiny-op"
 BACKENDS = {"torch-universal": "cpu", "torch-cuda": "cuda", "torch-rocm": "rocm", "torch-metal": "metal"}
 
 
-def write_build(root, source, variants=("torch-cpu",), *, files=None, **metadata):
+def write_build(root, source, variants=("torch-universal",), *, files=None, **metadata):
     """build/ under `root`. Equal arguments give equal files, as with a real builder."""
     files = {"__init__.py": source, **(files or {})}
     for name in variants:
@@ -45,7 +45,7 @@ def write_manifest(root, *, version=1, source="", cases=None, more=""):
     return root
 
 
-def put(hub, source, variants=("torch-cpu",), *, repo=REPO, version=1, private=False, **more):
+def put(hub, source, variants=("torch-universal",), *, repo=REPO, version=1, private=False, **more):
     """Straight onto the hub, past its proxy and our publisher. Returns the commit."""
     with tempfile.TemporaryDirectory() as folder:
         build = write_build(Path(folder), source, variants, version=version, **more)
@@ -53,7 +53,7 @@ def put(hub, source, variants=("torch-cpu",), *, repo=REPO, version=1, private=F
 
 
 def release(
-    hub, source, variants=("torch-cpu",), *, version=1, files=None, archs=None, private=False, **options
+    hub, source, variants=("torch-universal",), *, version=1, files=None, archs=None, private=False, **options
 ):
     """The publisher's upload alone: no build, check or fresh process."""
     general = General(name="tiny-op", version=version, license="MIT", backends=["cpu"])

@@ -9,6 +9,7 @@ import sys
 
 import kernels
 import pytest
+import torch
 from support.projects import CPU, binary, load_library, snapshot, write_files, write_project
 
 import hubkernels
@@ -72,7 +73,7 @@ def test_modern_cpp_and_openmp_run_within_manylinux(tmp_path, capfd):
 def test_two_builds_in_a_process_share_no_state(tmp_path):
     projects = [write_project(tmp_path / str(start), {"count.cpp": COUNTER % start}) for start in (0, 100)]
     variants = [hubkernels.build(project).variants[0].path for project in projects]
-    first, second = (kernels.get_local_kernel(project / "build") for project in projects)
+    first, second = (kernels.get_local_kernel(project / "build", backend="cpu") for project in projects)
     assert first.ops.name != second.ops.name
     assert [load_library(variant).next() for variant in variants * 2] == [1, 101, 2, 102]
 
@@ -150,7 +151,7 @@ def test_a_python_only_kernel_ships_its_data_and_dependencies(tmp_path):
     assert metadata["python-depends"] == ["einops"]
     assert metadata["kernel-depends"] == [{"repo-id": "org/other", "version": 2}]
     assert metadata["backend"]["archs"] == ["9.0"]
-    assert kernels.get_local_kernel(cpu).get_backend() == "cpu"
+    assert kernels.get_local_kernel(cpu).get_backend() == ("cuda" if torch.version.cuda else "cpu")
     by_name = "import pure_op._ops; assert pure_op.get_backend is pure_op._ops.get_backend"
     subprocess.run([sys.executable, "-c", by_name], env={**os.environ, "PYTHONPATH": str(cpu)}, check=True)
 

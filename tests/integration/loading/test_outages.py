@@ -196,7 +196,7 @@ def test_damage_is_never_loaded_when_it_cannot_be_repaired(hub):
 
 def test_a_release_that_contradicts_its_own_digest_is_refused(hub):
     put(hub, "VALUE = 1")
-    hub.upload(REPO, {"build/torch-cpu/__init__.py": b"VALUE = 2"})
+    hub.upload(REPO, {"build/torch-universal/__init__.py": b"VALUE = 2"})
     with pytest.raises(LoadError, match="do not match the digest"):
         get_kernel(REPO)
 

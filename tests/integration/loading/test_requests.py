@@ -53,7 +53,7 @@ def test_the_publishers_trust_is_the_only_other_request(hub, stale):
 
 
 def test_no_version_means_the_newest_that_fits(hub, stale):
-    for version, variant in [(2, "torch-cpu"), (10, "torch-cpu"), (11, "torch-rocm")]:
+    for version, variant in [(2, "torch-universal"), (10, "torch-universal"), (11, "torch-rocm")]:
         put(hub, f"VALUE = {version}", [variant], version=version)
     assert get_kernel(REPO).VALUE == 10
     hub.reset()
@@ -127,7 +127,7 @@ def test_a_deleted_snapshot_is_fetched_again(hub, tmp_path):
 
 def test_a_failing_import_is_a_load_error(hub):
     put(hub, "raise RuntimeError('no such op')")
-    with pytest.raises(LoadError, match=r"\(torch-cpu\) does not load: RuntimeError: no such op"):
+    with pytest.raises(LoadError, match=r"\(torch-universal\) does not load: RuntimeError: no such op"):
         get_kernel(REPO)
 
 

@@ -10,7 +10,7 @@ from hubkernels import get_kernel
 from hubkernels.errors import HubError, ReleaseError, UsageError
 from hubkernels.publisher.rollback import rollback
 
-BOTH = ["torch-cpu", "torch-cuda"]
+BOTH = ["torch-universal", "torch-cuda"]
 API = "def f(x): return {}\n"
 
 
@@ -31,29 +31,29 @@ def test_unchanged_files_are_not_sent_and_an_unchanged_release_makes_no_commit(h
     hub.reset()
     again = release(hub, API.format(1), files=files)
     assert (writes(hub), branches(hub), again.commit) == ([], before, before["v1"])
-    assert not again.plan.changes and again.plan.variants == {"torch-cpu": "unchanged"}
+    assert not again.plan.changes and again.plan.variants == {"torch-universal": "unchanged"}
 
     changed = release(hub, API.format(2), files=files).plan.changes
-    assert changed.changed == ["build/torch-cpu/__init__.py", "build/torch-cpu/metadata.json"]
+    assert changed.changed == ["build/torch-universal/__init__.py", "build/torch-universal/metadata.json"]
     assert hub.received_bytes < 10_000 and stock().f(0) == 2
 
 
 def test_other_variants_are_kept_until_pruned_and_other_files_always(hub):
     release(hub, API.format(1), BOTH, files={"old.py": ""})
     hub.upload(REPO, {"LICENSE": b"MIT"})
-    assert release(hub, API.format(2)).plan.variants == {"torch-cpu": "changed", "torch-cuda": "kept"}
-    assert "build/torch-cuda/old.py" in contents(hub) and "build/torch-cpu/old.py" not in contents(hub)
+    assert release(hub, API.format(2)).plan.variants == {"torch-universal": "changed", "torch-cuda": "kept"}
+    assert "build/torch-cuda/old.py" in contents(hub) and "build/torch-universal/old.py" not in contents(hub)
     assert "| torch-cuda |" in text(hub, "README.md")
 
     assert release(hub, API.format(2), prune=True).plan.variants == {
-        "torch-cpu": "unchanged",
+        "torch-universal": "unchanged",
         "torch-cuda": "pruned",
     }
     assert set(contents(hub)) == {
         "LICENSE",
         "README.md",
-        "build/torch-cpu/__init__.py",
-        "build/torch-cpu/metadata.json",
+        "build/torch-universal/__init__.py",
+        "build/torch-universal/metadata.json",
     }
     assert "torch-cuda" not in text(hub, "README.md")
 
@@ -107,7 +107,7 @@ def test_the_guard_refuses_a_break_and_names_the_next_free_version(hub):
     release(hub, API.format(1))
     release(hub, API.format(1), version=2)
     before = branches(hub)
-    with pytest.raises(ReleaseError, match=r"f now requires y \(torch-cpu\)\n.*`version = 3`"):
+    with pytest.raises(ReleaseError, match=r"f now requires y \(torch-universal\)\n.*`version = 3`"):
         release(hub, "def f(x, y): ...")
     assert branches(hub) == before
     release(hub, "def f(x, y): return 5", allow_breaking=True)
@@ -133,7 +133,7 @@ def test_the_guard_refuses_to_drop_a_gpu(hub):
 def test_version_0_promises_nothing_and_a_broken_variant_can_be_replaced(hub):
     release(hub, API.format(1), version=0)
     release(hub, "", version=0)
-    hub.upload(REPO, {"build/torch-cpu/__init__.py": b"def (", "build/junk/metadata.json": b"\xff"})
+    hub.upload(REPO, {"build/torch-universal/__init__.py": b"def (", "build/junk/metadata.json": b"\xff"})
     release(hub, API.format(1))
     assert stock().f(0) == 1
 
@@ -154,7 +154,7 @@ def test_a_commit_whose_answer_is_lost_is_not_made_twice(hub):
     hub.inject(Cut("done"), match="/commit/v1", times=1)
     done = release(hub, API.format(2))
     assert len(hub.api.list_repo_commits(REPO, repo_type="kernel", revision="v1")) == before + 1
-    assert done.commit == branches(hub)["v1"] and done.plan.variants == {"torch-cpu": "changed"}
+    assert done.commit == branches(hub)["v1"] and done.plan.variants == {"torch-universal": "changed"}
 
 
 def test_a_hub_that_hangs_is_given_up_on(hub, monkeypatch):

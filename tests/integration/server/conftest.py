@@ -40,11 +40,11 @@ def transport(request, monkeypatch):
 def release(tmp_path):
     """Makes a release whose kernel has `MARK` twice, from two files."""
 
-    def make(mark, variants=("torch-cpu",), **metadata):
+    def make(mark, variants=("torch-universal",), **metadata):
         folder = tmp_path / f"release-{mark}"
         for name in variants:
             files = {"__init__.py": f"from .other import AGAIN\nMARK = {mark}", "other.py": f"AGAIN = {mark}"}
-            write_variant(folder / "build" / name, files, backend=name.split("-")[1], **metadata)
+            write_variant(folder / "build" / name, files, backend="cuda" if name == "torch-cuda" else "cpu", **metadata)
         return folder
 
     return make

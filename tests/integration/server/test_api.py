@@ -193,9 +193,9 @@ def test_the_kernels_commands_work(hub, release, tmp_path):
         program = Path(sys.executable).with_name("kernels")
         return subprocess.check_output([program, *arguments], env=hub.environment(token=False), text=True)
 
-    assert "torch-cpu" in kernels("variants", REPO)
+    assert "torch-universal" in kernels("variants", REPO)
     assert "tiny-op" in kernels("info", REPO)
     kernels("lock", tmp_path)
     assert head in (tmp_path / "kernels.lock").read_text()
     kernels("download", tmp_path)
-    assert (tmp_path / "cache/kernels--org--op/snapshots" / head / "build/torch-cpu/other.py").exists()
+    assert (tmp_path / "cache/kernels--org--op/snapshots" / head / "build/torch-universal/other.py").exists()

@@ -13,7 +13,7 @@ from hubkernels.mirror import mirror
 from hubkernels.server import limits
 
 REPO, KERNEL = "org/op", {"repo_type": "kernel"}
-BOTH = ("torch-cpu", "torch-cuda")
+BOTH = ("torch-cuda", "torch-universal")
 
 
 @pytest.fixture
@@ -37,8 +37,8 @@ def test_a_lock_file_from_before_the_last_release_resolves(hub, copy, release, c
         [program, "lock", tmp_path], env=hub.environment(HF_HUB_CACHE=str(tmp_path / "other")), check=True
     )
     hub.upload(REPO, release(2, BOTH))
-    done = command("mirror", REPO, copy.directory, "--hub", hub.url, "--only", "*-cpu", "--json")
-    assert json.loads(done.stdout)["variants"] == ["torch-cpu"] == variants(copy, locked)
+    done = command("mirror", REPO, copy.directory, "--hub", hub.url, "--only", "*-universal", "--json")
+    assert json.loads(done.stdout)["variants"] == ["torch-universal"] == variants(copy, locked)
     subprocess.run([program, "download", tmp_path], env=copy.environment(token=False), check=True)
     (fetched,) = tmp_path.glob(f"cache/*/snapshots/{locked}/build/*/other.py")
     assert fetched.read_text() == "AGAIN = 1"
@@ -62,13 +62,13 @@ def test_a_whole_mirror_answers_as_its_source_does(hub, copy, release):
 def test_later_runs_fetch_only_what_is_new_and_take_nothing_away(hub, copy, release):
     hub.upload(REPO, release(1, BOTH))
     dropped = hub.upload(REPO, release(2), branch="v2")
-    mirror(REPO, copy.directory, hub=hub.url, only=["*-cpu"])
+    mirror(REPO, copy.directory, hub=hub.url, only=["*-universal"])
     assert mirror(REPO, copy.directory, hub=hub.url, only=["*-cuda"]).downloaded_files == 1
     assert variants(copy, "v1") == list(BOTH)
     hub.api.delete_branch(REPO, branch="v2", **KERNEL)
     assert mirror(REPO, copy.directory, hub=hub.url).downloaded_files == 0
     assert [ref.name for ref in copy.api.list_repo_refs(REPO, **KERNEL).branches] == ["main", "v1"]
-    assert variants(copy, dropped) == ["torch-cpu"]
+    assert variants(copy, dropped) == ["torch-universal"]
 
 
 def test_chosen_revisions_come_without_history(hub, copy, release, command):
@@ -119,7 +119,7 @@ def test_a_private_repo_stays_private(hub, copy):
 
 def test_mistakes_are_named(hub, copy, release):
     hub.upload(REPO, release(1))
-    with pytest.raises(UsageError, match="Its variants: torch-cpu"):
+    with pytest.raises(UsageError, match="Its variants: torch-universal"):
         mirror(REPO, copy.directory, hub=hub.url, only=["*rocm*"])
     with pytest.raises(HubError, match="no such branch"):
         mirror(REPO, copy.directory, hub=hub.url, revisions=["v9"])
