@@ -44,7 +44,9 @@ def release(tmp_path):
         folder = tmp_path / f"release-{mark}"
         for name in variants:
             files = {"__init__.py": f"from .other import AGAIN\nMARK = {mark}", "other.py": f"AGAIN = {mark}"}
-            write_variant(folder / "build" / name, files, backend="cuda" if name == "torch-cuda" else "cpu", **metadata)
+            write_variant(
+                folder / "build" / name, files, backend="cuda" if name == "torch-cuda" else "cpu", **metadata
+            )
         return folder
 
     return make

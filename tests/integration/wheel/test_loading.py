@@ -33,8 +33,10 @@ def test_a_lone_file_gets_load_inlines_headers_and_the_second_start_compiles_not
 
 
 def test_a_changed_package_is_built_again_and_is_not_mixed_with_the_old(tmp_path, monkeypatch):
-    monkeypatch.setattr(sys, "path", [*sys.path, str(tmp_path)])  # Its source can be imported too.
-    root = write_package(tmp_path, {"native.cpp": module("native", "1")})
+    monkeypatch.setattr(
+        sys, "path", [*sys.path, str(tmp_path / "package")]
+    )  # Its source can be imported too.
+    root = write_package(tmp_path / "package", {"native.cpp": module("native", "1")})
     try:
         assert load_extension(root, "tiny.native").answer == 1
         assert load_extension(root) is sys.modules["tiny"]
