@@ -2,8 +2,8 @@
 
     python benchmarks/build_speed.py
 
-The source is the project of `hubkernels init`, for CUDA 13.0 and 9.0. Both sides get our gcc and nvcc and
-all cores, and start with no objects. cpp_extension needs a CUDA build of torch here, and setuptools.
+The source is this repository's kernel, for CUDA 13.0 and 9.0. Both sides get our gcc and nvcc and all cores,
+start with no objects, and are timed as whole processes. cpp_extension needs a CUDA build of torch here, and setuptools.
 """
 
 import os
@@ -14,33 +14,39 @@ import tempfile
 import time
 from pathlib import Path
 
-from hubkernels.paths import DATA, cache_dir
+from hubkernels.paths import DATA
 from hubkernels.project.version import Version
-from hubkernels.scaffold import create_project
 from hubkernels.toolchain.cuda import TARGET, cuda_toolkit
 from hubkernels.toolchain.host import host_compiler
 
-ROUNDS = 3
-# It writes the Ninja file, compiles and links. Importing torch and loading the result are left out.
+ROOT = Path(__file__).parent.parent
+ROUNDS = 2
+# It writes the Ninja file, compiles and links. Loading the result is left out.
 PEER = """
-import glob, sys, time, torch
+import pathlib, sys
 from torch.utils import cpp_extension
 
 cpp_extension._import_module_from_library = lambda *arguments: None
-flags = ["-O3", "-DCUDA_KERNEL", "-DUSE_CUDA", "-DTORCH_TARGET_VERSION=0x020a000000000000"]
-start = time.perf_counter()
-sources = ["torch-ext/binding.cpp", *glob.glob("csrc/*.c*")]
+flags = ["-O3", "-std=c++20", "-DCUDA_KERNEL", "-DUSE_CUDA", "-DTORCH_TARGET_VERSION=0x020a000000000000"]
+sources = []
+for file in [*pathlib.Path().glob("csrc/**/*.cu"), *pathlib.Path().glob("[ct]*/**/*.cpp")]:
+    sources.append("_".join(file.parts))  # It names objects after files, and two of ours have one name.
+    pathlib.Path(sources[-1]).write_text(f'#include "{file}"')
 cpp_extension.load("peer", sources, flags, flags, extra_include_paths=["csrc", sys.argv[1]])
-print(time.perf_counter() - start)
 """
+
+
+def timed(command: list[str], project: Path, environment: dict[str, str]) -> float:
+    start = time.perf_counter()
+    done = subprocess.run(command, cwd=project, env=environment, capture_output=True, text=True)
+    if done.returncode:
+        sys.exit(done.stderr)
+    return time.perf_counter() - start
 
 
 def ours(project: Path) -> float:
     command = [sys.executable, "-m", "hubkernels", "build", "--only", "*-cu130-*", "--arch", "9.0"]
-    environment = {**os.environ, "CCACHE_DIR": str(project / "ccache")}
-    start = time.perf_counter()
-    subprocess.run(command, cwd=project, env=environment, check=True, capture_output=True)
-    return time.perf_counter() - start
+    return timed(command, project, {**os.environ, "CCACHE_DIR": str(project / "objects")})
 
 
 def peer(project: Path) -> float:
@@ -64,17 +70,18 @@ def peer(project: Path) -> float:
         "TORCH_EXTENSIONS_DIR": str(project / "extensions"),
     }
     command = [sys.executable, "-c", PEER, str(DATA / "generated")]
-    return float(subprocess.check_output(command, cwd=project, env=environment))
+    return timed(command, project, environment)
 
 
 def one_round() -> dict[str, float]:
     with tempfile.TemporaryDirectory() as folder:
-        create_project(project := Path(folder), "build-speed")
+        project = Path(folder)
+        shutil.copy(ROOT / "build.toml", project)
+        for name in ("csrc", "torch-ext"):
+            shutil.copytree(ROOT / name, project / name)
         times = {"cpp_extension, cold": peer(project), "cold": ours(project), "nothing to do": ours(project)}
         shutil.rmtree(project / "build")
         times["after deleting build/"] = ours(project)
-    for workspace in cache_dir().glob("builds/build-speed-*"):
-        shutil.rmtree(workspace)
     return times
 
 

@@ -7,6 +7,7 @@ from string import Template
 from typing import Any
 
 from hubkernels.builder.plan import Plan
+from hubkernels.builder.step import PRIVATE
 from hubkernels.paths import DATA
 from hubkernels.project.digest import digest_files
 from hubkernels.project.sources import SourceTree
@@ -21,11 +22,12 @@ def read_metadata(variant: Path) -> dict[str, Any]:
     return metadata if isinstance(metadata, dict) else {}
 
 
-def is_current(variant: Path, tree: SourceTree, plan: Plan) -> bool:
+def is_current(variant: Path, tree: SourceTree, plan: Plan, workspace: Path) -> bool:
     found = read_metadata(variant)
     if found.get("id") != plan.id or found.get("digest") != _digest(variant):
         return False
-    return found == _metadata(variant, tree, plan)
+    # The copy saves reading the binary again.
+    return found == read_metadata(_record(workspace, variant)) or found == _metadata(variant, tree, plan)
 
 
 def assemble(variant: Path, tree: SourceTree, plan: Plan, workspace: Path) -> None:
@@ -41,9 +43,15 @@ def assemble(variant: Path, tree: SourceTree, plan: Plan, workspace: Path) -> No
         if variant.exists():
             variant.rename(old)
         new.rename(variant)
+        _record(workspace, variant).mkdir(parents=True, exist_ok=True)
+        shutil.copy(variant / "metadata.json", _record(workspace, variant))
     finally:
         for leftover in (new, old):
             shutil.rmtree(leftover, ignore_errors=True)
+
+
+def _record(workspace: Path, variant: Path) -> Path:
+    return workspace / PRIVATE / "assembled" / variant.name
 
 
 def _files(tree: SourceTree, plan: Plan, workspace: Path) -> dict[str, bytes]:

@@ -72,7 +72,7 @@ def build(
     plans = {project.root / "build" / target.variant.name: plan(tree, target) for target in selection.targets}
     try:
         with open_workspace(project, progress) as workspace:
-            stale = {folder: p for folder, p in plans.items() if not is_current(folder, tree, p)}
+            stale = {folder: p for folder, p in plans.items() if not is_current(folder, tree, p, workspace)}
             _compile(workspace, tree, list(stale.values()), progress)
             for folder, stale_plan in stale.items():
                 assemble(folder, tree, stale_plan, workspace)

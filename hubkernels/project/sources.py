@@ -10,7 +10,7 @@ import json
 import os
 import posixpath
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache, cached_property
 from itertools import chain
@@ -60,6 +60,7 @@ class SourceTree:
     def __init__(self, project: Project) -> None:
         self.project = project
         self._contents: dict[str, bytes] = {}
+        self.reach = cache(self._reach)
         self._scan, self._find = cache(self._scan_file), cache(self._find_header)
 
     def read(self, name: str) -> bytes:
@@ -70,7 +71,7 @@ class SourceTree:
                 raise ProjectError(f"Cannot read {name}: {error.strerror}.", "Make it readable.") from None
         return self._contents[name]
 
-    def reach(self, name: str, include: Sequence[str], flags: Sequence[str] = ()) -> Reach:
+    def _reach(self, name: str, include: tuple[str, ...], flags: tuple[str, ...] = ()) -> Reach:
         files, known = {name}, set[str]()
         while files != known:  # A header can define the macro that an earlier one includes.
             known = set(files)
@@ -96,7 +97,7 @@ class SourceTree:
         manifest = self.project.manifest
         tables = [*filter(None, [manifest.torch]), *manifest.sections("cpu").values()]
         tables += manifest.sections("cuda").values()
-        include = list(dict.fromkeys([*(folder for table in tables for folder in table.include), "csrc"]))
+        include = tuple(dict.fromkeys([*(folder for table in tables for folder in table.include), "csrc"]))
         names = {posixpath.normpath(name) for table in tables for name in table.src}
         return sorted({file for name in names for file in self.reach(name, include).files})
 

@@ -90,6 +90,10 @@ def test_an_edited_variant_is_made_again_and_others_are_left_alone(project):
     write_files(project / "build" / CPU, {"_ops.py": "", "stray.py": ""})
     hubkernels.build(project)
     assert snapshot(project / "build") == first
+    metadata = project / "build" / CPU / "metadata.json"
+    metadata.write_text(metadata.read_text().replace('"MIT"', '"other"'))
+    hubkernels.build(project)
+    assert snapshot(project / "build") == first
 
 
 def test_a_variant_from_an_older_source_is_pointed_out(project):
