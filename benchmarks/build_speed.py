@@ -3,7 +3,8 @@
     python benchmarks/build_speed.py
 
 The source is this repository's kernel, for CUDA 13.0 and 9.0. Both sides get our gcc and nvcc and all cores,
-start with no objects, and are timed as whole processes. cpp_extension needs a CUDA build of torch here, and setuptools.
+start with no objects, and are timed as whole processes.
+cpp_extension needs a CUDA build of torch here, and setuptools.
 """
 
 import os
@@ -27,6 +28,7 @@ import pathlib, sys
 from torch.utils import cpp_extension
 
 cpp_extension._import_module_from_library = lambda *arguments: None
+cpp_extension.COMMON_NVCC_FLAGS[:] = ["--expt-relaxed-constexpr"]  # The rest forbid half conversions.
 flags = ["-O3", "-std=c++20", "-DCUDA_KERNEL", "-DUSE_CUDA", "-DTORCH_TARGET_VERSION=0x020a000000000000"]
 sources = []
 for file in [*pathlib.Path().glob("csrc/**/*.cu"), *pathlib.Path().glob("[ct]*/**/*.cpp")]:
