@@ -11,8 +11,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import psutil
-
 from build import BuildBackendException, BuildException, ProjectBuilder
+
 from hubkernels.builder.launcher import compile_environment
 from hubkernels.builder.step import PRIVATE, short_hash
 from hubkernels.errors import CompileError, ProjectError

@@ -5,6 +5,7 @@ import subprocess
 from pathlib import Path
 
 from build import BuildBackendException
+
 from hubkernels.builder.diagnosis import first_error
 from hubkernels.errors import CompileError
 from hubkernels.wheel.watcher import Job, Watcher, is_probe, size
