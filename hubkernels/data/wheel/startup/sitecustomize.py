@@ -3,23 +3,26 @@
 Many a setup.py asks torch for a GPU, and quietly leaves its kernels out if there is none.
 """
 
+from __future__ import annotations  # Under `run`, a Python of any version may start with this file.
+
 import json
 import os
 import sys
-from importlib.machinery import PathFinder
-from types import SimpleNamespace
+from importlib.machinery import ModuleSpec, PathFinder
+from types import FrameType, ModuleType, SimpleNamespace
+from typing import Any
 
 TARGET = json.loads(os.environ.get("HUBKERNELS_PRETEND", "null"))
 
 
-def pretend(torch):
+def pretend(torch: Any) -> None:
     gpus = [tuple(gpu) for gpu in TARGET["gpus"]]
 
-    def capability(device=None):
+    def capability(device: object = None) -> tuple[int, ...]:
         """Device 0 is the oldest, so that code which is tuned to it runs on the others too."""
         return gpus[device if isinstance(device, int) else 0]
 
-    def properties(device=None):
+    def properties(device: object = None) -> SimpleNamespace:
         major, minor = capability(device)
         name = f"NVIDIA GPU of capability {major}.{minor}"
         return SimpleNamespace(name=name, major=major, minor=minor, total_memory=16 << 30)
@@ -34,8 +37,8 @@ def pretend(torch):
     torch.cuda.get_device_name = lambda device=None: properties(device).name
 
 
-def within_setup_py():
-    frame = sys._getframe()
+def within_setup_py() -> bool:
+    frame: FrameType | None = sys._getframe()
     while frame and not str(frame.f_globals.get("__file__")).endswith("setup.py"):
         frame = frame.f_back
     return bool(frame)
@@ -45,12 +48,17 @@ class AfterTorch:
     """Importing torch here would slow down every Python that the build starts."""
 
     @staticmethod
-    def find_spec(name, path=None, target=None):
+    def find_spec(name: str, path: Any = None, target: object = None) -> ModuleSpec | None:
         wanted = name == "torch" and (TARGET["when"] == "always" or within_setup_py())
         spec = PathFinder.find_spec(name, path) if wanted else None
         if spec and spec.loader:
             execute = spec.loader.exec_module
-            spec.loader.exec_module = lambda module: (execute(module), pretend(module))
+
+            def execute_and_pretend(module: ModuleType) -> None:
+                execute(module)
+                pretend(module)
+
+            spec.loader.exec_module = execute_and_pretend  # type: ignore[method-assign]
         return spec
 
 
@@ -59,7 +67,7 @@ if TARGET:
 
 # This file hides the interpreter's own of the same name.
 _others = [entry for entry in sys.path if entry != __file__.rpartition(os.sep)[0]]
-if _hidden := PathFinder.find_spec("sitecustomize", _others):
+if (_hidden := PathFinder.find_spec("sitecustomize", _others)) and _hidden.loader:
     from importlib.util import module_from_spec
 
     _hidden.loader.exec_module(module_from_spec(_hidden))
