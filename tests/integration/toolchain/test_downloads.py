@@ -83,10 +83,11 @@ def test_a_failed_download_leaves_no_half_toolchain_and_the_next_goes_on(mirror,
 
 
 def test_a_proxy_is_used(mirror, monkeypatch):
-    monkeypatch.setenv("HUBKERNELS_CONDA_MIRROR", "http://mirror.invalid/channel")
+    channel = "http://mirror.invalid/channel"
+    monkeypatch.setenv("HUBKERNELS_CONDA_MIRROR", channel)
     monkeypatch.setenv("http_proxy", mirror.url)
     assert install() == ["a", "b"]
-    assert "http://mirror.invalid/channel/noarch/a-1-0.tar.bz2" in mirror.requests
+    assert f"{channel}/noarch/a-1-0.tar.bz2" in mirror.requests
 
 
 def test_the_command_line_gives_cause_and_remedy(mirror, tmp_path):
