@@ -1,4 +1,4 @@
-"""Times every strategy of the norm, and many cuts of those on patches, to set the planner's thresholds.
+"""Times every strategy of the norm, in many cuts, to fit the planner's costs.
 
     python benchmarks/norm_cuts.py build cuts.jsonl [--seed N] [--count N] [--seconds N]
 
@@ -23,46 +23,69 @@ MODELS = [  # SDXL's UNet and decoder.
     (2, 1280, 32, 32),
     (2, 1920, 64, 64),
     (2, 640, 64, 64),
-    (1, 512, 128, 128),
     (1, 512, 256, 256),
-    (1, 256, 512, 512),
     (1, 128, 1024, 1024),
 ]
-VOLUMES = [(16, 64, 256, 256), (1, 128, 128, 128), (2, 32, 128, 128, 128), (2, 64, 64, 64, 64)]
+DOCUMENTED = [
+    ((1, 32, 512, 512), "float32", False),
+    ((1, 128, 128, 128), "float32", False),
+    ((1, 3, 1080, 1920), "float32", False),
+    ((16, 64, 256, 256), "float16", False),
+    ((64, 256, 32, 32), "bfloat16", False),
+    ((256, 512, 7, 7), "float16", False),
+    ((2, 32, 128, 128, 128), "float16", False),
+    ((16, 64, 256, 256), "float16", True),
+    ((1, 128, 128, 128), "float16", True),
+    ((2, 32, 128, 128, 128), "float16", True),
+]
 
 
-def shapes(seed, count):
-    for sizes, channels_last in product(MODELS, (True, False)):
-        yield Shape(sizes, "bfloat16", channels_last, 32)
-    for sizes in VOLUMES:
-        yield Shape(sizes, "float16", True, sizes[1])
-    instances = random_shapes(seed, 2 * count, (1, 150), share_last=0.9)
-    for index, grouped in enumerate(random_shapes(seed, count, (1, 150), grouped=True)):
-        yield from (*instances[2 * index : 2 * index + 2], grouped)
+def problems(seed, count):
+    """Each is a shape, whether it is the backward pass, and its weight in the fit."""
+    known = [Shape(sizes, "float16", last, 32) for sizes, last in product(MODELS, (True, False))]
+    known += [Shape(sizes, dtype, last, sizes[1]) for sizes, dtype, last in DOCUMENTED]
+    yield from product(known, (False, True), [5])
+    yield from product(random_shapes(seed, count, (1, 100), grouped=True), (False, True), [1])
+    yield from product(random_shapes(seed, 10 * count, (0.5, 500), share_last=0.75), [False], [1])
+    yield from product(random_shapes(seed + 1, 3 * count, (0.3, 200), share_last=0.6), [True], [1])
+
+
+def for_instance_norm(shape):
+    yield from (("block", None), ("team", None), ("relay", None))
+    for strategy, accesses in product(("registers", "packed"), (1, 2, 4, 8)):
+        yield strategy, (32, 64, accesses, 1, 1, 1)
+    whole_row = min(shape.sizes[1] * getattr(torch, shape.dtype).itemsize, 4096)
+    for strip, positions, team in product((whole_row, 32, 64, 128, 256, 512), (8, 16, 32), (1, 2, 4, 8)):
+        yield "scalars", (strip, 512, positions, 1, team, 1)
+
+
+def on_patches(strip, flat, rounds):
+    for (threads, resident), accesses in product(((512, 1), (256, 2), (128, 4), (64, 8)), (4, 16)):
+        yield "patches", (strip, threads, accesses, resident, 1, 1, flat)
+    for (threads, resident), team in product(((512, 1), (256, 2), (128, 4)), (2, 4, 8)):
+        yield "cluster", (strip, threads, 4, resident, team, 1, flat)
+    blocks = ((512, 1), (480, 1), (384, 1), (256, 2), (224, 2), (256, 1))
+    for (threads, resident), count in product(blocks, rounds):
+        yield "cooperative", (strip, threads, 2, resident, 0, count, flat)
 
 
 def candidates(shape, backward):
-    """Strategies, each with its cut: strip_bytes, threads, accesses, resident, team and rounds."""
+    """Strategies, each with its cut: strip_bytes, threads, accesses, resident, team, rounds and flat."""
     yield "auto", None
     if shape.groups == shape.sizes[1]:
-        yield from (("block", None), ("team", None))
-        for strip, positions in product((16, 32, 64, 128, 256), (8, 16, 32)):
-            yield "scalars", (strip, 512, positions, 1, 1, 1)
+        yield from for_instance_norm(shape)
     on_chip = math.ceil(shape.nbytes * (1 + backward) / 24.5e6)
-    rounds = {1, on_chip, math.ceil(on_chip / 2)}
     for strip in (32, 64, 128, 256, 512, 2048) if shape.channels_last else (128,):
-        for (threads, resident), accesses in product(((512, 1), (256, 2), (128, 4), (64, 8)), (4, 16)):
-            yield "patches", (strip, threads, accesses, resident, 1, 1)
-        for (threads, resident), team in product(((512, 1), (256, 2), (128, 4)), (2, 4, 8)):
-            yield "cluster", (strip, threads, 4, resident, team, 1)
-        for (threads, resident), count in product(((512, 1), (256, 2), (256, 1)), rounds):
-            yield "cooperative", (strip, threads, 2, resident, 0, count)
-        yield "launches", (strip, 256, 2, 2, 0, 1)
+        yield from on_patches(strip, False, {1, on_chip, math.ceil(on_chip / 2)})
+        if on_chip > 1 and shape.sizes[1] % 16:
+            yield from on_patches(strip, True, [1])
 
 
 def is_hopeless(shape, plan):
     """So few blocks, or so many tiny ones, that timing them would take most of the run."""
-    return shape.nbytes / plan["blocks"] > max(shape.nbytes / 48, 1e5) or shape.nbytes / plan["blocks"] < 500
+    return (
+        shape.nbytes / plan["blocks"] > max(shape.nbytes / 48, 2.6e5) or shape.nbytes / plan["blocks"] < 500
+    )
 
 
 class Timer:
@@ -119,7 +142,7 @@ def measure(ops, timer, shape, copies, backward):
             continue
         seen.add(text)
         microseconds, result = timer(call, copies, best)
-        if not (result - expected).norm() <= 5e-3 * expected.norm():
+        if not (result - expected).float().norm() <= 5e-3 * expected.float().norm():
             print(f"WRONG: {shape} with {text}")
         del result
         best = min(best, microseconds)
@@ -134,7 +157,7 @@ def main():
     parser.add_argument("output", type=Path)
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument(
-        "--count", type=int, default=60, help="of random group norms; instance norms are twice that"
+        "--count", type=int, default=60, help="of random group norms; instance norms are 13 times that"
     )
     parser.add_argument("--seconds", type=float, default=600, help="after which no more shapes start")
     arguments = parser.parse_args()
@@ -143,19 +166,18 @@ def main():
     losses = []
     with torch.cuda.stream(torch.cuda.Stream()), arguments.output.open("w") as output:
         timer = Timer()
-        for shape in shapes(arguments.seed, arguments.count):
+        for shape, backward, weight in problems(arguments.seed, arguments.count):
             if time.monotonic() > deadline:
                 break
-            count = min(max(math.ceil(100e6 / shape.nbytes), 2), 16)
+            count = min(max(math.ceil(100e6 / shape.nbytes), 2), 24)
             copies = [(shape.tensor(), shape.tensor()) for _ in range(count)]
-            for backward in (False, True):
-                found = measure(ops, timer, shape, copies, backward)
-                print(json.dumps(found), file=output, flush=True)
-                chosen, best = found["rows"][0], min(found["rows"], key=lambda row: row["microseconds"])
-                losses.append(chosen["microseconds"] / best["microseconds"])
-                print(*shape, "backward" if backward else "forward", f"floor {found['floor']:.1f}", end=" | ")
-                print(chosen["plan"]["strategy"], chosen["microseconds"], end=" | ")
-                print(best["plan"]["strategy"], best["cut"], best["microseconds"])
+            found = measure(ops, timer, shape, copies, backward)
+            print(json.dumps({**found, "weight": weight}), file=output, flush=True)
+            chosen, best = found["rows"][0], min(found["rows"], key=lambda row: row["microseconds"])
+            losses.append(chosen["microseconds"] / best["microseconds"])
+            print(*shape, "backward" if backward else "forward", f"floor {found['floor']:.1f}", end=" | ")
+            print(chosen["plan"]["strategy"], chosen["microseconds"], end=" | ")
+            print(best["plan"]["strategy"], best["cut"], best["microseconds"])
     loss = statistics.geometric_mean(losses)
     print(f"The planner's choice over the fastest: {loss:.3f} in {len(losses)} rows")
 

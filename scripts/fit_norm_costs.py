@@ -1,60 +1,99 @@
-"""Fits kMicroseconds of csrc/cuda/norm/patch_choice.cpp to the timings of benchmarks/norm_cuts.py.
+"""Fits kMicroseconds of csrc/cuda/norm/costs.cpp to the timings of benchmarks/norm_cuts.py.
 
     python benchmarks/norm_cuts.py build cuts.jsonl
     python scripts/fit_norm_costs.py cuts.jsonl
 
-Only the differences between the plans for one problem count, and those near its fastest count most.
+Only the differences between the plans for one problem count, and those near its fastest count most. Least
+squares gives the first prices. Gradient descent then moves them towards choosing the fastest plans.
 """
 
 import json
-import statistics
 import sys
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-
-def read_problems(paths: list[str]) -> list[tuple[np.ndarray, np.ndarray]]:
-    """For each shape and pass, the costs and the time of each of its plans on patches."""
-    problems = []
-    for path in paths:
-        for line in Path(path).read_text().splitlines():
-            rows = [row for row in json.loads(line)["rows"] if "costs" in row["plan"]]
-            if rows:
-                costs = np.array([row["plan"]["costs"] for row in rows])
-                problems.append((costs, np.array([row["microseconds"] for row in rows])))
-    return problems
+KERNELS = ["Packed", "Registers", "Scalars", "Planes", "Columns", "Patches"]
+STEPS, RATE = 600, 0.002
+INDIFFERENCE = 0.02  # While fitting, a plan that seems slower by this fraction is chosen 1/e times as often.
+SQUARES = 0.3  # The squared errors keep the prices sensible for plans that were never timed.
 
 
-def fit(problems: list[tuple[np.ndarray, np.ndarray]]) -> np.ndarray:
-    """Least squares of the relative errors. A cost that would come out negative is left at zero."""
-    differences, targets = [], []
-    for costs, times in problems:
-        weights = (times.min() / times) ** 3
-        weights /= weights.sum()
-        scale = np.sqrt(weights) / times.min()
-        differences.append((costs - weights @ costs) * scale[:, None])
-        targets.append((times - weights @ times) * scale)
-    matrix, target = np.vstack(differences), np.concatenate(targets)
-    while True:
-        microseconds = np.linalg.lstsq(matrix, target, rcond=None)[0]
-        if microseconds.min() > -1e-9:
-            return np.maximum(microseconds, 0)
-        matrix[:, microseconds.argmin()] = 0
+class Timings:
+    """The plans of all problems, one a row. Costs and times are fractions of the problem's best time."""
+
+    def __init__(self, problems: list[dict[str, Any]]) -> None:
+        costs, times, weights, counts = [], [], [], []
+        for problem in problems:
+            best = min(row["microseconds"] for row in problem["rows"])
+            rows = [row for row in problem["rows"] if row["microseconds"] < 4 * best]
+            counts.append(len(rows))
+            for row in rows:
+                own = np.zeros((len(KERNELS), len(row["plan"]["costs"])))
+                own[row["plan"]["kernel"]] = row["plan"]["costs"]
+                costs.append(own.ravel() / best)
+                times.append(row["microseconds"] / best)
+                weights.append(problem["weight"])
+        self.starts, self.problems = np.cumsum([0, *counts[:-1]]), np.repeat(range(len(counts)), counts)
+        self.times, self.weights = np.array(times), np.array(weights)
+        nearness = self.shares(self.times**-4)
+        self.costs = np.array(costs)
+        self.costs -= self.totals(self.costs * nearness[:, None])
+        weighted = (self.costs * (nearness * self.weights)[:, None]).T
+        self.gram = weighted @ self.costs
+        self.moments = weighted @ (self.times - self.totals(self.times * nearness))
+
+    def totals(self, values: np.ndarray) -> np.ndarray:
+        """For each plan, the sum over its problem."""
+        return np.add.reduceat(values, self.starts)[self.problems]
+
+    def shares(self, values: np.ndarray) -> np.ndarray:
+        return values / self.totals(values)
+
+    def chances(self, prices: np.ndarray, indifference: float) -> np.ndarray:
+        estimates = self.costs @ prices
+        least = np.minimum.reduceat(estimates, self.starts)[self.problems]
+        return self.shares(np.exp((least - estimates) / indifference))
+
+    def loss(self, prices: np.ndarray) -> float:
+        """The time of the plans that the model would choose, over that of the fastest."""
+        return float(np.exp(self.chances(prices, 1e-9) @ np.log(self.times) / len(self.starts)))
+
+    def gradient(self, prices: np.ndarray) -> np.ndarray:
+        chances, regrets = self.chances(prices, INDIFFERENCE), np.log(self.times)
+        surprises = chances * (self.totals(chances * regrets) - regrets) * self.weights
+        return surprises @ self.costs / INDIFFERENCE + 2 * SQUARES * (self.gram @ prices - self.moments)
 
 
-def loss(problems: list[tuple[np.ndarray, np.ndarray]], microseconds: np.ndarray) -> float:
-    """The time of the plans that the model would choose, over that of the fastest."""
-    ratios = [times[(costs @ microseconds).argmin()] / times.min() for costs, times in problems]
-    return statistics.geometric_mean(ratios)
+def fit(timings: Timings) -> np.ndarray:
+    """No price is negative."""
+    squares = np.diag(timings.gram) + 1e-9
+    prices = np.zeros(len(squares))
+    for index in np.tile(range(len(prices)), 2000):
+        error = timings.moments[index] - timings.gram[index] @ prices
+        prices[index] = max(prices[index] + error / squares[index], 0)
+
+    # This is Adam, with each price in units of its cost's spread.
+    units = np.sqrt(len(timings.starts) / squares)
+    mean, square = np.zeros_like(prices), np.zeros_like(prices)
+    for step in range(1, STEPS + 1):
+        gradient = timings.gradient(prices) * units
+        mean += (gradient - mean) / min(step, 10)
+        square += (gradient**2 - square) / min(step, 100)
+        prices = np.maximum(prices - RATE * (1 - step / STEPS) * units * mean / (np.sqrt(square) + 1e-9), 0)
+    return prices
 
 
 def main() -> None:
-    problems = read_problems(sys.argv[1:])
-    microseconds, half = fit(problems), len(problems) // 2
-    print("kMicroseconds = {" + ", ".join(f"{each:.3g}" for each in microseconds.round(6)) + "};")
-    print(f"Over the fastest in {len(problems)} problems: {loss(problems, microseconds):.3f}")
-    print(f"In the second half, if fitted to the first: {loss(problems[half:], fit(problems[:half])):.3f}")
+    problems = [json.loads(line) for path in sys.argv[1:] for line in Path(path).read_text().splitlines()]
+    timings = Timings(problems)
+    prices = fit(timings)
+    for kernel, row in zip(KERNELS, prices.reshape(len(KERNELS), -1).round(5), strict=True):
+        print(f"    // {kernel}\n    {{" + ", ".join(f"{price:.3g}" for price in row) + "},")
+    print(f"Over the fastest in {len(problems)} problems: {timings.loss(prices):.3f}")
+    unseen = Timings(problems[1::2]).loss(fit(Timings(problems[::2])))
+    print(f"In one half, if fitted to the other: {unseen:.3f}")
 
 
 if __name__ == "__main__":

@@ -18,6 +18,23 @@ __device__ inline void await_previous_kernel() {
 #endif
 }
 
+// The same, once these addresses have been worked out. ptxas would move a plain wait ahead of that arithmetic, which
+// then delays the first loads by some 600 cycles. The condition always holds, but it cannot know that.
+template <typename... Addresses>
+__device__ void await_previous_kernel(Addresses... addresses) {
+#if __CUDA_ARCH__ >= 900
+  const uintptr_t bits = (reinterpret_cast<uintptr_t>(addresses) | ...);
+  asm volatile("{ .reg .pred p; setp.ne.s64 p, %0, -1; @p griddepcontrol.wait; }" ::"l"(bits) : "memory");
+  asm volatile("griddepcontrol.launch_dependents;");
+#endif
+}
+
+// Makes the compiler work a value out here, such as while loads are in flight, and not where it is used.
+__device__ inline int settled(int value) {
+  asm volatile("" : "+r"(value));
+  return value;
+}
+
 // Whether the code that runs has the instructions of compute capability 9.0, such as that wait. The GPU's generation
 // does not tell: a new one may be running PTX of an old one.
 inline bool has_hopper_code(const void* kernel, const Device& device) {

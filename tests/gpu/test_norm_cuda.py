@@ -1,7 +1,6 @@
 """Every CUDA strategy of instance norm, and what only a GPU has: streams, graphs and very large tensors."""
 
 import gc
-import json
 from contextlib import ExitStack
 
 import pytest
@@ -14,6 +13,7 @@ from support.norm import (
     assert_same,
     eager,
     forced,
+    planned,
     random,
     results,
     widen,
@@ -140,10 +140,6 @@ def test_large_inputs(activation, shape, channels_last, dtype):
     assert_accurate(activation.instance_norm, shape, dtype, "cuda", **options)
 
 
-def planned(activation, x):
-    return json.loads(activation.ops._describe_norm_plan(x, x.shape[1], False))
-
-
 @pytest.mark.parametrize(("shape", "channels_last"), LARGE_INPUTS, ids=str)
 @pytest.mark.parametrize("whole_thread", [False, True], ids=["its stream", "made current"])
 def test_a_green_context_with_few_multiprocessors(activation, shape, channels_last, whole_thread):
@@ -208,6 +204,7 @@ def test_extra_memory_is_under_a_hundredth_of_the_input(activation, shape, chann
         ((1, 1, 1023, 1025), (1, 2, 2049, 1), False),
         ((1, 16, 256, 256), (2, 1, 2049, 1), True),
         ((1, 3, 511, 513), (1, 1, 2740, 1), True),
+        ((1, 1035, 32, 33), (1, 1, 1970, 1), True),
     ],
     ids=str,
 )

@@ -2,6 +2,7 @@
 // with it, if anything. For a small plan on patches it follows every thread, as the kernel would.
 
 #include <iostream>
+#include <utility>
 #include <vector>
 
 #include "cuda/norm/patch.h"
@@ -10,6 +11,7 @@
 using namespace activation;
 using namespace activation::norm;
 
+constexpr int kUnwritten = -1, kNeighbour = -2;
 constexpr int64_t kMostElements = 400'000;
 
 template <int V, int M>
@@ -20,6 +22,9 @@ class Rehearsal {
     require(plan.bundle_planes % problem.group_planes == 0, "a bundle splits a group");
     require(plan.slices == 1 || plan.bundle_planes == problem.group_planes, "several groups are sliced");
     require(plan.grid.blocks % plan.team.value == 0, "a team is incomplete");
+    const int totals = (plan.coefficients_at - plan.totals_at) / kSumBytes / plan.senders;
+    const bool gathers = plan.meeting == Meeting::Cooperative || plan.meeting == Meeting::Launches;
+    require(!gathers || totals << plan.block_bits <= plan.grid.threads, "a total has no thread");
     for (uint32_t bundle = 0; bundle < plan.bundles; ++bundle) {
       for (int rank = 0; rank < plan.team.value; ++rank) follow_block(Patch(plan, bundle, rank));
     }
@@ -32,34 +37,45 @@ class Rehearsal {
   }
 
   void follow_block(const Patch& patch) {
-    require(patch.planes > 0 && spread(patch.planes - 1) < plan_.pitch, "a patch has no room for its planes");
-    std::vector<int> entries(plan_.entries * patch.planes);
+    require(patch.planes > 0 && patch.planes <= plan_.grid.threads - plan_.first_mover, "a plane has no thread");
+    // The plane whose sums lie in each place.
+    std::vector<int> places((plan_.planes_at - plan_.entries_at) / kSumBytes, kUnwritten);
+    const auto place_of = [&](int entry) -> int& {
+      require(entry >= 0 && spread(entry) < std::ssize(places), "an entry has no room");
+      return places[spread(entry)];
+    };
     for (int thread = 0; thread < plan_.grid.threads; ++thread) {
-      const Share<V, M> share(problem_, plan_, patch, thread);
-      int planes[V] = {};
-      share.for_each_plane(plan_, [&](int i, int place, int entry) {
-        const int plane = place - place / 9;
-        require(spread(plane) == place && plane >= 0 && plane < patch.planes, "a sum goes to no plane");
-        require(entry >= 0 && entry < plan_.entries, "a sum goes to no entry");
-        ++entries[entry * patch.planes + plane];
-        std::fill(planes + i, planes + V, patch.first_plane + plane);
-      });
-      follow_thread(share, planes);
+      const Share<V, M> share(problem_, plan_, patch, thread - plan_.first_mover);
+      int planes[M];
+      share.find_planes(plan_, patch, planes);
+      for (int i = 0; i < M && share.mask; ++i) {
+        const int plane = share.mask >> i & 1 ? planes[i] : kNeighbour;
+        require(std::exchange(place_of(share.entry + i), plane) == kUnwritten, "an entry is written twice");
+      }
+      follow_thread(patch, share, planes);
     }
-    for (const int count : entries) require(count == 1, "an entry is not written exactly once");
+    for (int plane = 0; plane < patch.planes; ++plane) {
+      const int first = patch.first_entry<V, M>(problem_, plan_, plane);
+      for (int row = 0; row < plan_.entries; ++row) {
+        const int found = std::exchange(place_of(first + row * plan_.entry_step), kUnwritten);
+        require(found == plane, "a plane adds an entry that is not its own");
+      }
+    }
+    for (const int plane : places) require(plane < 0, "an entry is never added");
   }
 
-  void follow_thread(const Share<V, M>& share, const int (&planes)[V]) {
+  void follow_thread(const Patch& patch, const Share<V, M>& share, const int (&planes)[M]) {
     require(share.count <= plan_.accesses, "a thread has too many accesses");
     for (int access = 0; access < share.count; ++access) {
       const int64_t offset = share.first + access * plan_.stride, elements = visits_.size();
       const bool whole = !share.clipped || access < share.count - 1;
       require(offset % V == 0, "an access is misaligned");
       require(offset >= 0 && offset < elements && whole == (offset + V <= elements), "an access leaves the tensor");
-      const uint32_t mask = plan_.ragged ? share.mask_of(access) : share.kWhole;
+      const uint32_t mask = share.uneven ? share.mask_of(access) : share.mask;
       for (int i = 0; i < V; ++i) {
         if (!(mask >> i & 1)) continue;
-        require(offset + i < elements && plane_at(offset + i) == planes[i], "an element goes to the wrong plane");
+        const int64_t plane = patch.first_plane + planes[i % M];
+        require(offset + i < elements && plane_at(offset + i) == plane, "an element goes to the wrong plane");
         ++visits_[offset + i];
       }
     }
@@ -110,7 +126,8 @@ int main() {
          limits.shared_reserved >> limits.l2_bytes >> limits.cooperative >> limits.clusters) {
     std::cin >> problem.samples >> problem.channels >> problem.size >> problem.group_planes >> bytes >>
         problem.channels_last >> backward;
-    std::cin >> name >> cut.strip_bytes >> cut.threads >> cut.accesses >> cut.resident >> cut.team >> cut.rounds;
+    std::cin >> name >> cut.strip_bytes >> cut.threads >> cut.accesses >> cut.resident >> cut.team >> cut.rounds >>
+        cut.flat;
     problem.dtype = bytes == 4 ? DType::Float32 : DType::Float16;
     problem.grad_output = problem.grad_weight.data = backward ? &problem : nullptr;
     const auto strategy = std::find(std::begin(kStrategyNames), std::end(kStrategyNames), name) - kStrategyNames;

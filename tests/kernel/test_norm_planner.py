@@ -54,7 +54,7 @@ class Request(NamedTuple):
     gpu: Gpu
     problem: Problem
     strategy: str = "auto"
-    cut: tuple = (0,) * 6
+    cut: tuple = (0,) * 7
 
     def line(self):
         limits = (*self.gpu[:5], self.gpu.cooperative, self.gpu.clusters)
@@ -66,7 +66,7 @@ class Request(NamedTuple):
 def plan_all(tmp_path_factory):
     """Gives the plans for some requests, each checked against its GPU. Undefined behaviour is fatal."""
     program = tmp_path_factory.mktemp("planner") / "planner"
-    sources = [Path(__file__).with_name("norm_planner.cpp"), *ROOT.glob("csrc/cuda/norm/p*.cpp")]
+    sources = [Path(__file__).with_name("norm_planner.cpp"), *ROOT.glob("csrc/cuda/norm/[cp]*.cpp")]
     flags = ["-std=c++20", "-O1", "-static-libstdc++", "-static-libgcc", f"-I{ROOT / 'csrc'}"]
     flags += ["-fsanitize=undefined", "-fsanitize-undefined-trap-on-error"]
     subprocess.run([host_compiler().cxx, *flags, *sources, "-o", program], check=True)
@@ -125,9 +125,8 @@ def random_problem(generator, most_elements):
 
 def test_every_generation_that_is_built_has_its_limits_here():
     manifest = tomli.loads((ROOT / "build.toml").read_text())
-    assert {each.removesuffix("+PTX") for each in manifest["kernel"]["cuda"]["cuda-capabilities"]} == set(
-        GPUS
-    )
+    built = {each.removesuffix("+PTX") for each in manifest["kernel"]["cuda"]["cuda-capabilities"]}
+    assert built | {"8.6", "8.9"} == set(GPUS)  # Those two run the code for 8.0.
 
 
 @pytest.mark.parametrize("capability", GPUS)
@@ -154,7 +153,7 @@ def test_after_a_refusal_no_block_waits_for_another(plan_all, capability):
 @pytest.mark.parametrize("strategy", ON_PATCHES)
 def test_with_any_cut_each_element_goes_once_to_its_own_plane(plan_all, strategy):
     generator, requests = random.Random(strategy), []
-    choices = ([16, 48, 128, 1024], [64, 160, 512], [1, 4, 32], [1, 2, 16], [0, 2, 3, 8, 33], [1, 3])
+    choices = ([16, 48, 128, 1024], [64, 160, 512], [1, 4, 32], [1, 2, 16], [0, 2, 3, 8, 33], [1, 3], [0, 1])
     for _ in range(1000):
         gpu = generator.choice(list(GPUS.values()))._replace(multiprocessors=generator.choice([3, 20]))
         cut = tuple(generator.choice(each) for each in choices)

@@ -1,5 +1,6 @@
 """Inputs for instance norm, and its errors beside those of eager torch."""
 
+import json
 from collections import Counter
 from contextlib import contextmanager
 from math import ceil
@@ -99,10 +100,16 @@ def assert_near(actual, expected):
 
 
 @contextmanager
-def forced(activation, strategy, multiprocessors=0, shared_bytes=0):
+def forced(activation, strategy, multiprocessors=0, shared_bytes=0, cut=None):
     """CUDA calls use this strategy, and plan as if the GPU were no larger than this."""
     activation.ops._force_norm_plan(strategy, multiprocessors, shared_bytes)
     try:
+        if cut:
+            activation.ops._force_norm_cut(*cut)
         yield
     finally:
         activation.ops._force_norm_plan("auto", 0, 0)
+
+
+def planned(activation, x):
+    return json.loads(activation.ops._describe_norm_plan(x, x.shape[1], False))

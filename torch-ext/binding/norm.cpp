@@ -307,7 +307,9 @@ DEFINE_OPS(library) {
 #ifdef CUDA_KERNEL
   library.def("_describe_norm_plan(Tensor input, int num_groups, bool backward) -> str");
   library.def("_force_norm_plan(str strategy, int multiprocessors, int shared_bytes) -> ()");
-  library.def("_force_norm_cut(int strip_bytes, int threads, int accesses, int resident, int team, int rounds) -> ()");
+  library.def(
+      "_force_norm_cut(int strip_bytes, int threads, int accesses, int resident, int team, int rounds,"
+      " bool flat=False) -> ()");
 #endif
 }
 

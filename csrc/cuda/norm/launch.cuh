@@ -16,6 +16,13 @@ __device__ T* shared_array(int byte_offset) {
   return reinterpret_cast<T*>(shared_memory + byte_offset);
 }
 
+// The same from some element on, with its address worked out here and now.
+template <typename T>
+__device__ T* settled_array(int byte_offset, int index = 0) {
+  const uint32_t address = __cvta_generic_to_shared(shared_array<T>(byte_offset) + index);
+  return static_cast<T*>(__cvta_shared_to_generic(cuda::settled(address)));
+}
+
 // These mean that the blocks which must run at the same time do not fit.
 inline bool is_refusal(cudaError_t status, const Grid& grid) {
   if (grid.cooperative) return status == cudaErrorCooperativeLaunchTooLarge;

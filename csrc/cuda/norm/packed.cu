@@ -78,7 +78,10 @@ __global__ __launch_bounds__(256) void packed_kernel(const __grid_constant__ Pro
   const int vectors = planes * size / kVector;
   const int rest = vectors * kVector + thread;  // Only the last block has elements after its vectors.
   T* const run = shared_array<T>(0);
-  cuda::await_previous_kernel();
+  const int local = thread >> lane_bits, lane = thread & (lanes - 1);
+  const bool present = local < planes;
+  const uint32_t plane = first_plane + (present ? local : 0), channel = plane % static_cast<uint32_t>(problem.channels);
+  await_for_plane(problem, plane, channel, input_of<T>(problem, 0) + begin + rest);
 
 #pragma unroll
   for (int i = 0; i < kInputs; ++i) {
@@ -92,10 +95,7 @@ __global__ __launch_bounds__(256) void packed_kernel(const __grid_constant__ Pro
   }
   commit_copies();
 
-  const int local = thread >> lane_bits, lane = thread & (lanes - 1);
-  const bool present = local < planes;
-  const uint32_t plane = first_plane + (present ? local : 0);
-  const FetchedPlane fetched = fetch<Pass>(problem, plane);
+  const FetchedPlane fetched = fetch<Pass>(problem, plane, channel);
   wait_for_copies<0>();
   __syncthreads();
 

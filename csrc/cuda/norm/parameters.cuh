@@ -11,11 +11,15 @@ namespace activation::norm {
 struct Fetched {
   uint32_t low, high;
 
+  __device__ static const uint16_t* address(const Parameter& parameter, uint32_t plane, uint32_t channel) {
+    const size_t index = parameter.per_plane ? plane : channel;
+    return static_cast<const uint16_t*>(parameter.data) + (index << (parameter.dtype == DType::Float32));
+  }
+
   __device__ static Fetched from(const Parameter& parameter, uint32_t plane, uint32_t channel) {
     if (!parameter.data) return {};
     const int wide = parameter.dtype == DType::Float32;
-    const size_t index = parameter.per_plane ? plane : channel;
-    const uint16_t* halves = static_cast<const uint16_t*>(parameter.data) + (index << wide);
+    const uint16_t* halves = address(parameter, plane, channel);
     return {cuda::load_16_bits(halves), cuda::load_16_bits(halves + wide)};
   }
 

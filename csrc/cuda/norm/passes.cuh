@@ -8,6 +8,7 @@
 
 #include <numbers>
 
+#include "cuda/launch.cuh"
 #include "cuda/norm/parameters.cuh"
 #include "cuda/norm/sums.cuh"
 
@@ -40,6 +41,13 @@ __device__ FetchedPlane fetch(const Problem& problem, uint32_t plane, uint32_t c
 template <typename Pass>
 __device__ FetchedPlane fetch(const Problem& problem, uint32_t plane) {
   return fetch<Pass>(problem, plane, plane % static_cast<uint32_t>(problem.channels));
+}
+
+// Waits for the previous kernel, with these addresses and those of `fetch` worked out.
+template <typename... Addresses>
+__device__ void await_for_plane(const Problem& problem, uint32_t plane, uint32_t channel, Addresses... addresses) {
+  cuda::await_previous_kernel(Fetched::address(problem.weight, plane, channel),
+                              Fetched::address(problem.bias, plane, channel), problem.mean, addresses...);
 }
 
 // The hardware's estimate and a Newton step. With eps = 0, torch maps a constant plane to its bias.

@@ -26,6 +26,16 @@ struct Patch {
   constexpr int64_t offset(const Problem& problem, const PatchPlan& plan) const {
     return plan.strips ? span_plane * problem.size + (first_plane - span_plane) : first_plane * problem.size;
   }
+
+  // The first entry that holds sums of one of its planes. The others follow, the plan's entry_step apart.
+  template <int V, int M>
+  constexpr int first_entry(const Problem& problem, const PatchPlan& plan, int plane) const {
+    if (M == 1) return plane * plan.lanes.value;
+    if (plan.strips || !plan.ragged) return plane + plan.margin;
+    const uint32_t run = plan.channels.quotient(plane), run_plane = first_plane + run * plan.channels.value;
+    const uint32_t before = run_plane * static_cast<uint32_t>(problem.size) & (plan.run_alignment - 1);
+    return run * plan.lanes.value * V + plan.channels.remainder(plane + before);
+  }
 };
 
 // What one thread has of a patch: `count` aligned vectors of V elements, the plan's stride apart from element `first`
@@ -38,12 +48,15 @@ class Share {
 
   int64_t first = 0;
   int count = 0;
-  uint32_t mask = 0;     // Of every vector. Those at the two ends of a ragged run may have fewer: see mask_of.
+  uint32_t mask = 0;     // Of every vector,
+  bool uneven = false;   // unless those at the two ends of a run have fewer: see mask_of.
   bool clipped = false;  // Whether the last vector reaches past the end of the tensor.
+  int entry = 0;         // With any mask, its M sums go to the entries from this one on.
 
-  constexpr Share(const Problem& problem, const PatchPlan& plan, const Patch& patch, uint32_t thread) {
-    const int row = plan.lanes.quotient(thread), lane = plan.lanes.remainder(thread);
-    if (row >= plan.rows) return;
+  // The first threads of a block may be no movers, and have negative numbers.
+  constexpr Share(const Problem& problem, const PatchPlan& plan, const Patch& patch, int mover) {
+    const int row = plan.lanes.quotient(mover), lane = plan.lanes.remainder(mover);
+    if (mover < 0 || row >= plan.rows) return;
     if (M > 1 && plan.strips) {
       walk_strip(problem, plan, patch, row, lane);
     } else {
@@ -54,24 +67,15 @@ class Share {
 
   constexpr int64_t last_offset(const PatchPlan& plan) const { return first + (count - 1) * plan.stride; }
 
-  // For a ragged plan.
   constexpr uint32_t mask_of(int access) const { return access == count - 1 ? last_ : access == 0 ? head_ : mask; }
 
-  // Calls `body(i, place, entry)` for each plane within the mask, with its place in an array of the patch's planes and
-  // the entry that takes its sums.
-  template <typename Body>
-  constexpr void for_each_plane(const PatchPlan& plan, Body body) const {
-    if (M == 1 || !plan.ragged) {
-      for (int i = 0; i < M && mask; ++i) body(i, spread(run_plane_ + channel_) + i, entry_);
-      return;
-    }
+  // The planes of its elements, counted from the patch's first. An element outside the mask gets any of them.
+  constexpr void find_planes(const PatchPlan& plan, const Patch& patch, int (&planes)[M]) const {
     const int channels = plan.strips ? INT32_MAX : plan.channels.value;
-    int channel = channel_, entry = entry_;
-    for (int i = 0; i < M; ++i) {
-      if (mask >> i & 1) body(i, spread(run_plane_ + channel), entry);
-      if (++channel != channels) continue;
-      channel = 0;
-      entry = entry + 1 == plan.entries ? 0 : entry + 1;
+    int channel = channel_;
+    for (int& plane : planes) {
+      plane = std::clamp(run_plane_ + channel, 0, patch.planes - 1);
+      channel = channel + 1 == channels ? 0 : channel + 1;
     }
   }
 
@@ -81,8 +85,10 @@ class Share {
     return kWhole << std::clamp(begin, 0, V) & kWhole >> (V - std::clamp(end, 0, V));
   }
 
+  // The plan counts the accesses of the longest share. None is more than two shorter.
   constexpr void stop_at(const PatchPlan& plan, int64_t start, int64_t end) {
-    count = plan.accesses - (start + (plan.accesses - 1) * plan.stride >= end);
+    const int64_t excess = start + (plan.accesses - 1) * plan.stride - end;
+    count = std::max(plan.accesses - (excess >= 0) - (excess >= plan.stride), 0);
   }
 
   constexpr void walk_run(const Problem& problem, const PatchPlan& plan, const Patch& patch, int row, int lane) {
@@ -90,20 +96,22 @@ class Share {
     run_plane_ = row * channels;
     if (run_plane_ >= patch.planes) return;
     const int64_t begin = (patch.first_plane + run_plane_) * problem.size, end = begin + channels * problem.size;
-    const int before = begin & (V - 1), index = patch.member * plan.lanes.value + lane;
-    first = begin + (index * V - before);
+    const int before = begin & (plan.run_alignment - 1);
+    const int from_begin = (patch.member * plan.lanes.value + lane) * V - before;
+    first = begin + from_begin;
     stop_at(plan, first, end);
-    mask = kWhole;
+    mask = head_ = last_ = kWhole;
     if (plan.ragged) {
-      head_ = between(index == 0 ? before : 0, V);
+      head_ = between(-from_begin, V);
       last_ = between(0, std::min<int64_t>(end - last_offset(plan), V)) & (count == 1 ? head_ : kWhole);
+      uneven = (head_ & last_) != kWhole;
     }
-    entry_ = lane;
+    entry = (row * plan.lanes.value + lane) * M;
     if (M == 1) return;
-    // Lane 0 may start before a pixel. In all its vectors but the first, those elements follow the last lane's.
-    const uint32_t place = (lane == 0 && before > 0 ? plan.lanes.value : lane) * V - before;
+    // A row of lanes spans whole pixels, so the elements before a run's first have the channels of the row's last.
+    const uint32_t place = (plan.lanes.value + lane) * V - before;
     channel_ = plan.channels.remainder(place);
-    entry_ = plan.channels.quotient(place);
+    if (!plan.ragged) entry = plan.channels.quotient(lane * V) * plan.entry_step + run_plane_ + channel_;
   }
 
   constexpr void walk_strip(const Problem& problem, const PatchPlan& plan, const Patch& patch, int row, int lane) {
@@ -111,14 +119,14 @@ class Share {
     const int64_t sample = patch.span_plane * problem.size;
     const int64_t begin = sample + int64_t{pixel} * channels + (patch.first_plane - patch.span_plane);
     channel_ = lane * V - static_cast<int>(begin & (V - 1));
-    entry_ = row;
+    entry = row * plan.entry_step + plan.margin + channel_;
     first = begin + channel_;
     mask = head_ = last_ = between(-channel_, patch.planes - channel_);
     if (mask) stop_at(plan, begin, sample + channels * problem.size);
   }
 
   uint32_t head_ = 0, last_ = 0;
-  int run_plane_ = 0, channel_ = 0, entry_ = 0;
+  int run_plane_ = 0, channel_ = 0;
 };
 
 }  // namespace activation::norm

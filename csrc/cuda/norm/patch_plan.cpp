@@ -7,8 +7,6 @@
 namespace activation::norm {
 namespace {
 
-constexpr int kWidestStrip = 1024;  // In planes.
-
 int64_t round_up(int64_t number, int64_t unit) { return ceil_div(number, unit) * unit; }
 int64_t round_down(int64_t number, int64_t unit) { return number / unit * unit; }
 
@@ -17,6 +15,7 @@ class PatchPlanner {
   PatchPlanner(const Problem& problem, const Limits& limits, Meeting meeting, const Cut& cut)
       : problem_(problem), limits_(limits), cut_(cut), vector_(16 / element_size(problem.dtype)) {
     plan_.meeting = meeting;
+    plan_.run_alignment = vector_;
     if (!problem.channels_last) {
       lay_over_planes();
     } else if (takes_whole_samples()) {
@@ -24,13 +23,18 @@ class PatchPlanner {
     } else {
       lay_over_strips();
     }
-    plan_.grid.threads = round_up(plan_.rows * lanes_, kWarp);
+    // Each plane needs a thread, and so does the one group of a slice.
+    const int for_planes = plan_.patch_planes + (plan_.slices > 1);
+    plan_.grid.threads = round_up(std::max(plan_.rows * lanes_, for_planes), kWarp);
+    plan_.flat = cut.flat && plan_.strips;
+    plan_.flat_planes = plan_.flat ? problem.planes() : 0;
     plan_.lanes = lanes_;
     plan_.members = members_;
     plan_.team = plan_.slices * members_;
     plan_.channels = problem.channels;
     plan_.group_planes = problem.group_planes;
     choose_grid();
+    plan_sums();
     divide_shared_memory();
   }
 
@@ -42,7 +46,7 @@ class PatchPlanner {
 
   bool takes_whole_samples() const {
     const int64_t wanted = std::max<int64_t>(cut_.strip_bytes * vector_ / 16 * 3 / 2, problem_.group_planes);
-    return problem_.channels <= std::min<int64_t>(wanted, kWidestStrip) && pixel_vectors() <= cut_.threads;
+    return problem_.channels <= std::min<int64_t>(wanted, cut_.threads);
   }
 
   // The blocks for each of so many bundles.
@@ -54,7 +58,16 @@ class PatchPlanner {
 
   // The most vectors that a run of so many elements touches, when the runs before it may leave it misaligned.
   int64_t run_vectors(int64_t elements) const {
-    return ceil_div(elements + vector_ - std::gcd(elements, vector_), vector_);
+    const int64_t alignment = plan_.run_alignment;
+    return ceil_div(elements + alignment - std::gcd(elements, alignment), vector_);
+  }
+
+  // L2 is slow to take a part of a sector. With an even number of lanes, each warp can write whole ones.
+  void walk_runs(int64_t elements) {
+    if (lanes_ % 2 == 0 && elements >= 64 * vector_) plan_.run_alignment = 2 * vector_;
+    plan_.ragged |= elements % plan_.run_alignment != 0;
+    plan_.stride = members_ * lanes_ * vector_;
+    plan_.accesses = ceil_div<int64_t>(run_vectors(elements), members_ * lanes_);
   }
 
   // Threads side by side along so many items, as a multiple of `unit`.
@@ -75,7 +88,7 @@ class PatchPlanner {
     // Slices widen the rows, until each covers two cache lines.
     int slices = 1;
     while (slices < team && (team % slices != 0 || ceil_div(planes, slices) * 16 > cut_.threads)) ++slices;
-    plan_.rows = std::min(ceil_div(planes, slices), cut_.threads);
+    plan_.rows = std::min(ceil_div(planes, slices), cut_.threads - 1);
     plan_.slices = ceil_div(planes, plan_.rows);
     members_ = std::max(team / plan_.slices, 1);
     const int most_lanes = cut_.threads / plan_.rows;
@@ -86,27 +99,28 @@ class PatchPlanner {
       plan_.bundle_planes = plan_.rows;
     }
     plan_.patch_planes = plan_.rows;
+    walk_runs(problem_.size);
     plan_.entries = lanes_;
-    plan_.ragged = problem_.size % vector_ != 0;
-    plan_.stride = members_ * lanes_ * vector_;
-    plan_.accesses = ceil_div<int64_t>(vectors, members_ * lanes_);
+    plan_.entry_step = 1;
+    entry_count_ = plan_.rows * lanes_;
     count_bundles(problem_.planes());
   }
 
   void lay_over_samples() {
-    const int64_t vectors = run_vectors(problem_.size * problem_.channels);
-    // An even number of lanes covers whole sectors.
-    int64_t unit = pixel_vectors();
-    if (unit % 2 != 0 && 8 * unit <= cut_.threads) unit *= 2;
+    const int64_t channels = problem_.channels, vectors = run_vectors(problem_.size * channels);
+    const int64_t even_unit = std::lcm(pixel_vectors(), 2);
+    const bool even = even_unit <= cut_.threads && 4 * even_unit <= vectors;
     plan_.slices = 1;
     members_ = team_for(problem_.samples);
-    lanes_ = threads_along(vectors, unit, cut_.threads);
-    plan_.rows = members_ > 1 ? 1 : std::min<int64_t>(cut_.threads / lanes_, problem_.samples);
-    plan_.bundle_planes = plan_.patch_planes = plan_.rows * problem_.channels;
-    plan_.entries = lanes_ * vector_ / problem_.channels;
-    plan_.ragged = problem_.channels % vector_ != 0;
-    plan_.stride = members_ * lanes_ * vector_;
-    plan_.accesses = ceil_div<int64_t>(vectors, members_ * lanes_);
+    lanes_ = threads_along(vectors, even ? even_unit : pixel_vectors(), cut_.threads);
+    plan_.rows = members_ > 1 ? 1 : std::min(cut_.threads / std::max<int64_t>(lanes_, channels), problem_.samples);
+    plan_.bundle_planes = plan_.patch_planes = plan_.rows * channels;
+    plan_.ragged = channels % vector_ != 0;
+    walk_runs(problem_.size * channels);
+    plan_.entries = lanes_ * vector_ / channels;
+    // Ragged entries lie as their elements do. An odd step spreads the others over the banks.
+    plan_.entry_step = plan_.ragged ? channels : plan_.patch_planes | 1;
+    entry_count_ = plan_.ragged ? plan_.rows * lanes_ * vector_ : plan_.entries * plan_.entry_step;
     count_bundles(problem_.planes());
   }
 
@@ -114,10 +128,10 @@ class PatchPlanner {
     const int64_t channels = problem_.channels, planes = problem_.group_planes;
     // Pixels so many apart are aligned alike, so a thread that steps by a multiple stays with its channels.
     const int64_t period = vector_ / std::gcd(channels, vector_);
-    const int64_t widest = std::min<int64_t>((cut_.threads / period - 1) * vector_, kWidestStrip);
-    const int64_t wanted = std::min(cut_.strip_bytes * vector_ / 16, widest);
+    const int64_t widest = std::min<int64_t>((cut_.threads / period - 1) * vector_, cut_.threads);
+    const int64_t wanted = std::clamp(cut_.strip_bytes * vector_ / 16, vector_, widest);
     if (planes > widest) {
-      plan_.patch_planes = round_up(ceil_div(planes, ceil_div(planes, widest)), vector_);
+      plan_.patch_planes = round_up(ceil_div(planes, ceil_div(planes, widest - vector_)), vector_);
       plan_.bundle_planes = planes;
     } else {
       // Where it costs little, strips are whole sectors or else whole vectors.
@@ -138,6 +152,9 @@ class PatchPlanner {
     plan_.rows = threads_along(problem_.size, period, cut_.threads / lanes_);
     plan_.entries = plan_.rows;
     plan_.ragged = alignment != vector_;
+    plan_.margin = plan_.ragged ? vector_ - 1 : 0;
+    plan_.entry_step = (plan_.margin + lanes_ * vector_) | 1;
+    entry_count_ = plan_.rows * plan_.entry_step;
     plan_.stride = members_ * plan_.rows * channels;
     plan_.accesses = ceil_div<int64_t>(problem_.size, members_ * plan_.rows);
   }
@@ -160,6 +177,8 @@ class PatchPlanner {
     // The fewest teams that finish in as few rounds as all that fit.
     if (plan_.grid.cooperative) teams = ceil_div(teams, ceil_div(teams, fitting));
     plan_.teams = teams;
+    if (plan_.grid.cooperative && (plan_.grid.threads + kWarp) * resident <= kPatchThreads) plan_.first_mover = kWarp;
+    plan_.grid.threads += plan_.first_mover;
     plan_.grid.blocks = teams * team;
   }
 
@@ -170,23 +189,31 @@ class PatchPlanner {
     return bits;
   }
 
-  void divide_shared_memory() {
-    const bool grouped = problem_.group_planes > 1;
-    plan_.patch_groups = ceil_div(plan_.patch_planes, problem_.group_planes);
-    plan_.plane_column = grouped ? plan_.patch_groups : 0;
-    const int columns = plan_.plane_column + plan_.patch_planes;
+  void plan_sums() {
     const bool gradients = problem_.grad_weight.data || problem_.grad_bias.data || problem_.grad_addend.data;
     const bool drifts = !problem_.backward() && problem_.drift && problem_.addend.data;
-    plan_.shared_columns = gradients || drifts ? columns : plan_.patch_groups;
-    plan_.pitch = (spread(plan_.patch_planes - 1) + 1) | 1;
+    const bool statistics = !problem_.backward() && problem_.mean && !problem_.fixed_statistics;
+    plan_.has_results = gradients || statistics || plan_.flat;
+    plan_.planes_follow = problem_.group_planes > 1 && (gradients || drifts);
+    plan_.patch_groups = ceil_div(plan_.patch_planes, problem_.group_planes);
+    plan_.senders = plan_.grid.cluster;
     plan_.entry_bits = reader_bits(plan_.entries, plan_.patch_planes);
     plan_.plane_bits = reader_bits(std::min(problem_.group_planes, plan_.patch_planes), plan_.patch_groups);
-    plan_.block_bits = reader_bits(plan_.team.value, plan_.patch_groups);
+    plan_.block_bits = reader_bits(plan_.team.value, totals());
+  }
 
-    const int entry_bytes = plan_.entries * plan_.pitch * kSumBytes, row_bytes = columns * kSumBytes;
-    const int total_bytes = plan_.meeting == Meeting::None ? 0 : row_bytes;
-    const int fixed_bytes = entry_bytes + row_bytes + total_bytes + plan_.pitch * kPlaneBytes;
-    const int64_t room = (limits_.shared_bytes(cut_.resident) - fixed_bytes) / (plan_.grid.threads * 16);
+  // What a block needs from its team.
+  int totals() const { return plan_.patch_groups + (plan_.planes_follow ? ceil_div(plan_.patch_planes, members_) : 0); }
+
+  void divide_shared_memory() {
+    const int entry_bytes = (spread(entry_count_ - 1) + 1) * kSumBytes;
+    const int plane_bytes = problem_.group_planes > 1 ? plan_.patch_planes * kSumBytes : 0;
+    const int total_bytes = totals() * plan_.senders * kSumBytes;
+    const int coefficient_bytes = (spread(plan_.patch_planes - 1) + 1) * kPlaneBytes;
+    const int fixed_bytes = entry_bytes + plane_bytes + total_bytes + coefficient_bytes + sizeof(uint64_t);
+    const int vector_bytes = round_up(plan_.rows * lanes_, kWarp) * 16;  // Of one vector for each mover.
+    int64_t room = (limits_.shared_bytes(cut_.resident) - fixed_bytes) / vector_bytes;
+    if (plan_.flat) room = std::min<int64_t>(room, kTilesAhead * kTileVectors);
     const int inputs = problem_.backward() ? 2 : 1;
     const int64_t vectors = int64_t{plan_.accesses} * inputs;
     plan_.tiles = ceil_div<int64_t>(vectors, kTileVectors);
@@ -194,21 +221,22 @@ class PatchPlanner {
     plan_.depth = ceil_div(plan_.ring_vectors, kTileVectors);
     plan_.last_slot = (plan_.tiles - 1) % std::max(plan_.depth, 1);
 
-    plan_.entries_at = plan_.ring_vectors * plan_.grid.threads * 16;
-    plan_.row_at = plan_.entries_at + entry_bytes;
-    plan_.totals_at = plan_.row_at + total_bytes;
-    plan_.coefficients_at = plan_.totals_at + row_bytes;
+    plan_.entries_at = plan_.ring_vectors * vector_bytes;
+    plan_.planes_at = plan_.entries_at + entry_bytes;
+    plan_.totals_at = plan_.planes_at + plane_bytes;
+    plan_.coefficients_at = plan_.totals_at + total_bytes;
+    plan_.barrier_at = plan_.coefficients_at + coefficient_bytes;
     plan_.grid.shared_bytes = plan_.entries_at + fixed_bytes;
     // That makes room for what is read again, or for an output that nearly fits. In a long stream it only hurts.
     const int64_t bytes = problem_.planes() * problem_.size * element_size(problem_.dtype) * inputs;
-    plan_.evict_first = plan_.tiles > plan_.depth || bytes <= limits_.l2_bytes * 3 / 2;
+    plan_.evict_first = !plan_.flat && (plan_.tiles > plan_.depth || bytes <= limits_.l2_bytes * 3 / 2);
   }
 
   const Problem& problem_;
   const Limits& limits_;
   const Cut& cut_;
   int64_t vector_;
-  int lanes_, members_;
+  int lanes_, members_, entry_count_;
   PatchPlan plan_{};
 };
 

@@ -21,10 +21,10 @@ class PatchRing {
   using Tile = uint4[kAccesses][kInputs];
 
  public:
-  __device__ PatchRing(const Problem& problem, const PatchPlan& plan, const Share<kVector, M>& share)
-      : problem_(problem), plan_(plan), share_(share) {
+  __device__ PatchRing(const Problem& problem, const PatchPlan& plan, const Share<kVector, M>& share, int mover)
+      : problem_(problem), plan_(plan), share_(share), whole_(!share.uneven && share.mask == share.kWhole) {
     memory_ = shared_address(shared_array<uint4>(0) + threadIdx.x % kWarp);
-    memory_ += threadIdx.x / kWarp * plan.ring_vectors * kAccessBytes;
+    memory_ = cuda::settled(memory_ + (mover >> 5) * plan.ring_vectors * kAccessBytes);
   }
 
   // Starts the loads for `accumulate`, or else for an `apply` without it.
@@ -51,7 +51,8 @@ class PatchRing {
         if (i >= accesses) break;
         float in[kInputs][kVector];
         unpack<T>(bits[i], in);
-        if (plan_.ragged) silence_neighbours(share_.mask_of(tile * kAccesses + i), planes, in);
+        if (share_.uneven) [[unlikely]]
+          silence_neighbours(share_.mask_of(tile * kAccesses + i), planes, in);
         Pass::accumulate(problem_, planes, in, kCompensated ? parts : sums);
       }
 #pragma unroll
@@ -114,7 +115,8 @@ class PatchRing {
           start_copy_if(access < accesses, address(slot, access, i), input, policy);
         }
       }
-      if (share_.clipped && accesses >= 0 && accesses < kAccesses) copy_end_of_tensor(slot, accesses);
+      if (share_.clipped && accesses >= 0 && accesses < kAccesses) [[unlikely]]
+        copy_end_of_tensor(slot, accesses);
     }
     commit_copies();
   }
@@ -156,7 +158,7 @@ class PatchRing {
   }
 
   __device__ void store(T* output, cuda::Vector<T> vector, int access) const {
-    if (!plan_.ragged || share_.mask_of(access) == share_.kWhole) {
+    if (whole_ || share_.mask_of(access) == share_.kWhole) [[likely]] {
       return __stwb(reinterpret_cast<uint4*>(output), cuda::bits_as<uint4>(vector));
     }
     __builtin_assume(__isGlobal(output));
@@ -169,6 +171,7 @@ class PatchRing {
   const Problem& problem_;
   const PatchPlan& plan_;
   const Share<kVector, M>& share_;
+  bool whole_;  // Whether all its vectors are.
   uint32_t memory_;
 };
 

@@ -1,7 +1,8 @@
 // The kernel on patches: the general one, for any groups and any number of channels, in either layout.
 //
 // A block brings its patch (patch_plan.h) into shared memory in aligned vectors, sums it, meets the other blocks of
-// its team, and maps it. What does not fit on the chip is read twice.
+// its team, and maps it. What does not fit on the chip is read twice. One thread sees to each plane of the patch: it
+// opens and finishes the plane, and leaves the coefficients in shared memory.
 
 #include "cuda/norm/patch_ring.cuh"
 #include "cuda/norm/patch_sums.cuh"
@@ -12,136 +13,154 @@ namespace {
 
 static_assert(sizeof(Plane) == kPlaneBytes && sizeof(float2) == kSumBytes);
 
-// One launch does both, unless the blocks meet between two.
+// One launch does all three, unless the blocks meet between two launches, or flat.cu maps.
 struct Stages {
-  bool sum, map;
+  bool sum, finish, map;
 };
 
-// All blocks take the same guess at a group's mean. Less its addend, that is each plane's pivot.
-template <typename T, bool kChannelsLast>
-__device__ float pivot_of(const Problem& problem, const PatchPlan& plan, uint32_t plane, uint32_t channel) {
-  const uint32_t within = plan.group_planes.remainder(channel), planes = problem.group_planes;
-  const T* const input = input_of<T>(problem, 0);
-  QuickPivot<T> pivot;
-  if constexpr (kChannelsLast) {
-    const T* const group = input + (plane - channel) * problem.size + (channel - within);
-    pivot.fetch(group, problem.size, plan.channels.value, planes, 1);
-  } else {
-    pivot.fetch(input + (plane - within) * problem.size, problem.size, 1, planes, problem.size);
-  }
-  if (!problem.addend.data) return pivot.value();
-  const Fetched addend = Fetched::from(problem.addend, plane, channel);
-  return pivot.value(problem, plane - within, channel - within) - addend.value(problem.addend, 0.0f);
-}
-
-// The first warp has the barrier across the grid to see to.
+// What a plane is opened with. Nothing waits for the loads until `open`.
 template <typename T, typename Pass, bool kChannelsLast>
-__device__ void open_planes(const Problem& problem, const PatchPlan& plan, const Patch& patch, Plane* coefficients) {
-#pragma unroll 1
-  for (int plane = from_last_warp(); plane < patch.planes; plane += blockDim.x) {
-    const uint32_t index = patch.first_plane + plane, channel = plan.channels.remainder(index);
-    const FetchedPlane fetched = fetch<Pass>(problem, index, channel);
-    const float pivot = Pass::kNeedsPivot ? pivot_of<T, kChannelsLast>(problem, plan, index, channel) : 0.0f;
-    coefficients[spread(plane)] = Pass::open(problem, fetched, pivot);
+class Opening {
+ public:
+  // Works out the addresses, waits for the previous kernel, and starts the loads.
+  __device__ void await_and_fetch(const Problem& problem, const PatchPlan& plan, uint32_t plane) {
+    const uint32_t channel = plan.channels.remainder(plane), within = plan.group_planes.remainder(channel);
+    const int64_t size = problem.size;
+    const int64_t start = kChannelsLast ? (plane - channel) * size + (channel - within) : (plane - within) * size;
+    const T* const group = input_of<T>(problem, 0) + start;
+    const int64_t position_stride = kChannelsLast ? plan.channels.value : 1, plane_stride = kChannelsLast ? 1 : size;
+    const uintptr_t for_pivot = pivot_.addresses(group, size, position_stride, problem.group_planes, plane_stride);
+    await_for_plane(problem, plane, channel, Pass::kNeedsPivot ? for_pivot : 0);
+
+    if (Pass::kNeedsPivot) pivot_.fetch(group, size, position_stride, problem.group_planes, plane_stride);
+    fetched_ = fetch<Pass>(problem, plane, channel);
+    if (!Pass::kNeedsPivot || !problem.addend.data) return;
+    addends_.fetch(problem, plane - within, channel - within);
+    own_addend_ = Fetched::from(problem.addend, plane, channel);
   }
-}
+
+  // All blocks take the same guess at a group's mean. Less its addend, that is each plane's pivot.
+  __device__ Plane open(const Problem& problem) const {
+    if constexpr (!Pass::kNeedsPivot) return Pass::open(problem, fetched_, 0.0f);
+    if (!problem.addend.data) return Pass::open(problem, fetched_, pivot_.value());
+    const float pivot = pivot_.value(problem, addends_) - own_addend_.value(problem.addend, 0.0f);
+    return Pass::open(problem, fetched_, pivot);
+  }
+
+ private:
+  FetchedPlane fetched_;
+  QuickPivot<T> pivot_;
+  typename QuickPivot<T>::Addends addends_;
+  Fetched own_addend_;
+};
+
+// The thread's number with the warps counted from the last. Work that starts there runs beside that of the first.
+__device__ int from_last_warp() { return blockDim.x - kWarp - threadIdx.x + 2 * (threadIdx.x % kWarp); }
 
 template <typename Pass>
-__device__ void finish_planes(const Problem& problem, const Patch& patch, const PatchSums& sums, Plane* coefficients) {
-#pragma unroll 1
-  for (int plane = threadIdx.x; plane < patch.planes; plane += blockDim.x) {
-    Plane& state = coefficients[spread(plane)];
-    const uint32_t index = patch.first_plane + plane;
-    const float2 own = sums.plane_total(plane);
-    if (problem.group_planes == 1) {
-      state = Pass::finish(problem, state, own, index, sums.writes(plane));
-    } else {
-      state = Pass::finish_in_group(problem, state, own, sums.group_total(plane), index, sums.writes(plane));
-    }
-  }
-  __syncthreads();
-}
-
-// Marks this block's slots for all its rounds.
-__device__ void mark_slots(const PatchPlan& plan, uint64_t* slots) {
-  const int rank = plan.team.remainder(blockIdx.x);
-#pragma unroll 1
-  for (uint32_t bundle = plan.team.quotient(blockIdx.x); bundle < plan.bundles; bundle += plan.teams) {
-#pragma unroll 1
-    for (int column = threadIdx.x; column < plan.shared_columns; column += blockDim.x) {
-      mark_empty(slots + plan.first_slot(bundle) + plan.slot(rank, column));
-    }
-  }
+__device__ Plane finish(const Problem& problem, Plane opened, float2 own, float2 total, uint32_t index, bool writes) {
+  if (problem.group_planes == 1) return Pass::finish(problem, opened, total, index, writes);
+  return Pass::finish_in_group(problem, opened, own, total, index, writes);
 }
 
 template <typename T, typename Pass, bool kChannelsLast>
 __global__ __launch_bounds__(kPatchThreads, 1) void patches_kernel(const __grid_constant__ Problem problem,
                                                                    const __grid_constant__ PatchPlan plan,
-                                                                   Stages stages, uint64_t* slots) {
+                                                                   Stages stages, uint64_t* slots, Plane* results) {
   constexpr int V = cuda::kVectorSize<T>, M = kChannelsLast ? V : 1;
-  Plane* const coefficients = shared_array<Plane>(plan.coefficients_at);
+  const int rank = plan.team.remainder(blockIdx.x), mover = threadIdx.x - plan.first_mover, plane = from_last_warp();
+  uint32_t bundle = plan.team.quotient(blockIdx.x);
 
 #pragma unroll 1
-  for (uint32_t bundle = plan.team.quotient(blockIdx.x); bundle < plan.bundles; bundle += plan.teams) {
+  do {
     const bool first_round = bundle < plan.teams, marks = first_round && plan.meeting == Meeting::Cooperative;
-    const Patch patch(plan, bundle, plan.team.remainder(blockIdx.x));
-    const Share<V, M> share(problem, plan, patch, threadIdx.x);
-    const PatchRing<T, Pass, M> ring(problem, plan, share);
-    if (first_round) cuda::await_previous_kernel();
+    const Patch patch(plan, bundle, rank);
+    const Share<V, M> share(problem, plan, patch, mover);
+    const PatchRing<T, Pass, M> ring(problem, plan, share, mover);
+    const bool has_plane = plane < patch.planes;
 
-    ring.start(stages.sum);
+    // These few loads go first, as the sums cannot start without them.
+    Opening<T, Pass, kChannelsLast> opening;
+    if (has_plane) {
+      opening.await_and_fetch(problem, plan, patch.first_plane + plane);
+    } else {
+      cuda::await_previous_kernel();
+    }
     if (marks) mark_slots(plan, slots);
+    if (stages.sum || stages.map) ring.start(stages.sum);
+
+    const PatchSums<V, M> sums(problem, plan, patch, plane, slots + plan.first_slot(bundle));
+    Plane* const coefficients = shared_array<Plane>(plan.coefficients_at);
+    Plane* const own_plane = settled_array<Plane>(plan.coefficients_at, spread(plane));
+    int indexes[M];
+    share.find_planes(plan, patch, indexes);
+    const Plane* sources[M];
+#pragma unroll
+    for (int i = 0; i < M; ++i) sources[i] = settled_array<Plane>(plan.coefficients_at, spread(indexes[i]));
+    sums.await_cluster();
+
+    Plane planes[M];
     if (!first_round) __syncthreads();  // The last round's coefficients have been read.
-    open_planes<T, Pass, kChannelsLast>(problem, plan, patch, coefficients);
+    if (has_plane) *own_plane = opening.open(problem);
+    __syncthreads();
     GridBarrier marked;
     if (marks) marked.arrive();
-    __syncthreads();
-
-    const PatchSums sums(problem, plan, patch, slots ? slots + plan.first_slot(bundle) : nullptr);
-    Plane planes[M] = {};
-    const auto read_plane = [&](int i, int place, int) { planes[i] = coefficients[place]; };
     if (stages.sum) {
       float2 own[M] = {};
-      share.for_each_plane(plan, read_plane);
+#pragma unroll
+      for (int i = 0; i < M; ++i) planes[i] = *sources[i];
       ring.accumulate(planes, own);
-      if (bundle + plan.teams < plan.bundles) {
+      sums.hand_in(share, own);
+      if (bundle + plan.teams < plan.bundles) [[unlikely]] {
         // Memory would lie idle while the blocks meet.
-        const Patch next(plan, bundle + plan.teams, plan.team.remainder(blockIdx.x));
+        const Patch next(plan, bundle + plan.teams, rank);
         ring.prefetch(next.offset(problem, plan) - patch.offset(problem, plan));
       }
-      sums.add_threads(share, own);
-      if (problem.group_planes > 1) sums.add_planes<Pass>(coefficients);
+      sums.template publish<Pass>(coefficients);
+    }
+    if (marks) marked.wait();
+    if (!stages.finish) continue;
+
+    sums.meet();
+    Plane opened;
+    float2 total;
+    if (has_plane) {
+      opened = *own_plane;
+      total = sums.group_total();
+      *own_plane = finish<Pass>(problem, opened, {}, total, 0, false);
+    }
+    __syncthreads();
+    // The other warps need not wait for the plane's results.
+    if (has_plane && plan.has_results && sums.writes()) {
+      const uint32_t index = patch.first_plane + plane;
+      const Plane finished = finish<Pass>(problem, opened, sums.plane_total(), total, index, true);
+      if (!stages.map) results[index] = finished;
     }
     if (!stages.map) continue;
-
-    if (marks) marked.wait();
-    if (plan.meeting == Meeting::Cluster) Cluster::sync();
-    if (plan.meeting != Meeting::None) sums.add_blocks();
-    if (plan.meeting == Meeting::Cluster) Cluster::finish_reading();
-    finish_planes<Pass>(problem, patch, sums, coefficients);
-    share.for_each_plane(plan, read_plane);
+#pragma unroll
+    for (int i = 0; i < M; ++i) planes[i] = *sources[i];
     ring.apply(planes);
-    if (plan.meeting == Meeting::Cluster) Cluster::await_readers();
-  }
+  } while ((bundle += plan.teams) < plan.bundles);
 }
 
 }  // namespace
 
 void launch_patches(const Problem& problem, const PatchPlan& plan, void* workspace, const cuda::Device& device) {
+  auto* const slots = static_cast<uint64_t*>(workspace);
+  auto* const results = reinterpret_cast<Plane*>(slots + plan.slots());
   dispatch<true>(problem, [&](auto zero, auto pass) {
     using T = decltype(zero);
     using Pass = decltype(pass);
     const auto kernel = problem.channels_last ? patches_kernel<T, Pass, true> : patches_kernel<T, Pass, false>;
-    const auto run = [&](Stages stages) {
-      launch(kernel, plan.grid, device, problem, plan, stages, static_cast<uint64_t*>(workspace));
-    };
+    const auto run = [&](Stages stages) { launch(kernel, plan.grid, device, problem, plan, stages, slots, results); };
     if (plan.meeting == Meeting::Launches) {
-      run({.sum = true, .map = false});
-      run({.sum = false, .map = true});
+      run({.sum = true, .finish = false, .map = false});
+      run({.sum = false, .finish = true, .map = !plan.flat});
     } else {
-      run({.sum = problem.backward() || !problem.fixed_statistics, .map = true});
+      run({.sum = problem.backward() || !problem.fixed_statistics, .finish = true, .map = !plan.flat});
     }
   });
+  if (plan.flat) launch_flat(problem, results, device);
 }
 
 bool has_clusters(const cuda::Device& device) {

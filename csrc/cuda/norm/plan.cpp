@@ -1,14 +1,14 @@
-// Chooses a strategy and its geometry, from the size and number of the planes, the layout and the GPU's limits.
-// The thresholds come from timings on an H200. benchmarks/norm_cuts.py times every strategy on both sides of them.
+// Works out the geometry of each strategy, from the size and number of the planes, the layout and the GPU's limits.
+// The pipeline's thresholds come from timings on an H200.
 
 #include "cuda/norm/plan.h"
 
 #include <algorithm>
 #include <bit>
-#include <optional>
 #include <stdexcept>
 
-#include "cuda/norm/patch_choice.h"
+#include "cuda/norm/choice.h"
+#include "cuda/norm/costs.h"
 
 namespace activation::norm {
 namespace {
@@ -56,30 +56,21 @@ class Planner {
         inputs_(problem.backward() ? 2 : 1),
         bundles_(problem, vector_, inputs_) {}
 
-  // Nothing, if the kernel on patches serves the problem better.
-  std::optional<Plan> best() const {
-    if (const auto plan = problem_.channels_last ? on_small_samples() : on_small_planes()) return plan;
-    if (!has_pipeline() || has_awkward_rows()) return std::nullopt;
-    // An exchange takes as long as a multiprocessor needs to move some 64 KB.
-    const bool plenty = bundles_.count * 4 >= limits_.multiprocessors * 3;
-    const Plan plan = bundles_.load() <= (plenty ? limits_.shared_bytes(1) * 7 / 8 : 64 * kKiB) ? block() : team();
-    if (plan.exchange && !limits_.cooperative) return std::nullopt;
-    return plan;
-  }
-
   bool has_pipeline() const { return !has_silu() && (!problem_.channels_last || problem_.channels % vector_ == 0); }
 
-  std::optional<Plan> packed() const {
+  // Here and in the next, a lane has up to so many vectors.
+  std::optional<Plan> packed(int accesses) const {
     if (problem_.channels_last || has_silu()) return std::nullopt;
-    const int lanes = std::min(power_of_two_from(ceil_div<int64_t>(problem_.size, 8 * vector_)), kWarp);
+    const int lanes = std::min(power_of_two_from(ceil_div<int64_t>(problem_.size, accesses * vector_)), kWarp);
     const int threads = lanes * vector_ > 128 ? 256 : 128, planes = threads / lanes;
     const int64_t bytes = planes * problem_.size * inputs_ * element_size(problem_.dtype);
     if (bytes > limits_.shared_bytes(1)) return std::nullopt;
     return Plan{Kernel::Packed, threads, lanes, ceil_div<int64_t>(problem_.planes(), planes), static_cast<int>(bytes)};
   }
 
-  std::optional<Plan> registers() const {
-    const int64_t vectors = problem_.size / vector_, needed = ceil_div<int64_t>(vectors, kRegisterVectors);
+  std::optional<Plan> registers(int accesses) const {
+    const int64_t vectors = problem_.size / vector_;
+    const int64_t needed = ceil_div<int64_t>(vectors, std::min(accesses, kRegisterVectors));
     if (problem_.channels_last || has_silu() || needed > kMostThreads) return std::nullopt;
     if (needed > kWarp) {
       const int threads = ceil_div<int64_t>(needed, kWarp) * kWarp;
@@ -92,14 +83,21 @@ class Planner {
   }
 
   // With so many planes side by side, and threads that hold so many positions where there are threads enough.
-  std::optional<Plan> scalars(int lanes, int positions) const {
-    const int64_t least_rows = ceil_div<int64_t>(problem_.size, kHeldScalars / inputs_);
+  std::optional<Plan> scalars(int lanes, int positions, int members) const {
     if (!problem_.channels_last || has_silu() || problem_.size * problem_.channels >= 1 << 28) return std::nullopt;
+    if (members > (limits_.clusters ? kLargestCluster : 1)) return std::nullopt;
+    const int64_t held = members * kHeldScalars / inputs_;
+    // Each member gets its sums from another row.
+    const int64_t least_rows = std::max<int64_t>(members, ceil_div(problem_.size, held));
     if (least_rows * lanes > kScalarThreads) return std::nullopt;
-    const int64_t wanted_rows = ceil_div<int64_t>(problem_.size, positions);
+    const int64_t wanted_rows = ceil_div<int64_t>(problem_.size, members * positions);
     const int64_t rows = std::clamp<int64_t>(wanted_rows, least_rows, kScalarThreads / lanes);
     const int threads = ceil_div<int64_t>(rows * lanes, kWarp) * kWarp;
-    return Plan{Kernel::Scalars, threads, lanes, ceil_div<int64_t>(problem_.planes(), lanes)};
+    const int64_t blocks = ceil_div<int64_t>(problem_.planes(), lanes) * members;
+    if (blocks > INT32_MAX) return std::nullopt;
+    Plan plan{Kernel::Scalars, threads, lanes, blocks, members > 1 ? members * lanes * kSumBytes : 0};
+    plan.members = members;
+    return plan;
   }
 
   // Each block has bundles of its own.
@@ -127,52 +125,9 @@ class Planner {
 
  private:
   bool has_silu() const { return problem_.activation == Activation::Silu; }
-  int64_t row_bytes() const { return problem_.channels * element_size(problem_.dtype); }
 
   // Up to so many bytes of input, latency matters more than bandwidth.
   int64_t small_load() const { return limits_.multiprocessors * inputs_ * 64 * kKiB; }
-  int64_t load() const { return problem_.samples * problem_.size * row_bytes() * inputs_; }
-
-  // A short row that is no whole number of cache lines leaves many of the pipeline's lanes idle.
-  bool has_awkward_rows() const {
-    const bool awkward = row_bytes() < 512 && row_bytes() % 128 != 0 && !std::has_single_bit<uint64_t>(row_bytes());
-    return problem_.channels_last && awkward && load() > small_load();
-  }
-
-  std::optional<Plan> on_small_planes() const {
-    const bool ragged = problem_.size % vector_ != 0;
-    if (const auto plan = ragged && problem_.size < 40 * vector_ ? packed() : std::nullopt) return plan;
-    // Forward, many large blocks of registers would keep too little in flight while they add.
-    const auto plan = registers();
-    if (plan && (problem_.backward() || plan->threads <= 256 || plan->blocks <= 2 * limits_.multiprocessors))
-      return plan;
-    return std::nullopt;
-  }
-
-  std::optional<Plan> on_small_samples() const {
-    const bool small = load() <= small_load();
-    if (!suits_scalars(small)) return std::nullopt;
-    // Rows narrower than two sectors use memory poorly. Only the smallest inputs, which need the blocks, take them.
-    const int sector = 2 * vector_, narrowest = 2 * load() <= small_load() ? sector : 2 * sector;
-    const int positions = small ? kHeldScalars / 2 : kHeldScalars;
-    for (int lanes = 128; lanes >= narrowest; lanes /= 2) {
-      const auto plan = scalars(lanes, positions);
-      if (!plan) continue;
-      const bool too_large = lanes > kWarp && plan->threads > 128;
-      if (lanes == narrowest || (!too_large && plan->blocks * 4 >= limits_.multiprocessors * 3)) return plan;
-    }
-    return std::nullopt;
-  }
-
-  // Single elements win where latency counts, where a plane's coefficients are most of its work, and where vectors
-  // would be ragged strips or hardly wider than elements.
-  bool suits_scalars(bool small) const {
-    if (row_bytes() < 32) return false;
-    if (problem_.size <= 64) return true;
-    if (row_bytes() < 128) return small && problem_.samples < limits_.multiprocessors;
-    if (small || problem_.dtype == DType::Float32) return true;
-    return problem_.channels % vector_ != 0 && (problem_.size <= 128 || row_bytes() >= 512);
-  }
 
   // Lagging pays over several rounds, unless one slow block can hold up most of the GPU.
   std::optional<Plan> lagging() const {
@@ -240,17 +195,19 @@ class Planner {
   Bundles bundles_;
 };
 
-std::optional<Plan> plan_instance_norm(const Problem& problem, const Limits& limits, Strategy strategy,
-                                       const Cut& cut) {
+std::optional<Plan> plan_instance_norm(const Problem& problem, const Limits& limits, Strategy strategy, Cut cut) {
+  if (cut.accesses == 0) cut = {.strip_bytes = 16 * element_size(problem.dtype), .accesses = 8};
   const Planner planner(problem, limits, strategy);
-  if (strategy == Strategy::Auto) return planner.best();
-  if (strategy == Strategy::Packed) return planner.packed();
-  if (strategy == Strategy::Registers) return planner.registers();
-  if (strategy == Strategy::Scalars && cut.threads == 0) return planner.scalars(16, 8);
-  if (strategy == Strategy::Scalars)
-    return planner.scalars(power_of_two_from(cut.strip_bytes / element_size(problem.dtype)), cut.accesses);
+  if (strategy == Strategy::Packed) return planner.packed(cut.accesses);
+  if (strategy == Strategy::Registers) return planner.registers(cut.accesses);
+  if (strategy == Strategy::Scalars) {
+    const int lanes = ceil_div<int>(cut.strip_bytes, element_size(problem.dtype));
+    return planner.scalars(lanes, cut.accesses, std::max(cut.team, 1));
+  }
   if (!planner.has_pipeline()) return std::nullopt;
-  return strategy == Strategy::Block ? planner.block() : planner.team();
+  const Plan plan = strategy == Strategy::Block ? planner.block() : planner.team();
+  if (plan.exchange && !limits.cooperative) return std::nullopt;
+  return plan;
 }
 
 std::string name_of(Strategy strategy) { return std::string(kStrategyNames[static_cast<int>(strategy)]); }
@@ -282,13 +239,21 @@ Strategy strategy_of(const PatchPlan& plan) {
 
 }  // namespace
 
-AnyPlan make_plan(const Problem& problem, const Limits& limits, Strategy strategy, Cut cut) {
+std::optional<AnyPlan> try_plan(const Problem& problem, const Limits& limits, Strategy strategy, Cut cut) {
   if (const auto meeting = meeting_of(strategy)) return plan_patches(problem, limits, *meeting, cut);
-  std::optional<Plan> plan;
-  if (problem.group_planes == 1) plan = plan_instance_norm(problem, limits, strategy, cut);
-  if (plan) return *plan;
-  if (strategy == Strategy::Auto) return choose_patches(problem, limits);
+  if (problem.group_planes > 1) return std::nullopt;
+  return plan_instance_norm(problem, limits, strategy, cut);
+}
+
+AnyPlan make_plan(const Problem& problem, const Limits& limits, Strategy strategy, Cut cut) {
+  if (strategy == Strategy::Auto) return choose_plan(problem, limits);
+  if (const auto plan = try_plan(problem, limits, strategy, cut)) return *plan;
   throw std::runtime_error("the forced strategy '" + name_of(strategy) + "' cannot serve this call");
+}
+
+Kernel kernel_of(const AnyPlan& any) {
+  const Plan* plan = std::get_if<Plan>(&any);
+  return plan ? plan->kernel : Kernel::Patches;
 }
 
 Grid grid_of(const AnyPlan& plan) {
@@ -320,18 +285,20 @@ std::string describe(const Problem& problem, const Limits& limits, const AnyPlan
   };
   std::visit(add_common, any);
   if (const PatchPlan* plan = std::get_if<PatchPlan>(&any)) {
-    add("strips", plan->strips);
-    add("rows", plan->rows);
-    add("patch_planes", plan->patch_planes);
     add("lanes", plan->lanes.value);
-    add("slices", plan->slices);
     add("members", plan->members.value);
+    add("strips", plan->strips);
+    add("flat", plan->flat);
+    add("slices", plan->slices);
     add("accesses", plan->accesses);
-    const Costs costs = costs_of(problem, limits, *plan);
-    for (size_t i = 0; i < costs.size(); ++i) text += (i == 0 ? R"(, "costs": [)" : ", ") + std::to_string(costs[i]);
-    text += "]";
+  } else {
+    add("lanes", std::get<Plan>(any).lanes);
+    add("members", std::get<Plan>(any).members);
   }
-  return text + "}";
+  add("kernel", static_cast<int>(kernel_of(any)));
+  const Costs costs = costs_of(problem, limits, any);
+  for (size_t i = 0; i < costs.size(); ++i) text += (i == 0 ? R"(, "costs": [)" : ", ") + std::to_string(costs[i]);
+  return text + "]}";
 }
 
 }  // namespace activation::norm

@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <variant>
@@ -13,7 +14,7 @@
 
 namespace activation::norm {
 
-enum class Kernel { Packed, Registers, Scalars, Planes, Columns };
+enum class Kernel { Packed, Registers, Scalars, Planes, Columns, Patches };
 
 constexpr int kRegisterVectors = 4;  // What a thread of the Registers kernel holds of each input.
 constexpr int kHeldScalars = 32;     // What a thread of the Scalars kernel holds, of all inputs together.
@@ -35,7 +36,7 @@ struct Plan {
   int width;  // The planes in a bundle, 1 or a slice of the channels, rounded up to a power of two.
   int slices, bundles;
   int sum_rows;      // The sums of each plane that a block's workers hand in: one for each warp.
-  int members;       // The blocks in the team that works on a bundle.
+  int members = 1;   // The blocks in the team that works on a bundle, or in a cluster of the Scalars kernel.
   bool exchange;     // Whether they need one another's sums.
   bool relay;        // Whether they add them in two hops.
   int tiles;         // What a block reads of a bundle.
@@ -43,7 +44,9 @@ struct Plan {
   int lag;           // 1 if it reads the next bundle before it writes this one, else 0.
   bool evict_first;  // Whether L2 should drop the input first, once it has been read for the last time.
 
-  constexpr Grid grid() const { return {blocks, threads, shared_bytes, exchange}; }
+  constexpr Grid grid() const {
+    return {blocks, threads, shared_bytes, exchange, kernel == Kernel::Scalars ? members : 1};
+  }
   constexpr int coordinators() const { return width > kWarp ? width : kWarp; }
   constexpr int workers() const { return threads - coordinators(); }
   constexpr size_t workspace_bytes() const { return exchange ? sizeof(uint64_t) * bundles * (members + 1) * width : 0; }
@@ -55,9 +58,13 @@ constexpr std::string_view kStrategyNames[] = {"auto",  "packed",  "registers", 
 
 using AnyPlan = std::variant<Plan, PatchPlan>;
 
-// Tests and benchmarks may force a strategy, and the cut of one on patches. One that cannot serve the problem throws.
+// Nothing, if the strategy cannot serve the problem. Here Auto is a team in whichever form suits it.
+std::optional<AnyPlan> try_plan(const Problem&, const Limits&, Strategy, Cut);
+
+// The fastest plan. Tests and benchmarks may force a strategy and its cut. One that cannot serve the problem throws.
 AnyPlan make_plan(const Problem&, const Limits&, Strategy = Strategy::Auto, Cut = {});
 
+Kernel kernel_of(const AnyPlan&);
 Grid grid_of(const AnyPlan&);
 size_t workspace_bytes(const AnyPlan&);
 

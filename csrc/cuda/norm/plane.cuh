@@ -5,17 +5,18 @@
 
 namespace activation::norm {
 
-template <typename T, typename Size = int64_t>
+// The vectors start at a multiple of so many.
+template <typename T, typename Size, int kAlignment = 1>
 struct PlaneCut {
   static constexpr int kVector = cuda::kVectorSize<T>;
 
   int64_t begin;
   int head;  // The elements before the first vector.
   Size vectors;
-  int edges;  // The elements outside the vectors: at most 2 * (kVector - 1).
+  int edges;  // The elements outside the vectors: fewer than (kAlignment + 1) * kVector.
 
   __device__ PlaneCut(Size size, uint32_t plane) : begin(int64_t{plane} * size) {
-    head = min(static_cast<Size>(-begin & (kVector - 1)), size);
+    head = min(static_cast<Size>(-begin & (kAlignment * kVector - 1)), size);
     vectors = static_cast<std::make_unsigned_t<Size>>(size - head) / kVector;
     edges = size - vectors * kVector;
   }

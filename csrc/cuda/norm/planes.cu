@@ -41,7 +41,7 @@ class Planes {
   const Problem& problem_;
   const Plan& plan_;
   uint32_t plane_;
-  PlaneCut<T> cut_;
+  PlaneCut<T, int64_t, 2> cut_;  // So that warps write whole sectors.
 };
 
 }  // namespace

@@ -4,6 +4,7 @@
 // are in flight at once, and within a warp the sums meet through shuffles, with no barrier.
 
 #include "cuda/norm/launch.cuh"
+#include "cuda/norm/pivot.cuh"
 #include "cuda/norm/plane.cuh"
 #include "cuda/norm/sums.cuh"
 
@@ -34,7 +35,12 @@ __global__ __launch_bounds__(1024) void registers_kernel(const __grid_constant__
   const PlaneCut<T, int> cut(present ? problem.size : 0, plane);
   const int64_t first = cut.vector(lane);
   const auto has = [&](int step) { return lane + step * lanes < cut.vectors; };
-  cuda::await_previous_kernel();
+  const uint32_t channel = plane % static_cast<uint32_t>(problem.channels);
+  if constexpr (kInputs == 1) {
+    await_for_plane(problem, plane, channel, input_of<T>(problem, 0) + first);
+  } else {
+    cuda::await_previous_kernel();  // The backward pass has no registers to keep addresses in.
+  }
 
   uint4 held[kRegisterVectors][kInputs];
 #pragma unroll
@@ -46,20 +52,22 @@ __global__ __launch_bounds__(1024) void registers_kernel(const __grid_constant__
     }
   }
   const Edge<T, Pass> edge(problem, cut, lane);
-  const FetchedPlane fetched = fetch<Pass>(problem, plane);
+  const FetchedPlane fetched = fetch<Pass>(problem, plane, channel);
 
   float in[kInputs][kVector], out[kVector], pivot = 0.0f;
-  if constexpr (Pass::kNeedsPivot) {
-    // The mean of a quarter of the plane is near enough for 16-bit results.
-    constexpr int kSteps = sizeof(T) == 2 ? 1 : kRegisterVectors;
+  if constexpr (Pass::kNeedsPivot && sizeof(T) == 2) {
+    QuickPivot<T> guess;
+    guess.fetch(input_of<T>(problem, 0) + cut.begin, static_cast<int>(problem.size), 1);
+    pivot = guess.value();
+  } else if constexpr (Pass::kNeedsPivot) {
     pivot = edge.x();
 #pragma unroll
-    for (int step = 0; step < kSteps; ++step) {
+    for (int step = 0; step < kRegisterVectors; ++step) {
       if (!has(step)) continue;
       unpack<T>(held[step], in);
       for (const float x : in[0]) pivot += x;
     }
-    pivot = __fdividef(add_plane(pivot, lanes), min(cut.vectors, kSteps * lanes) * kVector + cut.edges);
+    pivot = add_plane(pivot, lanes) * problem.inverse_size;
   }
 
   Plane state[1] = {Pass::open(problem, fetched, pivot)};

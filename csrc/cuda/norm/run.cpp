@@ -89,14 +89,14 @@ AnyPlan plan_for_context(const Problem& problem, const cuda::Device& device, con
 void launch(const Problem& problem, const AnyPlan& any, const cuda::Device& device, const Allocator& allocate) {
   const size_t bytes = workspace_bytes(any);
   void* const workspace = bytes ? allocate(bytes) : nullptr;
-  if (const auto* patches = std::get_if<PatchPlan>(&any)) return launch_patches(problem, *patches, workspace, device);
-  const Plan& plan = std::get<Plan>(any);
-  switch (plan.kernel) {
-    case Kernel::Packed: return launch_packed(problem, plan, device);
-    case Kernel::Registers: return launch_registers(problem, plan, device);
-    case Kernel::Scalars: return launch_scalars(problem, plan, device);
-    case Kernel::Planes: return launch_planes(problem, plan, workspace, device);
-    case Kernel::Columns: return launch_columns(problem, plan, workspace, device);
+  const Plan* const plan = std::get_if<Plan>(&any);
+  switch (kernel_of(any)) {
+    case Kernel::Patches: return launch_patches(problem, std::get<PatchPlan>(any), workspace, device);
+    case Kernel::Packed: return launch_packed(problem, *plan, device);
+    case Kernel::Registers: return launch_registers(problem, *plan, device);
+    case Kernel::Scalars: return launch_scalars(problem, *plan, device);
+    case Kernel::Planes: return launch_planes(problem, *plan, workspace, device);
+    case Kernel::Columns: return launch_columns(problem, *plan, workspace, device);
   }
 }
 
@@ -134,18 +134,20 @@ void force_plan(std::string strategy, int64_t multiprocessors, int64_t shared_by
   forced_now = {static_cast<Strategy>(name - std::begin(kStrategyNames)), multiprocessors, shared_bytes};
 }
 
-void force_cut(int64_t strip_bytes, int64_t threads, int64_t accesses, int64_t resident, int64_t team, int64_t rounds) {
+void force_cut(int64_t strip_bytes, int64_t threads, int64_t accesses, int64_t resident, int64_t team, int64_t rounds,
+               bool flat) {
   const auto checked = [](const char* name, int64_t value, int least, int most, int unit = 1) {
     if (value >= least && value <= most && value % unit == 0) return static_cast<int>(value);
     throw std::runtime_error(std::string(name) + " must be a multiple of " + std::to_string(unit) + " from " +
                              std::to_string(least) + " to " + std::to_string(most));
   };
-  const Cut cut{checked("strip_bytes", strip_bytes, 16, 4096, 16),
+  const Cut cut{checked("strip_bytes", strip_bytes, 2, 4096, 2),
                 checked("threads", threads, 64, kPatchThreads, kWarp),
                 checked("accesses", accesses, 1, 4096),
                 checked("resident", resident, 1, 16),
                 checked("team", team, 0, 4096),
-                checked("rounds", rounds, 1, 4096)};
+                checked("rounds", rounds, 1, 4096),
+                flat};
   const std::lock_guard lock(forced_mutex);
   forced_now.cut = cut;
 }

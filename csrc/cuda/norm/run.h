@@ -22,8 +22,9 @@ std::string describe_plan(const Problem&, const cuda::Device&);
 // many multiprocessors, with at most so much shared memory each (0 for what it has).
 void force_plan(std::string strategy, int64_t multiprocessors, int64_t shared_bytes);
 
-// Adds a cut to a forced strategy on patches.
-void force_cut(int64_t strip_bytes, int64_t threads, int64_t accesses, int64_t resident, int64_t team, int64_t rounds);
+// Adds a cut to a forced strategy.
+void force_cut(int64_t strip_bytes, int64_t threads, int64_t accesses, int64_t resident, int64_t team, int64_t rounds,
+               bool flat);
 
 // What a launcher throws if the driver has no room for blocks that must run at the same time. Nothing has run then.
 struct TeamRefused {};
@@ -33,6 +34,7 @@ void launch_registers(const Problem&, const Plan&, const cuda::Device&);
 void launch_scalars(const Problem&, const Plan&, const cuda::Device&);
 void launch_planes(const Problem&, const Plan&, void* workspace, const cuda::Device&);
 void launch_columns(const Problem&, const Plan&, void* workspace, const cuda::Device&);
+void launch_flat(const Problem&, const void* coefficients, const cuda::Device&);
 void launch_patches(const Problem&, const PatchPlan&, void* workspace, const cuda::Device&);
 
 // Whether both the GPU and the code that it runs know clusters.

@@ -32,4 +32,4 @@ def test_a_project_builds_passes_the_check_and_loads(tmp_path):
     (variant,) = hubkernels.build(root).variants
     assert variant.name == "tvm-ffi01-cpu-x86_64-linux"
     hubkernels.check(root).raise_for_errors()
-    assert kernels.get_local_kernel(root / "build").ops.twice(21) == 42
+    assert kernels.get_local_kernel(root / "build", backend="cpu").ops.twice(21) == 42
