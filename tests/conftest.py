@@ -124,6 +124,12 @@ def plain_activation():
         return kernels.get_local_kernel(build / "torch-universal")
 
 
+@pytest.fixture
+def one_architecture(monkeypatch):
+    """With a CUDA torch and no GPU, a build for this machine would be one for every GPU."""
+    monkeypatch.setenv("TORCH_CUDA_ARCH_LIST", "9.0")
+
+
 @pytest.fixture(params=["cpu", "cuda"])
 def device(request):
     return request.param

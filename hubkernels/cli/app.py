@@ -1,5 +1,7 @@
 """The `hubkernels` program. Commands import their work when they run, so that --help is quick."""
 
+import atexit
+import gc
 import os
 import pkgutil
 import signal
@@ -48,6 +50,9 @@ for _found in pkgutil.iter_modules(commands.__path__):
 
 
 def main() -> None:
+    # Nearly all that a command makes stays to its end. Looking for garbage would take a sixth of a short run.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")  # They would draw over our status line.
     for number in (signal.SIGTERM, signal.SIGHUP):
         # Ending through an exception removes the temporary folders. `nohup` keeps its effect.

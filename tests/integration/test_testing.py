@@ -10,6 +10,8 @@ from support.projects import Recorder, run_cli, write_files
 import hubkernels
 from hubkernels.errors import LoadError, UsageError
 
+pytestmark = pytest.mark.usefixtures("one_architecture")
+
 MANIFEST = """
 [general]
 name = "plain-op"

@@ -8,6 +8,7 @@ import subprocess
 import sys
 
 import pytest
+import torch
 from support.hub import hub_in_thread
 from support.projects import write_files, write_project
 from support.releases import ELSEWHERE, REPO, branches, cli, contents, text, write_build, write_manifest
@@ -208,7 +209,10 @@ def test_the_stock_commands_work_on_a_release(project, tmp_path, monkeypatch):
     commit(project, {"benchmarks/benchmark.py": BENCHMARK, "benchmarks/size.txt": "8"})
     released = hubkernels.publish(project, hub=tmp_path / "trusting").commit
     write_files(tmp_path, {"pyproject.toml": f'[tool.kernels.dependencies]\n"{REPO}" = 1'})
-    lines = [f"describe-api {REPO}", f"info {REPO}", "lock .", f"benchmark {REPO} --version 1 --iterations 4"]
+    lines = [f"describe-api {REPO}", f"info {REPO}", "lock ."]
+    has_device = torch.cuda.is_available() or not torch.version.cuda  # The client times on torch's backend.
+    if has_device:
+        lines.append(f"benchmark {REPO} --version 1 --iterations 4")
     script = f"""
 import sys
 from importlib.metadata import entry_points
@@ -223,7 +227,8 @@ for line in {lines}:
         )
     output = done.stdout + done.stderr
     assert done.returncode == 0, output
-    assert "Functions:\n  f\n" in output and "License: MIT" in output and "Running Negate on" in output
+    assert "Functions:\n  f\n" in output and "License: MIT" in output
+    assert ("Running Negate on" in output) == has_device
     assert released in (tmp_path / "kernels.lock").read_text()
 
 
