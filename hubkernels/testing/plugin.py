@@ -69,8 +69,8 @@ def _start(config: pytest.Config) -> None:
         task = Assignment.of_environment() or _own_task(config, progress)
     except HubkernelsError as error:
         raise pytest.UsageError(printable(str(error))) from None
-    # The workers of `pytest -n` load the same variant, and leave the cases and the answer to this process.
-    os.environ[VARIABLE] = replace(task, cases=False, answer=None).dump()
+    # The workers of `pytest -n` load the same variant, and leave the cases and the reply to this process.
+    os.environ[VARIABLE] = replace(task, cases=False, reply_file=None).dump()
     config.pluginmanager.register(_Run(task, config, progress), _Run.NAME)
 
 
@@ -90,7 +90,7 @@ class _Run:
 
     def __init__(self, task: Assignment, config: pytest.Config, progress: Progress) -> None:
         self.task = task
-        self.answer = Reply()
+        self.reply = Reply()
         stack = ExitStack()
         config.add_cleanup(stack.close)
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="hubkernels-")))
@@ -98,7 +98,7 @@ class _Run:
             self.project = load_project(task.project)
             stack.enter_context(interpreting_triton(Path(task.folder), progress))
             self.kernel = Kernel.load(Path(task.folder))
-            self.answer.variant = self.kernel.variant
+            self.reply.variant = self.kernel.variant
             expose(self.kernel.module, self.project.manifest.general, scratch, progress)
 
     def pytest_configure(self, config: pytest.Config) -> None:
@@ -121,7 +121,7 @@ class _Run:
             if not vectors:
                 return
             verification = verify_vectors(self.kernel, vectors)
-        self.answer.cases = [asdict(result) for result in verification.results]
+        self.reply.cases = [asdict(result) for result in verification.results]
         for result in verification.results:
             if result.status == "failed":
                 print(printable(f"FAILED case {result}"))
@@ -132,13 +132,13 @@ class _Run:
         if session.config.option.collectonly:
             return
         reports = getattr(session.config.pluginmanager.get_plugin("terminalreporter"), "stats", {})
-        self.answer.tests = {name: len(reports[name]) for name in _OUTCOMES if name in reports}
+        self.reply.tests = {name: len(reports[name]) for name in _OUTCOMES if name in reports}
 
     @pytest.hookimpl(wrapper=True)
     def pytest_cmdline_main(self) -> Generator[None, int, int]:
         status = yield
-        self.answer.status = int(status)
-        self._write_answer()
+        self.reply.status = int(status)
+        self._write_reply()
         return status
 
     @contextmanager
@@ -146,14 +146,14 @@ class _Run:
         try:
             yield
         except HubkernelsError as error:
-            if not self.task.answer:
+            if not self.task.reply_file:
                 raise pytest.UsageError(printable(str(error))) from None
             if error.__cause__:
                 traceback.print_exception(error.__cause__)  # The author needs the line.
-            self.answer.error = (type(error).__name__, error.cause, error.remedy)
-            self._write_answer()
+            self.reply.error = (type(error).__name__, error.cause, error.remedy)
+            self._write_reply()
             raise SystemExit(error.exit_code) from None
 
-    def _write_answer(self) -> None:
-        if self.task.answer:
-            Path(self.task.answer).write_text(json.dumps(asdict(self.answer)))
+    def _write_reply(self) -> None:
+        if self.task.reply_file:
+            Path(self.task.reply_file).write_text(json.dumps(asdict(self.reply)))

@@ -93,45 +93,45 @@ class PreparedRun:
         command += self.pytest_args
 
         with tempfile.TemporaryDirectory(prefix="hubkernels-") as scratch:
-            file = Path(scratch, "answer.json")
+            file = Path(scratch, "reply.json")
             task = Assignment(str(self.project), str(self.folder), self.cases, str(file))
             environment = {**os.environ, **self.tools.environment, VARIABLE: task.dump()}
             code = _wait_for(command, environment, self.project, on_start)
-            answer = Reply(**json.loads(file.read_bytes())) if file.exists() else Reply()
-        return self._judge(answer, code)
+            reply = Reply(**json.loads(file.read_bytes())) if file.exists() else Reply()
+        return self._judge(reply, code)
 
-    def _judge(self, answer: Reply, code: int) -> TestResult:
-        if answer.error:
-            kind, cause, remedy = answer.error
+    def _judge(self, reply: Reply, code: int) -> TestResult:
+        if reply.error:
+            kind, cause, remedy = reply.error
             raise getattr(errors, kind, errors.HubkernelsError)(cause, remedy)
-        if answer.status == _BAD_USAGE or (answer.status is None and code == _BAD_USAGE):
+        if reply.status == _BAD_USAGE or (reply.status is None and code == _BAD_USAGE):
             raise UsageError("pytest could not start, as it says above.", "It runs in the project's folder.")
 
         cases = None
         failures = []
-        if answer.cases is not None:
-            cases = Verification(answer.variant, [Result(**fields) for fields in answer.cases])
+        if reply.cases is not None:
+            cases = Verification(reply.variant, [Result(**fields) for fields in reply.cases])
             try:
                 cases.raise_unless_proven()
             except VerifyError as error:
                 failures.append(str(error))
-        tests = answer.tests or {}
-        if answer.status is None:
+        tests = reply.tests or {}
+        if reply.status is None:
             failures.append(
                 f"The tests did not finish: their process ended with {_ending(code)}."
                 " Any report of why is above."
             )
-        elif code not in (0, answer.status):
+        elif code not in (0, reply.status):
             failures.append(f"{self.tools.name} ended with {_ending(code)}. See its report above.")
 
-        if answer.status not in (None, 0, _NO_TESTS):
+        if reply.status not in (None, 0, _NO_TESTS):
             counts = ", ".join(f"{count} {outcome}" for outcome, count in tests.items())
             failures.append(f"pytest has failed: {counts or 'it was interrupted'}.")
-        elif answer.status == _NO_TESTS and "deselected" in tests:
+        elif reply.status == _NO_TESTS and "deselected" in tests:
             failures.append("pytest's arguments match no test.")
-        elif answer.tests is not None and not cases and not tests.keys() & {"passed", "xpassed"}:
+        elif reply.tests is not None and not cases and not tests.keys() & {"passed", "xpassed"}:
             failures.append("No case and no test ran, so nothing is shown. They go in cases/ and tests/.")
-        return TestResult(answer.variant, cases, tests, tuple(failures))
+        return TestResult(reply.variant, cases, tests, tuple(failures))
 
 
 def prepare(

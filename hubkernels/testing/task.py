@@ -13,7 +13,7 @@ class Assignment:
     project: str
     folder: str  # The variant to load, or a folder to choose it from.
     cases: bool = False  # Whether to run them.
-    answer: str | None = None  # The file for the Reply.
+    reply_file: str | None = None
 
     def dump(self) -> str:
         return json.dumps(asdict(self))

@@ -75,8 +75,7 @@ def pack(folder: Path, identity: Identity, out: Path) -> Path:
 def restate(folder: Path, target: Target, tag: str, torch: str) -> Identity:
     """Makes an unpacked wheel require `torch`, and say in its version what it is for, as torch does."""
     (info,) = folder.glob("*.dist-info")
-    text = (info / "METADATA").read_text("utf-8", errors="surrogateescape")
-    head, _, description = text.partition("\n\n")
+    head, description = _read_metadata(info)
     _refuse_conflict(_values(head, "Requires-Dist"), target)
     version = PackageVersion(_values(head, "Version")[0])
     local = ".".join(filter(None, [version.local, target.label, _gpu_label(target)]))
@@ -91,11 +90,17 @@ def restate(folder: Path, target: Target, tag: str, torch: str) -> Identity:
 def keep_as_plain(folder: Path) -> Identity:
     """For an unpacked wheel with no binary, whose own metadata is true already."""
     (info,) = folder.glob("*.dist-info")
-    head = (info / "METADATA").read_text("utf-8", errors="surrogateescape").partition("\n\n")[0]
+    head, _ = _read_metadata(info)
     version = PackageVersion(_values(head, "Version")[0])
     identity = Identity(_values(head, "Name")[0], str(version), "py3-none-any")
     _rename(info, identity)
     return identity
+
+
+def _read_metadata(info: Path) -> tuple[str, str]:
+    """Its fields, and the description that follows them."""
+    head, _, description = (info / "METADATA").read_text("utf-8", errors="surrogateescape").partition("\n\n")
+    return head, description
 
 
 def _rename(info: Path, identity: Identity) -> None:

@@ -64,6 +64,7 @@ def test_a_signature_that_the_c_abi_cannot_carry(tmp_path, compiler):
     assert find_gaps(errors) == [Gap("c10::Scalar in an operator's signature", file, 3)]
 
 
+@pytest.mark.slow
 def test_a_header_with_no_guard_may_follow_one_that_has_included_it(tmp_path):
     source = "#include <ATen/cuda/CUDAGeneratorImpl.h>\n#include <ATen/cuda/detail/UnpackRaw.cuh>\n"
     compile_errors(tmp_path, "nvcc", source, fails=False)

@@ -18,6 +18,7 @@ from hubkernels.project.project import load_project
 from hubkernels.scaffold import init
 
 
+@pytest.mark.slow
 def test_shards_from_separate_folders_join_into_the_release_of_one_build(tmp_path):
     whole, one, two = (tmp_path / name for name in ("whole", "one", "two"))
     matrix = {"cuda": "12.6,13.0", "archs": "9.0"}

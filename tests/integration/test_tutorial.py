@@ -23,6 +23,7 @@ for _ in range(600):
 
 
 @pytest.mark.skipif(not shutil.which("gdb"), reason="needs gdb")
+@pytest.mark.slow
 def test_every_command_of_the_tutorial_works_without_a_compiler_on_the_path(tmp_path, one_architecture):
     python = shlex.quote(sys.executable)
     script = ["set -e", "trap 'kill $(jobs -p)' EXIT"]

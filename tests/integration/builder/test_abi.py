@@ -34,6 +34,7 @@ def test_stable_names_the_gaps_of_every_file(tmp_path):
     ]
 
 
+@pytest.mark.slow
 def test_auto_falls_back_says_why_and_remembers(tmp_path):
     root = write_project(tmp_path / "op", {"a.cpp": NEEDS_ATEN}, torch="")
     write_files(root, {"pyproject.toml": '[tool.hubkernels]\nabi = "auto"\ntorch = ["2.13"]\n'})

@@ -98,6 +98,7 @@ def link_or_copy(source, destination):
 
 
 @pytest.mark.parametrize("cuda", ["12.6", "13.0"])
+@pytest.mark.slow
 def test_cuda_builds_in_other_folders_with_other_caches_are_identical(tmp_path, cache, monkeypatch, cuda):
     def build(folder):
         project = write_project(folder, {"csrc/device.cu": DEVICE}, backend="cuda")
@@ -126,6 +127,7 @@ def test_cuda_builds_in_other_folders_with_other_caches_are_identical(tmp_path, 
     assert hubkernels.check(first).passed
 
 
+@pytest.mark.slow
 def test_a_device_function_in_a_second_file_is_linked(tmp_path):
     sources = {
         "formula.cu": "__device__ float formula(float x) { return 3 * x; }",
@@ -195,6 +197,7 @@ def test_a_python_only_kernel_ships_its_data_and_dependencies(tmp_path):
     subprocess.run([sys.executable, "-c", by_name], env={**os.environ, "PYTHONPATH": str(cpu)}, check=True)
 
 
+@pytest.mark.slow
 def test_cuda_13_is_cross_built_for_aarch64(tmp_path):
     source = {"k.cu": '__global__ void k() {}\nextern "C" void launch() { k<<<1, 1>>>(); }'}
     project = write_project(tmp_path / "project", source, backend="cuda")
@@ -205,6 +208,7 @@ def test_cuda_13_is_cross_built_for_aarch64(tmp_path):
 
 
 @pytest.mark.skipif(not QEMU, reason="needs qemu-user")
+@pytest.mark.slow
 def test_the_aarch64_cpu_variant_runs(tmp_path):
     project = write_project(tmp_path / "project", {"modern.cpp": MODERN}, section='cxx-flags = ["-fopenmp"]')
     (variant,) = hubkernels.build(project, machines=["aarch64"]).variants

@@ -54,6 +54,7 @@ def test_an_aten_project_compiles_loads_and_runs(tmp_path, monkeypatch):
         ops.twice(torch.tensor(1))
 
 
+@pytest.mark.slow
 def test_a_section_gets_the_cutlass_that_it_depends_on(tmp_path):
     project = write_project(tmp_path / "project", {"k.cu": CUTLASS}, backend="cuda")
     manifest = project / "build.toml"

@@ -169,6 +169,7 @@ def test_cuda_code_gets_cufft_its_report_and_the_disassemblers(tmp_path, capfd):
 
 
 @pytest.mark.skipif(not CLANGD, reason="needs clangd")
+@pytest.mark.slow
 def test_clangd_resolves_every_include_of_both_backends(tmp_path):
     root = write_project(tmp_path / "op", {"cpu/answer.cpp": f'#include <cmath>\n#include "a.h"\n{ANSWER}'})
     manifest = (root / "build.toml").read_text().replace('["cpu"]', '["cpu", "cuda"]')

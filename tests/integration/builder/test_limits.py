@@ -53,6 +53,7 @@ def test_a_file_that_is_killed_even_alone_says_so(tmp_path):
         hubkernels.build(write_project(tmp_path / "project"), launcher=launcher)
 
 
+@pytest.mark.slow
 def test_files_that_outgrow_the_limit_are_parted_and_remembered(tmp_path):
     project = many_files(tmp_path / "project", 2)
     # Both start before either grows, or the second would have to wait and none would be killed.

@@ -44,6 +44,7 @@ def forbid_builds(monkeypatch):
     monkeypatch.setattr(building, "build_here", lambda *arguments: pytest.fail("it built again"))
 
 
+@pytest.mark.slow
 def test_a_compiled_kernel_is_built_once_from_the_releases_source(hub, tmp_path, monkeypatch):
     project = tmp_path / "tiny-op"
     init(project)

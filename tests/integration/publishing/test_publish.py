@@ -154,6 +154,7 @@ def nothing_runs(monkeypatch):
     monkeypatch.setattr("hubkernels.publisher.publishing.try_variants", lambda *arguments: [])
 
 
+@pytest.mark.slow
 def test_shards_from_separate_folders_join_into_the_same_release(hub, project, tmp_path, nothing_runs):
     shards = [shutil.copytree(project, tmp_path / "shards" / str(part)) for part in (1, 2)]
     for part, folder in enumerate(shards, start=1):

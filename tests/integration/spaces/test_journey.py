@@ -125,6 +125,7 @@ def test_a_dry_run_changes_nothing_and_sees_what_another_python_needs(space, hub
     assert contents(space) == before
 
 
+@pytest.mark.slow
 def test_a_tied_wheel_gets_a_pin_and_follows_the_hardware_and_the_torch(hub, tmp_path, monkeypatch):
     monkeypatch.setattr(environment, "torch_headers", lambda *_, **__: tmp_path)  # The source includes none.
     write_wheel(use_index(monkeypatch, tmp_path / "index"), f"torch-{HERE.torch}.0-py3-none-any.whl")

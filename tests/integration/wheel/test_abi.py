@@ -17,6 +17,7 @@ WITH_TORCH = {
 }
 
 
+@pytest.mark.slow
 def test_a_bridged_wheel_serves_every_torch_and_needs_none_of_its_cxx(tmp_path):
     source = """\
         #include "ops.h"

@@ -17,6 +17,7 @@ PYBIND11_MODULE(doubler, m) { m.def("twice", &twice); }
 """
 
 
+@pytest.mark.slow
 def test_source_files_get_load_inlines_headers_and_the_second_start_compiles_nothing(tmp_path):
     write_files(tmp_path, {"ops.cpp": INLINE, "factor.cpp": "int factor() { return 2; }"})
     code = f"""if True:

@@ -58,6 +58,7 @@ def test_a_second_build_gives_the_same_bytes(tmp_path, build):
     assert build(root / "setup.py").path.read_bytes() == first
 
 
+@pytest.mark.slow
 def test_for_zerogpu_it_has_that_torch_and_python_and_holds_their_machine_code(tmp_path):
     root = write_cuda_package(tmp_path / "a `b` $c")
     versions = ("--torch", "2.11", "--python", "3.12")  # What --for takes too, unless this machine's fit it.
@@ -73,6 +74,7 @@ def test_for_zerogpu_it_has_that_torch_and_python_and_holds_their_machine_code(t
     assert hubkernels.check(built["path"], hardware=["zerogpu"]).passed
 
 
+@pytest.mark.slow
 def test_a_lone_cuda_file_becomes_a_module_of_its_name_for_the_named_gpu_alone(tmp_path, build):
     source = """\ufeff#include <pybind11/pybind11.h>\r
         #include "answer.h"\r

@@ -77,6 +77,7 @@ def test_a_missing_command_is_named():
     assert "Cannot run 'no-such-program'" in done.stderr
 
 
+@pytest.mark.slow
 def test_another_torch_comes_with_a_python_of_its_own():
     code = "import sys, importlib.metadata as m; print(sys.version_info[:2], m.version('torch'))"
     done = run_cli("run", "--torch", "2.11", "--python", "3.12", "--", "python", "-c", code)
