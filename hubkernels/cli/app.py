@@ -50,7 +50,7 @@ for _found in pkgutil.iter_modules(commands.__path__):
 
 
 def main() -> None:
-    # Nearly all that a command makes stays to its end. Looking for garbage would take a sixth of a short run.
+    # Nearly all that a command makes stays to its end. Looking for garbage would only slow a short run.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
     os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")  # They would draw over our status line.

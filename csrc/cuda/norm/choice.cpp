@@ -87,16 +87,27 @@ Choice cheapest(const Problem& problem, const Limits& limits) {
 
 }  // namespace
 
-// Choosing takes longer than a small call does, and a model makes the same few calls over and over.
+// Choosing takes longer than a small call does, and a model makes the same few calls over and over. The key has all
+// that the choice depends on, or a call's rounding would depend on the calls before it.
 AnyPlan choose_plan(const Problem& problem, const Limits& limits) {
-  using Key = std::array<int64_t, 14>;
+  using Key = std::array<int64_t, 15>;
   static std::mutex mutex;
   static std::map<Key, Choice> chosen;
-  const Key key = {problem.samples,        problem.channels,         problem.size,
-                   problem.group_planes,   problem.channels_last,    element_size(problem.dtype),
-                   problem.backward(),     problem.fixed_statistics, problem.activation == Activation::Silu,
-                   limits.multiprocessors, limits.l2_bytes,          limits.shared_per_multiprocessor,
-                   limits.cooperative,     limits.clusters};
+  const Key key = {problem.samples,
+                   problem.channels,
+                   problem.size,
+                   problem.group_planes,
+                   problem.channels_last,
+                   element_size(problem.dtype),
+                   problem.backward(),
+                   problem.fixed_statistics,
+                   problem.activation == Activation::Silu,
+                   needs_plane_totals(problem),
+                   limits.multiprocessors,
+                   limits.l2_bytes,
+                   limits.shared_per_multiprocessor,
+                   limits.cooperative,
+                   limits.clusters};
   const std::lock_guard lock(mutex);
   if (chosen.size() > 4096) chosen.clear();
   auto found = chosen.find(key);

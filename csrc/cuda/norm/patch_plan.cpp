@@ -10,6 +10,10 @@ namespace {
 int64_t round_up(int64_t number, int64_t unit) { return ceil_div(number, unit) * unit; }
 int64_t round_down(int64_t number, int64_t unit) { return number / unit * unit; }
 
+bool has_gradients(const Problem& problem) {
+  return problem.grad_weight.data || problem.grad_bias.data || problem.grad_addend.data;
+}
+
 class PatchPlanner {
  public:
   PatchPlanner(const Problem& problem, const Limits& limits, Meeting meeting, const Cut& cut)
@@ -190,11 +194,9 @@ class PatchPlanner {
   }
 
   void plan_sums() {
-    const bool gradients = problem_.grad_weight.data || problem_.grad_bias.data || problem_.grad_addend.data;
-    const bool drifts = !problem_.backward() && problem_.drift && problem_.addend.data;
     const bool statistics = !problem_.backward() && problem_.mean && !problem_.fixed_statistics;
-    plan_.has_results = gradients || statistics || plan_.flat;
-    plan_.planes_follow = problem_.group_planes > 1 && (gradients || drifts);
+    plan_.has_results = has_gradients(problem_) || statistics || plan_.flat;
+    plan_.planes_follow = needs_plane_totals(problem_);
     plan_.patch_groups = ceil_div(plan_.patch_planes, problem_.group_planes);
     plan_.senders = plan_.grid.cluster;
     plan_.entry_bits = reader_bits(plan_.entries, plan_.patch_planes);
@@ -241,6 +243,11 @@ class PatchPlanner {
 };
 
 }  // namespace
+
+bool needs_plane_totals(const Problem& problem) {
+  const bool drifts = !problem.backward() && problem.drift && problem.addend.data;
+  return problem.group_planes > 1 && (has_gradients(problem) || drifts);
+}
 
 PatchPlan plan_patches(const Problem& problem, const Limits& limits, Meeting meeting, Cut cut) {
   if (cut.threads == 0) cut = {128, 256, 4, 2, meeting == Meeting::Cluster ? 3 : 0, 1};

@@ -62,7 +62,7 @@ struct PatchPlan {
   // `margin` entries before it, for the elements of its neighbour.
   int entries, entry_step, margin;
   int patch_groups;
-  bool planes_follow;  // Whether the team needs the totals of single planes as well as those of groups.
+  bool planes_follow;  // See needs_plane_totals.
   bool has_results;    // Whether anything is written for each plane.
   int senders;         // The parts in which a total arrives: one from each block of a cluster, or else one.
   int entry_bits, plane_bits, block_bits;  // The logarithms of the lanes that share a column of each table.
@@ -90,6 +90,9 @@ struct Cut {
   int rounds;       // rounds.
   bool flat;        // Whether to leave the map of strips to flat.cu.
 };
+
+// Whether a team needs the totals of single planes as well as those of groups.
+bool needs_plane_totals(const Problem&);
 
 // A cut of zeros stands for a usual one. If the team needs a meeting and cannot have this one, it takes two launches.
 PatchPlan plan_patches(const Problem&, const Limits&, Meeting, Cut);

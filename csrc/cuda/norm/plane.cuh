@@ -5,7 +5,7 @@
 
 namespace activation::norm {
 
-// The vectors start at a multiple of so many.
+// The first vector starts at a multiple of kAlignment vectors.
 template <typename T, typename Size, int kAlignment = 1>
 struct PlaneCut {
   static constexpr int kVector = cuda::kVectorSize<T>;
