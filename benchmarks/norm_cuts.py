@@ -9,6 +9,7 @@ file. Each result is also compared with that of the planner's choice.
 import argparse
 import json
 import math
+import runpy
 import statistics
 import time
 from itertools import product
@@ -18,32 +19,15 @@ import kernels
 import torch
 from norm_shapes import Shape, random_shapes
 
-MODELS = [  # SDXL's UNet and decoder.
-    (2, 320, 128, 128),
-    (2, 1280, 32, 32),
-    (2, 1920, 64, 64),
-    (2, 640, 64, 64),
-    (1, 512, 256, 256),
-    (1, 128, 1024, 1024),
-]
-DOCUMENTED = [
-    ((1, 32, 512, 512), "float32", False),
-    ((1, 128, 128, 128), "float32", False),
-    ((1, 3, 1080, 1920), "float32", False),
-    ((16, 64, 256, 256), "float16", False),
-    ((64, 256, 32, 32), "bfloat16", False),
-    ((256, 512, 7, 7), "float16", False),
-    ((2, 32, 128, 128, 128), "float16", False),
-    ((16, 64, 256, 256), "float16", True),
-    ((1, 128, 128, 128), "float16", True),
-    ((2, 32, 128, 128, 128), "float16", True),
-]
+CASES = runpy.run_path(str(Path(__file__).parent.parent / "cases" / "norm.py"))  # The shapes of `bench`.
+MODELS = [*(sizes for sizes, _ in CASES["GROUP_SHAPES"]), (2, 640, 64, 64)]
 
 
 def problems(seed, count):
     """Each is a shape, whether it is the backward pass, and its weight in the fit."""
     known = [Shape(sizes, "float16", last, 32) for sizes, last in product(MODELS, (True, False))]
-    known += [Shape(sizes, dtype, last, sizes[1]) for sizes, dtype, last in DOCUMENTED]
+    for sizes, dtype, last in CASES["GPU_SHAPES"]:
+        known.append(Shape(sizes, str(CASES["DTYPES"][dtype]).removeprefix("torch."), last, sizes[1]))
     yield from product(known, (False, True), [5])
     yield from product(random_shapes(seed, count, (1, 100), grouped=True), (False, True), [1])
     yield from product(random_shapes(seed, 10 * count, (0.5, 500), share_last=0.75), [False], [1])
