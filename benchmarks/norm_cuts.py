@@ -60,7 +60,7 @@ def candidates(shape, backward):
         yield from for_instance_norm(shape)
     on_chip = math.ceil(shape.nbytes * (1 + backward) / 24.5e6)
     for strip in (32, 64, 128, 256, 512, 2048) if shape.channels_last else (128,):
-        yield from on_patches(strip, False, {1, on_chip, math.ceil(on_chip / 2)})
+        yield from on_patches(strip, False, {1, *(math.ceil(on_chip * part) for part in (1, 0.75, 0.5))})
         if on_chip > 1 and shape.sizes[1] % 16:
             yield from on_patches(strip, True, [1])
 
@@ -99,10 +99,15 @@ class Timer:
         return min(times), result
 
 
+def activation_of(shape):
+    """None for instance norm, and SiLU for group norm."""
+    return 0 if shape.groups == shape.sizes[1] else 3
+
+
 def calls(ops, shape, x, backward):
     """The pass, and its floor."""
     weight, bias = torch.randn(2, shape.sizes[1], dtype=x.dtype, device="cuda")
-    options = (shape.groups, 1e-5, 0 if shape.groups == shape.sizes[1] else 3, 0.0)
+    options = (shape.groups, 1e-5, activation_of(shape), 0.0)
     forward, gradients = ops.group_norm_no_grad.default, ops.group_norm_backward.default
     if not backward:
         return lambda x, _: forward(x, weight, bias, None, *options), lambda x, _: torch.neg(x)
@@ -112,6 +117,7 @@ def calls(ops, shape, x, backward):
 
 def measure(ops, timer, shape, copies, backward):
     x = copies[0][0]
+    weight = x.new_ones(shape.sizes[1])
     call, floor = calls(ops, shape, x, backward)
     expected, rows, seen, best = call(*copies[-1]), [], set(), math.inf
     for strategy, cut in candidates(shape, backward):
@@ -119,7 +125,7 @@ def measure(ops, timer, shape, copies, backward):
         if cut:
             ops._force_norm_cut(*cut)
         try:
-            text = ops._describe_norm_plan(x, shape.groups, backward)
+            text = ops._describe_norm_plan(x, shape.groups, backward, activation_of(shape), weight)
         except RuntimeError:  # The strategy does not serve this shape.
             continue
         if text in seen or (rows and is_hopeless(shape, json.loads(text))):

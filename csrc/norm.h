@@ -54,7 +54,11 @@ struct Problem {
   float negative_slope;
 
   constexpr bool backward() const { return grad_output != nullptr; }
+  constexpr int inputs() const { return backward() ? 2 : 1; }
   constexpr int64_t planes() const { return samples * channels; }
+  constexpr int64_t pixel_bytes() const { return channels * element_size(dtype); }  // One element of each channel.
+  constexpr int64_t output_bytes() const { return samples * size * pixel_bytes(); }
+  constexpr int64_t input_bytes() const { return inputs() * output_bytes(); }
 };
 
 // Adds float32 gradients of [sample][channel] over the samples. The parts that are there come first.

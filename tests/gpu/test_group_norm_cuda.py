@@ -59,6 +59,16 @@ def test_the_shapes_of_diffusion_models(activation, shape, channels_last, dtype)
 
 
 @pytest.mark.parametrize("channels_last", [False, True])
+def test_a_gradient_near_the_largest_float16_stays_finite(activation, channels_last):
+    """Loss scaling seeks that range, and the backward keeps a float16 product on the chip."""
+    x, weight, bias, addend, grad = inputs((2, 8, 32, 32), torch.float16, "cuda", channels_last)
+    arguments = (x, torch.full_like(weight, 0.25), torch.full_like(bias, 3), addend, grad.sign() * 50_000)
+    found = from_ops(activation, *arguments, 2, "silu")["grad_input"]
+    exact = from_torch(*widen(*arguments), 2, "silu")["grad_input"]
+    assert (found - exact).norm() < 1e-3 * exact.norm()
+
+
+@pytest.mark.parametrize("channels_last", [False, True])
 def test_past_two_billion_elements(activation, channels_last):
     """A tile repeated has the statistics of the tile, so each copy must give the tile's own results."""
     if torch.cuda.mem_get_info()[0] + torch.cuda.memory_reserved() < 24 << 30:

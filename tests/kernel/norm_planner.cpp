@@ -22,7 +22,7 @@ class Rehearsal {
     require(plan.bundle_planes % problem.group_planes == 0, "a bundle splits a group");
     require(plan.slices == 1 || plan.bundle_planes == problem.group_planes, "several groups are sliced");
     require(plan.grid.blocks % plan.team.value == 0, "a team is incomplete");
-    const int totals = (plan.coefficients_at - plan.totals_at) / kSumBytes / plan.senders;
+    const int totals = (plan.coefficients_at - plan.totals_at) / kSumBytes / plan.senders();
     const bool gathers = plan.meeting == Meeting::Cooperative || plan.meeting == Meeting::Launches;
     require(!gathers || totals << plan.block_bits <= plan.grid.threads, "a total has no thread");
     for (uint32_t bundle = 0; bundle < plan.bundles; ++bundle) {
@@ -66,6 +66,8 @@ class Rehearsal {
 
   void follow_thread(const Patch& patch, const Share<V, M>& share, const int (&planes)[M]) {
     require(share.count <= plan_.accesses, "a thread has too many accesses");
+    const int read_again = (plan_.tiles - plan_.depth) * kTileVectors / problem_.inputs();
+    require(share.count == 0 || share.count - share.clipped >= read_again, "a tile that is read again is not whole");
     for (int access = 0; access < share.count; ++access) {
       const int64_t offset = share.first + access * plan_.stride, elements = visits_.size();
       const bool whole = !share.clipped || access < share.count - 1;

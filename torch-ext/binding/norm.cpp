@@ -263,11 +263,12 @@ std::tuple<Tensor, Tensor, Tensor, Tensor> group_norm_backward(Tensor grad, Tens
 }
 
 #ifdef CUDA_KERNEL
-std::string describe_norm_plan(Tensor input, int64_t groups, bool backward) {
-  Call call(input, std::nullopt, std::nullopt, 0.0, 0, 0.0);
+std::string describe_norm_plan(Tensor input, int64_t groups, bool backward, int64_t activation, OptionalTensor weight) {
+  Call call(input, weight, std::nullopt, 0.0, activation, 0.0);
   if (call.empty()) refuse("an empty input has no plan");
   call.use_groups(groups, std::nullopt);
   if (backward) call.use_grad(input);
+  call.new_gradient(weight, backward, call.problem.weight, call.problem.grad_weight);  // Only its presence counts.
   return norm::describe_plan(call.problem, CudaScope(input));
 }
 #endif
@@ -305,7 +306,8 @@ DEFINE_OPS(library) {
       " Tensor statistics, int num_groups, float eps, int activation, float negative_slope, bool affine_grads,"
       " bool addend_grad) -> (Tensor, Tensor, Tensor, Tensor)");
 #ifdef CUDA_KERNEL
-  library.def("_describe_norm_plan(Tensor input, int num_groups, bool backward) -> str");
+  library.def(
+      "_describe_norm_plan(Tensor input, int num_groups, bool backward, int activation=0, Tensor? weight=None) -> str");
   library.def("_force_norm_plan(str strategy, int multiprocessors, int shared_bytes) -> ()");
   library.def(
       "_force_norm_cut(int strip_bytes, int threads, int accesses, int resident, int team, int rounds,"

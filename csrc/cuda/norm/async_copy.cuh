@@ -21,14 +21,17 @@ __device__ inline uint4 load_shared(uint32_t address) {
   return bits;
 }
 
+__device__ inline void store_shared(uint32_t address, uint4 bits) {
+  asm volatile("st.shared.v4.b32 [%0], {%1, %2, %3, %4};" ::"r"(address), "r"(bits.x), "r"(bits.y), "r"(bits.z),
+               "r"(bits.w)
+               : "memory");
+}
+
 __device__ inline void start_copy(uint32_t shared, const void* global) {
 #if __CUDA_ARCH__ >= 800
   asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(shared), "l"(global) : "memory");
 #else
-  const uint4 bits = cuda::load_128_bits(global);
-  asm volatile("st.shared.v4.b32 [%0], {%1, %2, %3, %4};" ::"r"(shared), "r"(bits.x), "r"(bits.y), "r"(bits.z),
-               "r"(bits.w)
-               : "memory");
+  store_shared(shared, cuda::load_128_bits(global));
 #endif
 }
 

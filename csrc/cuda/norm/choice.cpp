@@ -15,20 +15,16 @@ struct Choice {
   Cut cut;
 };
 
-int64_t input_bytes(const Problem& problem) {
-  return problem.planes() * problem.size * element_size(problem.dtype) * (problem.backward() ? 2 : 1);
-}
-
 void add_for_instance_norm(std::vector<Choice>& choices, const Problem& problem) {
   choices.push_back({Strategy::Block});
-  choices.push_back({Strategy::Auto});  // A team: see try_plan.
+  choices.push_back({Strategy::TeamOrRelay});
   if (!problem.channels_last) {
     for (const int accesses : {4, 2}) choices.push_back({Strategy::Registers, {.accesses = accesses}});
     if (problem.size > 1024) return;  // In larger planes, the next one's rough pivot would show.
     for (const int accesses : {8, 4, 2, 1}) choices.push_back({Strategy::Packed, {.accesses = accesses}});
     return;
   }
-  const int whole_row = std::min<int64_t>(problem.channels * element_size(problem.dtype), 4096);
+  const int whole_row = std::min<int64_t>(problem.pixel_bytes(), 4096);
   for (const int strip : {whole_row, 32, 64, 128, 256, 512}) {
     for (const int team : {1, 2, 4, 8}) {
       for (const int accesses : {32, 16, 8}) {
@@ -48,10 +44,10 @@ void add_on_patches(std::vector<Choice>& choices, const Problem& problem, const 
       if (limits.clusters && threads > 64) add(Strategy::Cluster, threads, 4, team, 1);
     }
   }
-  // One round, or as many as leave each in shared memory, or in that and L2.
+  // One round, or as many as leave each in shared memory, or in that and more or less of L2.
   const int64_t on_chip = limits.multiprocessors * limits.shared_bytes(1) * 4 / 5;
-  const int most_rounds = std::min<int64_t>(ceil_div(input_bytes(problem), on_chip), 1 << 20);
-  for (const int rounds : {1, most_rounds, ceil_div(most_rounds, 2)}) {
+  const int most_rounds = std::min<int64_t>(ceil_div(problem.input_bytes(), on_chip), 1 << 20);
+  for (const int rounds : {1, most_rounds, ceil_div(3 * most_rounds, 4), ceil_div(most_rounds, 2)}) {
     for (const int threads : {512, 480, 384, 256, 224}) add(Strategy::Cooperative, threads, 2, 0, rounds);
     choices.push_back({Strategy::Cooperative, {strip, 256, 2, 1, 0, rounds, flat}});
     if (most_rounds == 1 || flat || !limits.cooperative) break;
@@ -61,14 +57,13 @@ void add_on_patches(std::vector<Choice>& choices, const Problem& problem, const 
 std::vector<Choice> choices_for(const Problem& problem, const Limits& limits) {
   std::vector<Choice> choices;
   if (problem.group_planes == 1) add_for_instance_norm(choices, problem);
-  const int64_t row_bytes = problem.channels * element_size(problem.dtype);
   // A second launch pays only for large input of large samples, whose rows are no whole sectors.
-  const bool large = input_bytes(problem) > limits.l2_bytes / 2 && problem.size >= 1024;
-  const bool flat = large && problem.channels_last && row_bytes % 32 != 0 && problem.channels < 1 << 20;
+  const bool large = problem.input_bytes() > limits.l2_bytes / 2 && problem.size >= 1024;
+  const bool flat = large && problem.channels_last && problem.pixel_bytes() % 32 != 0 && problem.channels < 1 << 20;
   for (const int strip : {32, 64, 128, 256, 512, 2048}) {
     add_on_patches(choices, problem, limits, strip, false);
     if (flat && strip >= 128) add_on_patches(choices, problem, limits, strip, true);
-    if (!problem.channels_last || strip >= row_bytes) break;  // Wider ones would give the same runs.
+    if (!problem.channels_last || strip >= problem.pixel_bytes()) break;  // Wider ones would give the same runs.
   }
   return choices;
 }

@@ -40,17 +40,14 @@ struct Work {
   bool crowded_barrier = false;
 };
 
-int inputs_of(const Problem& problem) { return problem.backward() ? 2 : 1; }
-int64_t row_bytes(const Problem& problem) { return problem.channels * element_size(problem.dtype); }
-
 void take_strips(Work& work, const Problem& problem, int64_t width) {
   work.width = width;
   work.strips = true;
-  work.splits_sectors = width % 32 != 0 || row_bytes(problem) % 32 != 0;
+  work.splits_sectors = width % 32 != 0 || problem.pixel_bytes() % 32 != 0;
 }
 
 Work work_of(const Problem& problem, const Plan& plan) {
-  const int bytes = element_size(problem.dtype), inputs = inputs_of(problem);
+  const int bytes = element_size(problem.dtype), inputs = problem.inputs();
   const double vectors = ceil_div<int64_t>(problem.size * bytes / 16, plan.lanes) * inputs;
   if (plan.kernel == Kernel::Packed) return {1536, vectors};
   if (plan.kernel == Kernel::Registers) {
@@ -63,7 +60,7 @@ Work work_of(const Problem& problem, const Plan& plan) {
   if (plan.kernel == Kernel::Scalars) {
     work.steps = ceil_div<int64_t>(problem.size, plan.threads / plan.lanes * plan.members * 8 / inputs);
     if (plan.lanes < problem.channels) take_strips(work, problem, plan.lanes * bytes);
-    if (plan.lanes > problem.channels) work.width = row_bytes(problem);
+    if (plan.lanes > problem.channels) work.width = problem.pixel_bytes();
     work.entries = plan.threads / std::max<double>(plan.lanes, kWarp);
     work.sums = plan.members > 1 ? plan.members * plan.lanes : 0;
     return work;
@@ -77,7 +74,7 @@ Work work_of(const Problem& problem, const Plan& plan) {
 }
 
 Work work_of(const Problem& problem, const PatchPlan& plan) {
-  Work work{kPatchThreads, static_cast<double>(plan.accesses) * inputs_of(problem)};
+  Work work{kPatchThreads, static_cast<double>(plan.accesses) * problem.inputs()};
   work.pieces = int64_t{plan.bundles} * plan.team.value;
   work.kept = plan.flat || plan.meeting == Meeting::Launches ? 0 : static_cast<double>(plan.depth) / plan.tiles;
   work.width = plan.lanes.value * 16;
@@ -108,12 +105,12 @@ Costs costs_of(const Problem& problem, const Limits& limits, const AnyPlan& plan
   const double neighbours = std::min(resident, ceil_div(grid.blocks, limits.multiprocessors));
 
   // These are kilobytes for each multiprocessor.
-  const double output = problem.samples * problem.size * row_bytes(problem) / 1e3 / limits.multiprocessors;
-  const double input = output * inputs_of(problem), traffic = input + output;
+  const double output = problem.output_bytes() / 1e3 / limits.multiprocessors;
+  const double input = output * problem.inputs(), traffic = input + output;
   const double l2 = limits.l2_bytes / 1e3 / limits.multiprocessors;
   const double twice = problem.fixed_statistics && !problem.backward() ? 0 : input * (1 - work.kept);
   const double narrow = work.width ? traffic * 32 / work.width : 0;
-  const bool splits_lines = work.strips && (row_bytes(problem) % 128 != 0 || work.width % 128 != 0);
+  const bool splits_lines = work.strips && (problem.pixel_bytes() % 128 != 0 || work.width % 128 != 0);
 
   return {
       1,

@@ -86,7 +86,7 @@ __global__ __launch_bounds__(kThreads, 4) void flat_kernel(const __grid_constant
 void launch_flat(const Problem& problem, const void* coefficients, const cuda::Device& device) {
   const int64_t word = 4 / element_size(problem.dtype), sector = 8 * word, width = kThreads * word;
   const int64_t period = std::lcm(problem.channels, sector), lap = period * ceil_div(4 * width, period);
-  const int64_t stretch = lap * kWords / (problem.backward() ? 2 : 1);
+  const int64_t stretch = lap * kWords / problem.inputs();
   Laps laps;
   laps.elements = lap;
   laps.blocks = ceil_div(lap, width);

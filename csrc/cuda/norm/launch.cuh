@@ -4,6 +4,7 @@
 #include <cuda_runtime.h>
 
 #include "cuda/launch.cuh"
+#include "cuda/norm/async_copy.cuh"
 #include "cuda/norm/run.h"
 
 namespace activation::norm {
@@ -19,7 +20,7 @@ __device__ T* shared_array(int byte_offset) {
 // The same from some element on, with its address worked out here and now.
 template <typename T>
 __device__ T* settled_array(int byte_offset, int index = 0) {
-  const uint32_t address = __cvta_generic_to_shared(shared_array<T>(byte_offset) + index);
+  const uint32_t address = shared_address(shared_array<T>(byte_offset) + index);
   return static_cast<T*>(__cvta_shared_to_generic(cuda::settled(address)));
 }
 

@@ -67,16 +67,41 @@ __device__ inline float fast_tanh(float x) {
   return x;
 }
 
-template <Silu kSilu>
-__device__ float sigmoid(float x) {
-  if constexpr (kSilu == Silu::ByTanh) return fmaf(fast_tanh(0.5f * x), 0.5f, 0.5f);
+__device__ inline float sigmoid(float x) {
   return cuda::fast_reciprocal(1.0f + cuda::fast_exp2(x * -std::numbers::log2e_v<float>));
+}
+
+// The tanh is of half SiLU's argument. So with it, a plane holds half its scale and bias, and the next two functions
+// take that half. That doubles g, which the halved scale undoes in all but dweight and dbias.
+template <Silu kSilu>
+constexpr float kSiluScale = kSilu == Silu::ByTanh ? 0.5f : 1.0f;
+
+template <Silu kSilu>
+__device__ float argument_scale(const Problem& problem) {
+  return problem.activation == Activation::Silu ? kSiluScale<kSilu> : 1.0f;
 }
 
 template <Silu kSilu>
 __device__ float silu(float x) {
-  const float half = 0.5f * x;
-  return kSilu == Silu::ByTanh ? fmaf(fast_tanh(half), half, half) : x * sigmoid<kSilu>(x);
+  return kSilu == Silu::ByTanh ? fmaf(fast_tanh(x), x, x) : x * sigmoid(x);
+}
+
+template <Silu kSilu>
+__device__ float through_silu(float x, float grad) {
+  if constexpr (kSilu == Silu::ByTanh) {
+    const float tanh = fast_tanh(x), gated = fmaf(grad, tanh, grad);
+    return fmaf(gated, fmaf(-x, tanh, x), gated);
+  } else {
+    const float share = sigmoid(x);
+    return grad * fmaf(x, fmaf(-share, share, share), share);
+  }
+}
+
+// With the weight for its scale.
+template <Silu kSilu>
+__device__ Plane affine_plane(const Problem& problem, const FetchedPlane& fetched, float mean) {
+  const float scale = argument_scale<kSilu>(problem);
+  return {mean, fetched.weight.value(problem.weight, 1.0f) * scale, fetched.bias.value(problem.bias, 0.0f) * scale};
 }
 
 // Adds the terms to the first sum of their planes, and term * deviation to the second.
@@ -102,7 +127,7 @@ struct Forward {
 
   // Until `finish`, the mean is the pivot and the scale is the weight.
   __device__ static Plane open(const Problem& problem, const FetchedPlane& fetched, float pivot) {
-    Plane plane{pivot, fetched.weight.value(problem.weight, 1.0f), fetched.bias.value(problem.bias, 0.0f)};
+    Plane plane = affine_plane<kSilu>(problem, fetched, pivot);
     if (problem.fixed_statistics) {
       plane.mean = fetched.mean;
       plane.scale *= inverse_deviation(problem, fetched.variance);
@@ -173,9 +198,10 @@ struct Backward {
 
   // Until `finish`, the projection is the inverse deviation.
   __device__ static Plane open(const Problem& problem, const FetchedPlane& fetched, float) {
-    const float inverse = inverse_deviation(problem, fetched.variance);
-    const float weight = fetched.weight.value(problem.weight, 1.0f);
-    return {fetched.mean, weight * inverse, fetched.bias.value(problem.bias, 0.0f), 0.0f, inverse};
+    Plane plane = affine_plane<kSilu>(problem, fetched, fetched.mean);
+    plane.projection = inverse_deviation(problem, fetched.variance);
+    plane.scale *= plane.projection;
+    return plane;
   }
 
   template <int M, int N>
@@ -228,10 +254,37 @@ struct Backward {
     }
   }
 
+  // SiLU's slope is half of the map's arithmetic. So a kernel that holds dy on the chip may call this in place of
+  // `accumulate`, keep g in dy's place, and then map with `apply_kept`. In 16 bits that rounds g, as torch does.
+  template <int M, int N>
+  __device__ static void accumulate_silu(const Plane (&planes)[M], const float (&in)[2][N], float2 (&sums)[M],
+                                         float (&kept)[N]) {
+    float g[N], deviations[N];
+#pragma unroll
+    for (int i = 0; i < N; ++i) {
+      deviations[i] = in[0][i] - planes[i % M].mean;
+      g[i] = through_silu<kSilu>(planes[i % M].normalize(in[0][i]), in[1][i]);
+      kept[i] = g[i] * kSiluScale<kSilu>;  // The doubled g could overflow float16.
+    }
+    add_terms(g, deviations, sums);
+  }
+
+  template <int M, int N>
+  __device__ static void apply_kept(const Plane (&planes)[M], const float (&in)[2][N], float (&out)[N]) {
+#pragma unroll
+    for (int i = 0; i < N; ++i) {
+      const Plane& plane = planes[i % M];
+      const float shift = fmaf(plane.grad_mean, -plane.scale, plane.shift);
+      const float through_statistics = fmaf(in[0][i] - plane.mean, -plane.projection, shift);
+      out[i] = fmaf(in[1][i], plane.scale * (1.0f / kSiluScale<kSilu>), through_statistics);
+    }
+  }
+
  private:
   __device__ static void write_gradients(const Problem& problem, float2 sums, float inverse, uint32_t index) {
-    store(problem.grad_weight, index, sums.y * inverse);
-    store(problem.grad_bias, index, sums.x);
+    const float scale = argument_scale<kSilu>(problem);
+    store(problem.grad_weight, index, sums.y * scale * inverse);
+    store(problem.grad_bias, index, sums.x * scale);
   }
 
   template <int M, int N>
@@ -249,10 +302,7 @@ struct Backward {
       }
     } else if (kSilu != Silu::Absent && problem.activation == Activation::Silu) {
 #pragma unroll
-      for (int i = 0; i < N; ++i) {
-        const float y = planes[i % M].normalize(in[0][i]), share = sigmoid<kSilu>(y);
-        g[i] *= fmaf(y, fmaf(-share, share, share), share);
-      }
+      for (int i = 0; i < N; ++i) g[i] = through_silu<kSilu>(planes[i % M].normalize(in[0][i]), g[i]);
     }
   }
 };
@@ -263,10 +313,15 @@ __device__ void unpack(const uint4 (&bits)[kInputs], float (&in)[kInputs][N]) {
   for (int i = 0; i < kInputs; ++i) cuda::bits_as<cuda::Vector<T>>(bits[i]).unpack(in[i]);
 }
 
+template <typename T, int N>
+__device__ uint4 pack(const float (&values)[N]) {
+  return cuda::bits_as<uint4>(cuda::Vector<T>::pack(values));
+}
+
 // The intrinsic keeps nvcc from splitting the store, as it does when the values come from several branches.
 template <typename T, int N>
 __device__ void store_vector(T* address, const float (&out)[N]) {
-  __stwb(reinterpret_cast<uint4*>(address), cuda::bits_as<uint4>(cuda::Vector<T>::pack(out)));
+  __stwb(reinterpret_cast<uint4*>(address), pack<T>(out));
 }
 
 // Input 0 is x, and input 1 is dy.

@@ -40,6 +40,7 @@ class PatchPlanner {
     choose_grid();
     plan_sums();
     divide_shared_memory();
+    advise_cache();
   }
 
   const PatchPlan& plan() const { return plan_; }
@@ -198,7 +199,6 @@ class PatchPlanner {
     plan_.has_results = has_gradients(problem_) || statistics || plan_.flat;
     plan_.planes_follow = needs_plane_totals(problem_);
     plan_.patch_groups = ceil_div(plan_.patch_planes, problem_.group_planes);
-    plan_.senders = plan_.grid.cluster;
     plan_.entry_bits = reader_bits(plan_.entries, plan_.patch_planes);
     plan_.plane_bits = reader_bits(std::min(problem_.group_planes, plan_.patch_planes), plan_.patch_groups);
     plan_.block_bits = reader_bits(plan_.team.value, totals());
@@ -210,14 +210,13 @@ class PatchPlanner {
   void divide_shared_memory() {
     const int entry_bytes = (spread(entry_count_ - 1) + 1) * kSumBytes;
     const int plane_bytes = problem_.group_planes > 1 ? plan_.patch_planes * kSumBytes : 0;
-    const int total_bytes = totals() * plan_.senders * kSumBytes;
+    const int total_bytes = totals() * plan_.senders() * kSumBytes;
     const int coefficient_bytes = (spread(plan_.patch_planes - 1) + 1) * kPlaneBytes;
     const int fixed_bytes = entry_bytes + plane_bytes + total_bytes + coefficient_bytes + sizeof(uint64_t);
     const int vector_bytes = round_up(plan_.rows * lanes_, kWarp) * 16;  // Of one vector for each mover.
     int64_t room = (limits_.shared_bytes(cut_.resident) - fixed_bytes) / vector_bytes;
     if (plan_.flat) room = std::min<int64_t>(room, kTilesAhead * kTileVectors);
-    const int inputs = problem_.backward() ? 2 : 1;
-    const int64_t vectors = int64_t{plan_.accesses} * inputs;
+    const int64_t vectors = int64_t{plan_.accesses} * problem_.inputs();
     plan_.tiles = ceil_div<int64_t>(vectors, kTileVectors);
     plan_.ring_vectors = vectors <= room ? vectors : round_down(std::max<int64_t>(room, 0), kTileVectors);
     plan_.depth = ceil_div(plan_.ring_vectors, kTileVectors);
@@ -229,9 +228,20 @@ class PatchPlanner {
     plan_.coefficients_at = plan_.totals_at + total_bytes;
     plan_.barrier_at = plan_.coefficients_at + coefficient_bytes;
     plan_.grid.shared_bytes = plan_.entries_at + fixed_bytes;
-    // That makes room for what is read again, or for an output that nearly fits. In a long stream it only hurts.
-    const int64_t bytes = problem_.planes() * problem_.size * element_size(problem_.dtype) * inputs;
-    plan_.evict_first = !plan_.flat && (plan_.tiles > plan_.depth || bytes <= limits_.l2_bytes * 3 / 2);
+  }
+
+  // Dropping lines early makes room for what is read again, what is fetched for the next round, or an output that
+  // nearly fits. In a plain stream it only hurts, and so it does when a sector is written in parts.
+  void advise_cache() {
+    if (plan_.flat) return;
+    const bool holds_input = plan_.tiles > plan_.depth || plan_.teams < plan_.bundles;
+    plan_.evict_first = holds_input || problem_.input_bytes() <= limits_.l2_bytes * 3 / 2;
+    plan_.evict_output = holds_input && problem_.output_bytes() > limits_.l2_bytes / 2 && writes_whole_sectors();
+  }
+
+  bool writes_whole_sectors() const {
+    if (!plan_.strips) return plan_.run_alignment == 2 * vector_;
+    return std::gcd(problem_.channels, std::gcd(plan_.bundle_planes, plan_.patch_planes)) % (2 * vector_) == 0;
   }
 
   const Problem& problem_;

@@ -51,23 +51,26 @@ struct PatchPlan {
   int slices;
   cuda::Divisor members, team;  // The team is slices × members.
 
-  int accesses;      // The vectors of each input that a thread moves. Some move fewer.
-  int64_t stride;    // The elements from one to the next.
-  int tiles, depth;  // Those vectors in tiles, and the tiles that stay in shared memory.
-  int last_slot;     // Where the last tile is there.
-  int ring_vectors;  // The room of a thread there.
-  bool evict_first;  // Whether L2 should drop the input first, once it has been read for the last time.
+  int accesses;       // The vectors of each input that a thread moves. Some move fewer.
+  int64_t stride;     // The elements from one to the next.
+  int tiles, depth;   // Those vectors in tiles, and the tiles that stay in shared memory.
+  int last_slot;      // Where the last tile is there.
+  int ring_vectors;   // The room of a thread there.
+  bool evict_first;   // Whether L2 should drop the input first, once it has been read for the last time,
+  bool evict_output;  // and likewise the output.
 
   // The threads hand in `entries` sums for each plane, `entry_step` apart in one array. A strip's first plane has
   // `margin` entries before it, for the elements of its neighbour.
   int entries, entry_step, margin;
   int patch_groups;
-  bool planes_follow;  // See needs_plane_totals.
-  bool has_results;    // Whether anything is written for each plane.
-  int senders;         // The parts in which a total arrives: one from each block of a cluster, or else one.
+  bool planes_follow;                      // See needs_plane_totals.
+  bool has_results;                        // Whether anything is written for each plane.
   int entry_bits, plane_bits, block_bits;  // The logarithms of the lanes that share a column of each table.
   int entries_at, planes_at, totals_at, coefficients_at, barrier_at;  // Offsets in shared memory.
   uint32_t flat_planes;  // The planes whose coefficients follow the slots in the workspace.
+
+  // The parts in which a total arrives: one from each block of a cluster, or else one.
+  constexpr int senders() const { return grid.cluster; }
 
   // A team's slots lie column by column, so that the lanes which add one up read whole sectors.
   constexpr int slot_columns() const { return patch_groups + (planes_follow ? patch_planes : 0); }

@@ -2,7 +2,7 @@
 //
 // Tile t lies in slot t % depth. The sums go forwards, which leaves the last tiles in the ring. The map goes backwards,
 // so it starts with those, and then reads again what is likeliest to be in L2. No thread touches the slots of another,
-// so there is no barrier.
+// so there is no barrier. In the backward of SiLU, the sums leave g in the place of dy in those last tiles.
 #pragma once
 
 #include "cuda/norm/async_copy.cuh"
@@ -12,12 +12,23 @@
 
 namespace activation::norm {
 
+// With a predicate in place of a branch.
+__device__ inline void store_global(void* address, uint4 bits, bool evict_first) {
+  asm volatile(
+      "{ .reg .pred p; setp.ne.b32 p, %5, 0;"
+      "  @p st.global.cs.v4.b32 [%0], {%1, %2, %3, %4};"
+      "  @!p st.global.wb.v4.b32 [%0], {%1, %2, %3, %4}; }" ::"l"(address),
+      "r"(bits.x), "r"(bits.y), "r"(bits.z), "r"(bits.w), "r"(static_cast<int>(evict_first))
+      : "memory");
+}
+
 // A vector has elements of M planes.
 template <typename T, typename Pass, int M>
 class PatchRing {
   static constexpr int kInputs = Pass::kInputs, kVector = cuda::kVectorSize<T>, kAccesses = kTileVectors / kInputs;
   static constexpr uint32_t kAccessBytes = kWarp * sizeof(uint4), kSlotBytes = kTileVectors * kAccessBytes;
   static constexpr bool kCompensated = M <= 4;  // Eight 16-bit planes need less precision, and have no registers left.
+  static constexpr bool kBackward = kInputs == 2;
   using Tile = uint4[kAccesses][kInputs];
 
  public:
@@ -46,38 +57,25 @@ class PatchRing {
       Tile bits;
       const int accesses = take(tile, slot, bits);
       load(tile + kTilesAhead, load_slot, stays(tile + kTilesAhead));
-#pragma unroll
-      for (int i = 0; i < kAccesses; ++i) {
-        if (i >= accesses) break;
-        float in[kInputs][kVector];
-        unpack<T>(bits[i], in);
-        if (share_.uneven) [[unlikely]]
-          silence_neighbours(share_.mask_of(tile * kAccesses + i), planes, in);
-        Pass::accumulate(problem_, planes, in, kCompensated ? parts : sums);
+      if (keeps_gradient()) {
+        add_tile<kBackward>(tile, slot, bits, accesses, planes, kCompensated ? parts : sums);
+      } else {
+        add_tile<false>(tile, slot, bits, accesses, planes, kCompensated ? parts : sums);
       }
 #pragma unroll
       for (int i = 0; i < (kCompensated ? M : 0); ++i) move_into(sums[i], parts[i]);
     }
   }
 
-  __device__ void apply(const Plane (&planes)[M]) const {
-    int slot = plan_.last_slot;
+  // In a second launch, the ring holds fresh copies and not what the sums left.
+  __device__ void apply(const Plane (&planes)[M], bool after_sums) const {
+    int tile = plan_.tiles - 1, slot = plan_.last_slot;
+    if (keeps_gradient() && after_sums) {
 #pragma unroll 1
-    for (int tile = plan_.tiles - 1; tile >= 0; --tile, slot = before(slot)) {
-      Tile bits;
-      const int accesses = take(tile, slot, bits);
-      load(tile - plan_.depth, slot, true);
-      T* output = static_cast<T*>(problem_.output) + offset(tile);
-      asm("" : "+l"(output));  // Or nvcc works it out again for every access.
-#pragma unroll
-      for (int i = 0; i < kAccesses; ++i, output += plan_.stride) {
-        if (i >= accesses) break;
-        float in[kInputs][kVector], out[kVector];
-        unpack<T>(bits[i], in);
-        Pass::apply(problem_, planes, in, out);
-        store(output, cuda::Vector<T>::pack(out), tile * kAccesses + i);
-      }
+      for (; stays(tile); --tile, slot = before(slot)) map_tile<kBackward>(tile, slot, planes);
     }
+#pragma unroll 1
+    for (; tile >= 0; --tile, slot = before(slot)) map_tile<false>(tile, slot, planes);
   }
 
   // Has L2 fetch the first two tiles of the same share of another patch, which lies so many elements further on.
@@ -93,6 +91,7 @@ class PatchRing {
   }
 
  private:
+  __device__ bool keeps_gradient() const { return kBackward && problem_.activation == Activation::Silu; }
   __device__ bool stays(int tile) const { return tile >= plan_.tiles - plan_.depth; }
   __device__ int after(int slot) const { return slot + 1 == plan_.depth ? 0 : slot + 1; }
   __device__ int before(int slot) const { return (slot == 0 ? plan_.depth : slot) - 1; }
@@ -100,6 +99,49 @@ class PatchRing {
 
   __device__ uint32_t address(int slot, int access, int input) const {
     return memory_ + slot * kSlotBytes + (access * kInputs + input) * kAccessBytes;
+  }
+
+  template <bool kKeeps>
+  __device__ void add_tile(int tile, int slot, const Tile& bits, int accesses, const Plane (&planes)[M],
+                           float2 (&sums)[M]) const {
+#pragma unroll
+    for (int i = 0; i < kAccesses; ++i) {
+      if (i >= accesses) break;
+      float in[kInputs][kVector];
+      unpack<T>(bits[i], in);
+      if (share_.uneven) [[unlikely]]
+        silence_neighbours(share_.mask_of(tile * kAccesses + i), planes, in);
+      if constexpr (kKeeps) {
+        float kept[kVector];
+        Pass::accumulate_silu(planes, in, sums, kept);
+        if (stays(tile)) store_shared(address(slot, i, 1), pack<T>(kept));
+      } else if constexpr (kBackward) {
+        Backward<Silu::Absent>::accumulate(problem_, planes, in, sums);  // This spares the binary a dead branch.
+      } else {
+        Pass::accumulate(problem_, planes, in, sums);
+      }
+    }
+  }
+
+  template <bool kKept>
+  __device__ void map_tile(int tile, int slot, const Plane (&planes)[M]) const {
+    Tile bits;
+    const int accesses = take(tile, slot, bits);
+    load_again(tile - plan_.depth, slot);
+    T* output = static_cast<T*>(problem_.output) + offset(tile);
+    asm("" : "+l"(output));  // Or nvcc works it out again for every access.
+#pragma unroll
+    for (int i = 0; i < kAccesses; ++i, output += plan_.stride) {
+      if (i >= accesses) break;
+      float in[kInputs][kVector], out[kVector];
+      unpack<T>(bits[i], in);
+      if constexpr (kKept) {
+        Pass::apply_kept(planes, in, out);
+      } else {
+        Pass::apply(problem_, planes, in, out);
+      }
+      store(output, cuda::Vector<T>::pack(out), tile * kAccesses + i);
+    }
   }
 
   // A tile that does not exist makes an empty batch of copies, so that the waits always count the same.
@@ -117,6 +159,22 @@ class PatchRing {
       }
       if (share_.clipped && accesses >= 0 && accesses < kAccesses) [[unlikely]]
         copy_end_of_tensor(slot, accesses);
+    }
+    commit_copies();
+  }
+
+  // Shares end in the last two tiles, and those always stay. So any other is whole, unless the thread has no share.
+  __device__ void load_again(int tile, int slot) const {
+    if (tile >= 0 && share_.count > 0) {
+      const uint64_t policy = cache_policy(plan_.evict_first);
+#pragma unroll
+      for (int i = 0; i < kInputs; ++i) {
+        const T* input = input_of<T>(problem_, i) + offset(tile);
+#pragma unroll
+        for (int access = 0; access < kAccesses; ++access, input += plan_.stride) {
+          start_copy(address(slot, access, i), input, policy);
+        }
+      }
     }
     commit_copies();
   }
@@ -159,7 +217,7 @@ class PatchRing {
 
   __device__ void store(T* output, cuda::Vector<T> vector, int access) const {
     if (whole_ || share_.mask_of(access) == share_.kWhole) [[likely]] {
-      return __stwb(reinterpret_cast<uint4*>(output), cuda::bits_as<uint4>(vector));
+      return store_global(output, cuda::bits_as<uint4>(vector), plan_.evict_output);
     }
     __builtin_assume(__isGlobal(output));
 #pragma unroll

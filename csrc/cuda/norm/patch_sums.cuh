@@ -82,7 +82,7 @@ class PatchSums {
     first_entry_ = patch.first_entry<V, M>(problem, plan, of_entries_.index) + of_entries_.lane * plan.entry_step;
     first_entry_ = cuda::settled(first_entry_);
     first_plane_ = cuda::settled(of_planes_.index * group_planes() + of_planes_.lane);
-    group_total_ = settled_array<float2>(plan.totals_at, plan.group_planes.quotient(plane) * plan.senders);
+    group_total_ = settled_array<float2>(plan.totals_at, plan.group_planes.quotient(plane) * plan.senders());
     if (plan.meeting == Meeting::Cluster) inbox().open();
   }
 
@@ -126,12 +126,12 @@ class PatchSums {
   }
 
   __device__ bool writes() const { return plan_.members.remainder(plane_) == patch_.member; }
-  __device__ float2 group_total() const { return Inbox::add(group_total_, plan_.senders); }
+  __device__ float2 group_total() const { return Inbox::add(group_total_, plan_.senders()); }
 
   // For the thread that writes.
   __device__ float2 plane_total() const {
     if (!plan_.planes_follow) return {};
-    return Inbox::add(total(groups() + plan_.members.quotient(plane_)), min(plan_.senders, plan_.members.value));
+    return Inbox::add(total(groups() + plan_.members.quotient(plane_)), min(plan_.senders(), plan_.members.value));
   }
 
  private:
@@ -145,12 +145,12 @@ class PatchSums {
   __device__ Inbox inbox() const { return Inbox(shared_array<uint64_t>(plan_.barrier_at)); }
 
   // In a cluster, a total is still in parts: one from each sender.
-  __device__ float2* total(int index) const { return shared_array<float2>(plan_.totals_at) + index * plan_.senders; }
+  __device__ float2* total(int index) const { return shared_array<float2>(plan_.totals_at) + index * plan_.senders(); }
 
   __device__ void publish_group(const Column& column, float2 sum) const {
     if (plan_.meeting == Meeting::Cluster) {
 #pragma unroll 1
-      for (int other = column.lane; other < plan_.senders; other += column.lanes) {
+      for (int other = column.lane; other < plan_.senders(); other += column.lanes) {
         inbox().send(other, total(column.index) + rank(), sum);
       }
     } else if (column.lane == 0 && plan_.meeting == Meeting::None) {

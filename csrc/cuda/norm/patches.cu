@@ -139,7 +139,7 @@ __global__ __launch_bounds__(kPatchThreads, 1) void patches_kernel(const __grid_
     if (!stages.map) continue;
 #pragma unroll
     for (int i = 0; i < M; ++i) planes[i] = *sources[i];
-    ring.apply(planes);
+    ring.apply(planes, stages.sum);
   } while ((bundle += plan.teams) < plan.bundles);
 }
 

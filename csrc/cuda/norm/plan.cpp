@@ -53,7 +53,7 @@ class Planner {
         limits_(limits),
         strategy_(strategy),
         vector_(16 / element_size(problem.dtype)),
-        inputs_(problem.backward() ? 2 : 1),
+        inputs_(problem.inputs()),
         bundles_(problem, vector_, inputs_) {}
 
   bool has_pipeline() const { return !has_silu() && (!problem_.channels_last || problem_.channels % vector_ == 0); }
@@ -140,18 +140,18 @@ class Planner {
   // Blocks of so many warps, with so many `resident` on a multiprocessor, that read up to `rings` in a round.
   Plan teams_of(int warps, int resident, double rings) const {
     const Plan plan = pipeline(warps);
-    const int64_t blocks = limits_.multiprocessors * resident, least = strategy_ == Strategy::Auto ? 1 : 2;
+    const int64_t blocks = limits_.multiprocessors * resident, least = strategy_ == Strategy::TeamOrRelay ? 1 : 2;
     const int64_t tiles = std::max(ring_room(plan, resident) * rings, 1.0);
     const int64_t needed = std::max(ceil_div(bundles_.warp_tiles, warps * tiles), least);
     // Slices that share sectors of memory must pass through L2 at the same time.
-    const int64_t together = problem_.channels * element_size(problem_.dtype) % 32 ? bundles_.slices : 1;
+    const int64_t together = problem_.pixel_bytes() % 32 ? bundles_.slices : 1;
     const int64_t teams = evenly(std::max({blocks / needed, std::min(together, blocks / least), int64_t{1}}));
     const int64_t members = std::min(blocks / teams, std::max(bundles_.warp_tiles / warps, least));
     Plan result = divide(plan, teams, members, resident);
     // A relay is a hop longer, but spares all members from polling many slots round after round.
     const int most_slots = bundles_.kernel == Kernel::Planes && bundles_.count > 3 * teams ? 1 : 32;
     const bool crowded = members * plan.width > most_slots * plan.coordinators();
-    result.relay = result.exchange && (strategy_ == Strategy::Auto ? crowded : strategy_ == Strategy::Relay);
+    result.relay = result.exchange && (strategy_ == Strategy::TeamOrRelay ? crowded : strategy_ == Strategy::Relay);
     return result;
   }
 

@@ -52,13 +52,27 @@ struct Plan {
   constexpr size_t workspace_bytes() const { return exchange ? sizeof(uint64_t) * bundles * (members + 1) * width : 0; }
 };
 
-enum class Strategy { Auto, Packed, Registers, Scalars, Block, Team, Relay, Patches, Cluster, Cooperative, Launches };
+// The last is only for choosing, and cannot be forced: the plan that it gives is a Team, a Relay or even a Block.
+enum class Strategy {
+  Auto,
+  Packed,
+  Registers,
+  Scalars,
+  Block,
+  Team,
+  Relay,
+  Patches,
+  Cluster,
+  Cooperative,
+  Launches,
+  TeamOrRelay
+};
 constexpr std::string_view kStrategyNames[] = {"auto",  "packed",  "registers", "scalars",     "block",   "team",
                                                "relay", "patches", "cluster",   "cooperative", "launches"};
 
 using AnyPlan = std::variant<Plan, PatchPlan>;
 
-// Nothing, if the strategy cannot serve the problem. Here Auto is a team in whichever form suits it.
+// Nothing, if the strategy cannot serve the problem. Only make_plan takes Auto.
 std::optional<AnyPlan> try_plan(const Problem&, const Limits&, Strategy, Cut);
 
 // The fastest plan. Tests and benchmarks may force a strategy and its cut. One that cannot serve the problem throws.

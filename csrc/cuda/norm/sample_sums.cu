@@ -22,7 +22,9 @@ __global__ __launch_bounds__(kMaxWarps* kWarp) void sample_sums_kernel(const __g
   const int first_part = 2 * blockIdx.y, second_part = min(first_part + 1, SampleSums::kParts - 1);
   const float* const sources[2] = {job.sources[first_part],
                                    first_part < second_part ? job.sources[second_part] : nullptr};
-  cuda::await_previous_kernel();
+  const Parameter targets[2] = {job.targets[first_part], job.targets[second_part]};
+  cuda::await_previous_kernel(sources[0], sources[1], Fetched::address(targets[0], channel, channel),
+                              Fetched::address(targets[1], channel, channel));
 
   float2 sums{};
 #pragma unroll 1
@@ -42,12 +44,13 @@ __global__ __launch_bounds__(kMaxWarps* kWarp) void sample_sums_kernel(const __g
     __syncthreads();
     if (thread >= kWarp) return;
     sums = {};
+#pragma unroll 1
     for (uint32_t i = thread; i < blockDim.x / kWarp * kWidth; i += kWarp) sums = sums + warps[i];
     sums = add_lanes(sums, kWidth);
   }
   if (thread < kWidth && samples > 0) {
-    store(job.targets[first_part], channel, sums.x);
-    if (sources[1]) store(job.targets[second_part], channel, sums.y);
+    store(targets[0], channel, sums.x);
+    if (sources[1]) store(targets[1], channel, sums.y);
   }
 }
 
