@@ -267,6 +267,24 @@ def test_state_and_optimizers_are_unchanged_and_restore_undoes_all(activation, d
     assert model[0].weight.is_contiguous()
 
 
+@pytest.mark.parametrize("channels_last", [False, True])
+def test_an_image_of_one_channel_takes_the_convolutions_layout(activation, device, channels_last):
+    """Otherwise the backward on a GPU copies the convolution's gradient twice."""
+    stock = randomized(nn.Sequential(nn.Conv3d(1, 4, 3), nn.InstanceNorm3d(4), nn.SiLU())).to(device)
+    model, _ = accelerated(activation, stock, channels_last=channels_last)
+    x, saved = random((2, 1, 5, 6, 7), device=device).requires_grad_(), []
+    with torch.autograd.graph.saved_tensors_hooks(saved.append, lambda _: None):
+        model(x)
+    (image,) = (each for each in saved if each.data_ptr() == x.data_ptr())
+    assert (image.stride(1) == 1) == channels_last
+
+    def gradient(model):
+        return torch.autograd.grad(model(x).sin().sum(), x)
+
+    with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+        assert_near(gradient(model), gradient(stock))
+
+
 def test_a_view_of_a_norms_result_still_works_on_a_permuted_image(activation, device):
     stock = nn.Sequential(nn.InstanceNorm2d(4), nn.ReLU())
     x = random((2, 4, 6, 6), device=device, channels_last=True)

@@ -35,11 +35,12 @@ def test_every_pair_is_fused_and_the_step_is_the_same(activation, device, name, 
     assert calls["native_group_norm"] == calls["native_batch_norm"] == calls["cudnn_batch_norm"] == 0
 
 
+@pytest.mark.parametrize("channels_last", [False, True])
 @pytest.mark.parametrize("name", ["dyn_unet", "seg_res_net", "plain_conv_unet"])
-def test_monais_images_are_fused_and_keep_their_labels(activation, device, name):
+def test_monais_images_are_fused_and_keep_their_labels(activation, device, name, channels_last):
     meta_tensor = pytest.importorskip("monai.data").MetaTensor
     stock = MODELS[name]()[0].to(device)
-    model, _ = accelerated(activation, stock)
+    model, _ = accelerated(activation, stock, channels_last=channels_last)
     image = meta_tensor(given(stock, 2, 1, 8, 8, 8), meta={"patient": 7})
     assert model(image).meta["patient"] == 7
     with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):

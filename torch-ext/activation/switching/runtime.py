@@ -91,6 +91,7 @@ class Runtime:
         input = finish(input)
         if isinstance(operation, Convolution) and operation.bias is not None:
             if _takes(input) and _is_batch_for(operation, input):
+                input = _with_channel_last(input) if self.keeps_layout else input
                 return Biased(operation, input, operation.bias)
         elif as_gate and isinstance(operation, Activation) and _takes(input) and _can_gate(operation, input):
             return Gate(operation.name, input, lambda input: callee(input, *args, **kwargs))
@@ -141,6 +142,16 @@ def _fits(norm: Norm, input: Tensor) -> bool:
 
 def _is_batch_for(convolution: Convolution, input: Tensor) -> bool:
     return _takes(convolution.weight) and _takes(convolution.bias) and input.dim() == convolution.weight.dim()
+
+
+def _with_channel_last(input: Tensor) -> Tensor:
+    """An image of one channel is in both layouts, and torch's convolution goes by its strides.
+
+    With the usual strides, the backward copies the output's whole gradient to the other layout and back.
+    """
+    if input.dim() in (4, 5) and input.shape[1] == 1 and input.is_contiguous():
+        return input.squeeze(1).unsqueeze(-1).movedim(-1, 1)
+    return input
 
 
 def _is_embedding(embedding: Tensor, tensor: Tensor) -> bool:
