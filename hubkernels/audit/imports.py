@@ -11,8 +11,8 @@ from hubkernels.audit.metadata import backend_of
 from hubkernels.audit.package import Name, ParsedModule, ParsedPackage
 from hubkernels.audit.policy import python_dependencies
 from hubkernels.audit.report import Finding, Severity
-from hubkernels.formats.namespaces import never_on_import
 from hubkernels.formats.variant import Variant
+from hubkernels.interface.namespaces import never_on_import
 from hubkernels.paths import read_data
 
 _CATCHES_IMPORT_ERROR = {"ImportError", "ModuleNotFoundError", "Exception", "BaseException"}

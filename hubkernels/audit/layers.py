@@ -6,7 +6,7 @@ import griffe
 
 from hubkernels.audit.package import ParsedPackage
 from hubkernels.audit.report import Finding, Severity
-from hubkernels.formats.namespaces import ROOT, Lineage, Namespaces
+from hubkernels.interface.namespaces import ROOT, Lineage, Namespaces
 from hubkernels.paths import read_data
 
 

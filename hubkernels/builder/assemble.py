@@ -35,7 +35,7 @@ def is_current(variant: Path, tree: SourceTree, plan: Plan, workspace: Path) -> 
 
 def assemble(variant: Path, tree: SourceTree, plan: Plan, workspace: Path, progress: Progress) -> None:
     """The old folder stays whole until the new one is."""
-    from hubkernels.formats.symbols import write_symbols  # A build with nothing to do is spared griffe.
+    from hubkernels.interface.symbols import write_symbols  # A build with nothing to do is spared griffe.
 
     staging = variant.with_name(f".hubkernels-{variant.name}")
     new = staging / "new"

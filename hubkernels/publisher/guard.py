@@ -7,7 +7,8 @@ from functools import lru_cache
 from hubkernels.errors import CheckError
 from hubkernels.formats.choice import displaces
 from hubkernels.formats.folder import PublishedFolder, VariantFolder
-from hubkernels.formats.interface import Interface, Parameter, Symbol, interface_of
+from hubkernels.interface.model import Interface, Parameter, Symbol
+from hubkernels.interface.reading import interface_of
 from hubkernels.targets.gpus import FUTURE_GPU, lost_gpus
 
 

@@ -6,11 +6,11 @@ from pathlib import Path
 from hubkernels.benchmark.report import BenchReport, read_report
 from hubkernels.errors import UsageError
 from hubkernels.formats.folder import METADATA_FILE, SIGNATURE_FILE, VariantFolder
-from hubkernels.formats.interface import Interface
 from hubkernels.formats.release import CARD_FILE, PLOT_FILE, REPORT_FILE, is_release_path, variant_of
-from hubkernels.formats.symbols import with_schemas
 from hubkernels.hub.failures import RequestFailure
 from hubkernels.hub.snapshot import Snapshot
+from hubkernels.interface.model import Interface
+from hubkernels.interface.symbols import with_schemas
 from hubkernels.publisher.card import CardFacts, write_card
 from hubkernels.publisher.commits import Changes
 from hubkernels.publisher.destination import Destination

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 
 from hubkernels.compile.flags import COMPRESS_GPU_CODE, PRIVATE_STATICS, QUIET_NVCC, link_flags
-from hubkernels.wheel.processor import for_any_processor
+from hubkernels.compile.processor import for_any_processor
 
 _SOURCE = re.compile(r"[^-@].*\.(cu|c|cc|cpp|cxx|c\+\+|C|s|S)")
 _NO_LINK = {

@@ -10,6 +10,7 @@ import time
 from dataclasses import replace
 from pathlib import Path
 
+from hubkernels.compile.processor import processor_notes
 from hubkernels.compile.turn import TurnRequest, take_turn
 from hubkernels.wheel.arguments import (
     Invocation,
@@ -20,7 +21,6 @@ from hubkernels.wheel.arguments import (
     with_header_list,
 )
 from hubkernels.wheel.passes import PASS, is_for_this_pass, run_ninja
-from hubkernels.wheel.processor import processor_notes
 
 SESSION = "HUBKERNELS_SESSION"  # Names the folder that holds the recipe and the compilers' logs.
 RECIPE = "recipe.json"

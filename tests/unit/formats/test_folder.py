@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from support.python_kernel import write_variant
 
 from hubkernels.formats.folder import PublishedFolder, VariantFolder, VariantMetadata, find_variants
-from hubkernels.formats.interface import interface_of
+from hubkernels.interface.reading import interface_of
 
 KEYS = st.sampled_from(["name", "id", "version", "backend", "archs", "hubkernels", "source"])
 VALUES = st.recursive(

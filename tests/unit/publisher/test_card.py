@@ -11,9 +11,10 @@ from support.releases import write_manifest
 from hubkernels.errors import ProjectError
 from hubkernels.formats.card import pin_to_revision
 from hubkernels.formats.folder import PublishedFolder
-from hubkernels.formats.interface import Interface, Symbol, read_interface
 from hubkernels.formats.support import where_it_runs
 from hubkernels.golden.reference import make_golden
+from hubkernels.interface.model import Interface, Symbol
+from hubkernels.interface.reading import read_interface
 from hubkernels.project.manifest import General
 from hubkernels.project.project import load_project
 from hubkernels.publisher.card import CardFacts, write_card

@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from hubkernels.compile.processor import processor_notes
 from hubkernels.wheel.arguments import Recipe, command_for, read_invocation, with_header_list
-from hubkernels.wheel.processor import processor_notes
 
 OURS = "-gencode=arch=compute_120,code=sm_120"
 RECIPE = Recipe(

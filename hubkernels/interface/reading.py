@@ -4,17 +4,16 @@ import ast
 import inspect
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from typing import Literal
+from dataclasses import replace
 
 import griffe
 
-from hubkernels.formats.attributes import AttributeReads
 from hubkernels.formats.folder import VariantFolder
-from hubkernels.formats.namespaces import ROOT, Namespaces, Reader
 from hubkernels.formats.package import PackageFiles
+from hubkernels.interface.attributes import AttributeReads
+from hubkernels.interface.model import LAYER_FLAGS, Interface, Parameter, Symbol
+from hubkernels.interface.namespaces import ROOT, Namespaces, Reader
 
-LAYER_FLAGS = {"has_backward": True, "can_torch_compile": False}  # With their values when absent.
 _KINDS = {
     griffe.ParameterKind.positional_only: inspect.Parameter.POSITIONAL_ONLY,
     griffe.ParameterKind.positional_or_keyword: inspect.Parameter.POSITIONAL_OR_KEYWORD,
@@ -23,35 +22,6 @@ _KINDS = {
     griffe.ParameterKind.var_keyword: inspect.Parameter.VAR_KEYWORD,
 }
 _VARIADIC = {griffe.ParameterKind.var_positional: "*", griffe.ParameterKind.var_keyword: "**"}
-
-
-@dataclass(frozen=True)
-class Parameter:
-    name: str  # "*" and "**" stand for the variadic ones, whose names no caller sees.
-    position: int | None  # None: keyword only.
-    by_name: bool
-    required: bool
-    default: str | None = None  # Where it is a literal.
-
-
-@dataclass(frozen=True)
-class Symbol:
-    kind: Literal["function", "class", "layer", "value"]
-    signatures: tuple[str, ...] = ()  # As written, one for each overload: "(x: Tensor) -> Tensor".
-    parameters: tuple[Parameter, ...] | None = None  # None where the source does not tell.
-    summary: str = ""
-    abilities: frozenset[str] = frozenset()  # A layer's flags that are true.
-    # What a layer reads from the module that it is bound to, such as "weight" or "config.eps".
-    attributes: frozenset[str] = frozenset()
-    optional_attributes: frozenset[str] = frozenset()  # It reads these only if they are there.
-    operator: str = ""  # For a function such as `relu = ops.relu`, the operator's name, with any overload's.
-    schema: str = ""  # That operator's, if it is known: "(Tensor x) -> Tensor".
-
-
-@dataclass(frozen=True)
-class Interface:
-    symbols: dict[str, Symbol]  # A layer is named "layers.Gelu".
-    summary: str = ""
 
 
 def interface_of(folder: VariantFolder) -> Interface:

@@ -7,7 +7,7 @@ import ast
 
 import griffe
 
-from hubkernels.formats.namespaces import Namespaces, syntax_of
+from hubkernels.interface.namespaces import Namespaces, syntax_of
 from hubkernels.paths import read_data
 
 

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hubkernels.formats.interface import read_interface
+from hubkernels.interface.reading import read_interface
 
 
 def read(init, **modules):

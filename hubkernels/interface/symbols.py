@@ -7,7 +7,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from hubkernels.formats.folder import SYMBOLS_FILE, VariantFolder
-from hubkernels.formats.interface import LAYER_FLAGS, Interface, Symbol, interface_of
+from hubkernels.interface.model import LAYER_FLAGS, Interface, Symbol
+from hubkernels.interface.reading import interface_of
 
 _STRING = r'"((?:[^"\\\n]|\\.)*)"'
 # A string, a comment, a character literal, or any other character that is not blank.

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from support.python_kernel import write_variant
 
 from hubkernels.formats.folder import VariantFolder
-from hubkernels.formats.interface import interface_of
-from hubkernels.formats.symbols import find_schemas, with_schemas, write_symbols
+from hubkernels.interface.reading import interface_of
+from hubkernels.interface.symbols import find_schemas, with_schemas, write_symbols
 
 BINDING = rb"""
 TORCH_LIBRARY_EXPAND(TORCH_EXTENSION_NAME, ops) {

@@ -1,0 +1,1 @@
+"""A Python package's API, read from its source without running it."""
