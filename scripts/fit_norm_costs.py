@@ -1,4 +1,4 @@
-"""Fits kMicroseconds of csrc/cuda/norm/costs.cpp to the timings of benchmarks/norm_cuts.py.
+"""Fits the prices of csrc/cuda/norm/planner/prices.h to the timings of benchmarks/norm_cuts.py.
 
     python benchmarks/norm_cuts.py build cuts.jsonl
     python scripts/fit_norm_costs.py cuts.jsonl
@@ -31,7 +31,7 @@ class Timings:
             counts.append(len(rows))
             for row in rows:
                 own = np.zeros((len(KERNELS), len(row["plan"]["costs"])))
-                own[row["plan"]["kernel"]] = row["plan"]["costs"]
+                own[KERNELS.index(row["plan"]["kernel"])] = list(row["plan"]["costs"].values())
                 costs.append(own.ravel() / best)
                 times.append(row["microseconds"] / best)
                 weights.append(problem["weight"])
@@ -85,12 +85,22 @@ def fit(timings: Timings) -> np.ndarray:
     return prices
 
 
+def print_case(kernel: str, prices: dict[str, float]) -> None:
+    """Prints one kernel's prices as prices.h has them."""
+    print(f"    case Kernel::{kernel}:\n      return {{")
+    for name, price in prices.items():
+        if price:
+            print(f"          .{name} = {price:.3g},")
+    print("      };")
+
+
 def main() -> None:
     problems = [json.loads(line) for path in sys.argv[1:] for line in Path(path).read_text().splitlines()]
     timings = Timings(problems)
     prices = fit(timings)
+    names = problems[0]["rows"][0]["plan"]["costs"]
     for kernel, row in zip(KERNELS, prices.reshape(len(KERNELS), -1).round(5), strict=True):
-        print(f"    // {kernel}\n    {{" + ", ".join(f"{price:.3g}" for price in row) + "},")
+        print_case(kernel, dict(zip(names, row, strict=True)))
     print(f"Over the fastest in {len(problems)} problems: {timings.loss(prices):.3f}")
     unseen = Timings(problems[1::2]).loss(fit(Timings(problems[::2])))
     print(f"In one half, if fitted to the other: {unseen:.3f}")

@@ -5,8 +5,8 @@
 #include <utility>
 #include <vector>
 
-#include "cuda/norm/patch.h"
-#include "cuda/norm/plan.h"
+#include "cuda/norm/patches/shares.h"
+#include "cuda/norm/planner/plan.h"
 
 using namespace activation;
 using namespace activation::norm;

@@ -31,7 +31,7 @@ def entries(ptx):
 
 
 def test_the_sides_of_the_pipeline_part_only_after_the_barriers_that_all_must_share(hopper_ptx):
-    kernels = entries(hopper_ptx('#include "cuda/norm/planes.cu"'))
+    kernels = entries(hopper_ptx('#include "cuda/norm/pipeline/planes.cu"'))
     assert len(kernels) == 6
     for body in kernels.values():
         # These are the two halves of the barrier across the grid.

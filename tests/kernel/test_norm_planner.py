@@ -66,7 +66,7 @@ class Request(NamedTuple):
 def plan_all(tmp_path_factory):
     """Gives the plans for some requests, each checked against its GPU. Undefined behaviour is fatal."""
     program = tmp_path_factory.mktemp("planner") / "planner"
-    sources = [Path(__file__).with_name("norm_planner.cpp"), *ROOT.glob("csrc/cuda/norm/[cp]*.cpp")]
+    sources = [Path(__file__).with_name("norm_planner.cpp"), *ROOT.glob("csrc/cuda/norm/planner/*.cpp")]
     flags = ["-std=c++20", "-O1", "-static-libstdc++", "-static-libgcc", f"-I{ROOT / 'csrc'}"]
     flags += ["-fsanitize=undefined", "-fsanitize-undefined-trap-on-error"]
     subprocess.run([host_compiler().cxx, *flags, *sources, "-o", program], check=True)

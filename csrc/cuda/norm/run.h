@@ -5,7 +5,7 @@
 #include <string>
 
 #include "cuda/device.h"
-#include "cuda/norm/plan.h"
+#include "cuda/norm/planner/plan.h"
 
 namespace activation::norm {
 

@@ -6,9 +6,9 @@
 #include <algorithm>
 
 #include "cuda/launch.cuh"
-#include "cuda/norm/parameters.cuh"
+#include "cuda/norm/common/parameters.cuh"
+#include "cuda/norm/common/sums.cuh"
 #include "cuda/norm/run.h"
-#include "cuda/norm/sums.cuh"
 
 namespace activation::norm {
 namespace {

@@ -8,13 +8,14 @@
 #include <string_view>
 #include <variant>
 
-#include "cuda/norm/limits.h"
-#include "cuda/norm/patch_plan.h"
+#include "cuda/norm/planner/limits.h"
+#include "cuda/norm/planner/patch_plan.h"
 #include "norm.h"
 
 namespace activation::norm {
 
 enum class Kernel { Packed, Registers, Scalars, Planes, Columns, Patches };
+constexpr std::string_view kKernelNames[] = {"Packed", "Registers", "Scalars", "Planes", "Columns", "Patches"};
 
 constexpr int kRegisterVectors = 4;  // What a thread of the Registers kernel holds of each input.
 constexpr int kHeldScalars = 32;     // What a thread of the Scalars kernel holds, of all inputs together.

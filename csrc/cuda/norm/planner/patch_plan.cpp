@@ -1,6 +1,6 @@
 // Works out a plan on patches from its cut.
 
-#include "cuda/norm/patch_plan.h"
+#include "cuda/norm/planner/patch_plan.h"
 
 #include <numeric>
 

@@ -3,10 +3,10 @@
 // A plane is read once into the registers of a few lanes, a warp or a block, four vectors to a thread. All loads
 // are in flight at once, and within a warp the sums meet through shuffles, with no barrier.
 
-#include "cuda/norm/launch.cuh"
-#include "cuda/norm/pivot.cuh"
-#include "cuda/norm/plane.cuh"
-#include "cuda/norm/sums.cuh"
+#include "cuda/norm/common/edges.cuh"
+#include "cuda/norm/common/launch.cuh"
+#include "cuda/norm/common/pivot.cuh"
+#include "cuda/norm/common/sums.cuh"
 
 namespace activation::norm {
 namespace {

@@ -1,7 +1,7 @@
 // Chooses among the plans that can serve a problem, by a model of their times (costs.h).
 #pragma once
 
-#include "cuda/norm/plan.h"
+#include "cuda/norm/planner/plan.h"
 
 namespace activation::norm {
 

@@ -3,10 +3,10 @@
 // Eight such planes together are. A block copies a run of planes to shared memory in 16-byte vectors, a few lanes
 // work on each plane there, word by word and in place, and the run goes back in vectors.
 
-#include "cuda/norm/async_copy.cuh"
-#include "cuda/norm/launch.cuh"
-#include "cuda/norm/passes.cuh"
-#include "cuda/norm/sums.cuh"
+#include "cuda/norm/common/async_copy.cuh"
+#include "cuda/norm/common/launch.cuh"
+#include "cuda/norm/common/passes.cuh"
+#include "cuda/norm/common/sums.cuh"
 
 namespace activation::norm {
 namespace {

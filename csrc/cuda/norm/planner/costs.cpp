@@ -1,29 +1,11 @@
-#include "cuda/norm/costs.h"
+#include "cuda/norm/planner/costs.h"
 
 #include <cmath>
-#include <numeric>
+
+#include "cuda/norm/planner/prices.h"
 
 namespace activation::norm {
 namespace {
-
-// Microseconds on an H100 for a unit of each cost, in the order of Kernel. scripts/fit_norm_costs.py fits them to the
-// timings of benchmarks/norm_cuts.py.
-constexpr Costs kMicroseconds[] = {
-    // Packed
-    {4.26, 0.103, 0, 0, 0, 0, 0, 0.0244, 0, 1.46, 0.0254, 0, 0.0248, 0, 0, 0, 0, 0, 0},
-    // Registers
-    {4.44, 0, 0, 0, 0, 0, 2.55, 0.0378, 0.354, 1.3, 0, 0.019, 0, 0, 0, 0, 0.0753, 0, 0},
-    // Scalars
-    {3.73, 0, 0.368, 0, 0, 1.52, 0.149, 0.029, 0.708, 0.339, 0.0166, 0.0096, 0.00839, 0, 0.00857, 0.0093, 0.0172, 0, 0},
-    // Planes
-    {7.11, 0, 0, 0.0746, 0, 15.4, 0, 0.0289, 1.03, 0.0167, 0.00467, 0.00631, 0, 0.0736, 0, 0, 0, 0, 0},
-    // Columns
-    {5.86, 0.138, 0, 0.481, 0, 0.133, 0, 0, 1.48, 0.178, 0.00294, 0.00341, 0.0226, 0.0265, 0, 0.0103, 0.00819, 0.0199,
-     0},
-    // Patches
-    {3.73, 1.7, 0.183, 2.31, 1.34, 0.768, 0.357, 0, 1.01, 0.95, 0.00902, 0.00191, 0.00095, 0.025, 0.0153, 0.00898,
-     0.0286, 0.00615, 0.152},
-};
 
 // What the costs need to know of any kernel's plan.
 struct Work {
@@ -98,7 +80,6 @@ Costs costs_of(const Problem& problem, const Limits& limits, const AnyPlan& plan
   const int64_t by_memory = limits.shared_per_multiprocessor / (grid.shared_bytes + kKiB);
   const int64_t resident = std::clamp<int64_t>(std::min<int64_t>(work.most_threads / grid.threads, by_memory), 1, 32);
 
-  // A wave is the pieces that run at once. Its latencies add to those of the next.
   const double waves = rounds * ceil_div(grid.blocks, multiprocessors * resident);
   // The busiest multiprocessor has so many pieces, and has to issue the instructions of so many warps.
   const double turns = rounds * ceil_div(grid.blocks, multiprocessors), warps = turns * grid.threads / kWarp;
@@ -113,31 +94,33 @@ Costs costs_of(const Problem& problem, const Limits& limits, const AnyPlan& plan
   const bool splits_lines = work.strips && (problem.pixel_bytes() % 128 != 0 || work.width % 128 != 0);
 
   return {
-      1,
-      waves,
-      grid.cluster > 1 ? waves : 0,                               // Meetings in a cluster,
-      workspace_bytes(plan) ? waves : 0,                          // and in global memory,
-      work.crowded_barrier ? 1.0 : 0,                             // whose barrier may hold up a warp that has work.
-      turns * work.sums / 1000,                                   // The sums that are added between blocks,
-      waves * work.entries / 10,                                  // and within one.
-      warps,                                                      // What a thread does once,
-      warps * work.steps / 100,                                   // and for each step,
-      waves * work.steps / 10,                                    // which it takes one after the other.
-      traffic,                                                    // Each byte.
-      traffic / neighbours,                                       // Fewer blocks hide less of one another's waits.
-      traffic * (turns * limits.multiprocessors / pieces - 1),    // Some multiprocessors are idle in the end.
-      twice + std::max(twice - waves * l2 / 4, 0.0),              // What is read again, and then not even from L2.
-      narrow,                                                     // Narrow rows use memory poorly,
-      splits_lines ? narrow : 0,                                  // worse if they share its lines,
-      work.splits_sectors ? narrow : 0,                           // and worst if they share sectors,
-      work.splits_sectors ? std::max(traffic - l2 / 2, 0.0) : 0,  // above all when L2 is full.
-      std::min(narrow, l2 / 8) * work.edge_stores / 10,           // Stores of single elements keep L2 busy.
+      .launch = 1,
+      .waves = waves,
+      .cluster_meetings = grid.cluster > 1 ? waves : 0,
+      .global_meetings = workspace_bytes(plan) ? waves : 0,
+      .crowded_barrier = work.crowded_barrier ? 1.0 : 0,
+      .team_sums = turns * work.sums / 1000,
+      .block_sums = waves * work.entries / 10,
+      .warps = warps,
+      .warp_steps = warps * work.steps / 100,
+      .serial_steps = waves * work.steps / 10,
+      .traffic = traffic,
+      .unhidden_traffic = traffic / neighbours,
+      .idle_traffic = traffic * (turns * limits.multiprocessors / pieces - 1),
+      .reread_traffic = twice + std::max(twice - waves * l2 / 4, 0.0),
+      .narrow_traffic = narrow,
+      .split_lines = splits_lines ? narrow : 0,
+      .split_sectors = work.splits_sectors ? narrow : 0,
+      .split_beyond_l2 = work.splits_sectors ? std::max(traffic - l2 / 2, 0.0) : 0,
+      .edge_stores = std::min(narrow, l2 / 8) * work.edge_stores / 10,
   };
 }
 
 double estimated_microseconds(const Problem& problem, const Limits& limits, const AnyPlan& plan) {
-  const Costs costs = costs_of(problem, limits, plan);
-  return std::inner_product(costs.begin(), costs.end(), kMicroseconds[static_cast<int>(kernel_of(plan))].begin(), 0.0);
+  const Costs amounts = costs_of(problem, limits, plan), prices = prices_of(kernel_of(plan));
+  double total = 0;
+  for (const auto& [name, cost] : kCostsByName) total += amounts.*cost * prices.*cost;
+  return total;
 }
 
 }  // namespace activation::norm

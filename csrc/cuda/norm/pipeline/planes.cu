@@ -3,8 +3,8 @@
 // A plane of any size moves in aligned 16-byte vectors. The few elements before the first and after the last go
 // to the coordinator of the team's first member, one to a lane.
 
-#include "cuda/norm/pipeline.cuh"
-#include "cuda/norm/plane.cuh"
+#include "cuda/norm/common/edges.cuh"
+#include "cuda/norm/pipeline/pipeline.cuh"
 
 namespace activation::norm {
 namespace {

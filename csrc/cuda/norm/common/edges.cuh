@@ -1,7 +1,7 @@
 // A contiguous plane that may start and end anywhere: whole aligned vectors, and single elements at its edges.
 #pragma once
 
-#include "cuda/norm/passes.cuh"
+#include "cuda/norm/common/passes.cuh"
 
 namespace activation::norm {
 

@@ -3,7 +3,7 @@
 // only as much.
 #pragma once
 
-#include "cuda/norm/parameters.cuh"
+#include "cuda/norm/common/parameters.cuh"
 
 namespace activation::norm {
 

@@ -11,11 +11,11 @@
 // A Layout (planes.cu, columns.cu) says where a bundle lies in memory.
 #pragma once
 
-#include "cuda/norm/launch.cuh"
-#include "cuda/norm/passes.cuh"
-#include "cuda/norm/pivot.cuh"
-#include "cuda/norm/ring.cuh"
-#include "cuda/norm/team.cuh"
+#include "cuda/norm/common/launch.cuh"
+#include "cuda/norm/common/passes.cuh"
+#include "cuda/norm/common/pivot.cuh"
+#include "cuda/norm/pipeline/ring.cuh"
+#include "cuda/norm/pipeline/team.cuh"
 
 namespace activation::norm {
 

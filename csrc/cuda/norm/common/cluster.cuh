@@ -4,8 +4,8 @@
 // Only code for compute capability 9.0 and later is ever launched in clusters.
 #pragma once
 
-#include "cuda/norm/async_copy.cuh"
-#include "cuda/norm/sums.cuh"
+#include "cuda/norm/common/async_copy.cuh"
+#include "cuda/norm/common/sums.cuh"
 
 namespace activation::norm {
 

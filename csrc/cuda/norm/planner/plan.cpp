@@ -1,14 +1,14 @@
 // Works out the geometry of each strategy, from the size and number of the planes, the layout and the GPU's limits.
 // The pipeline's thresholds come from timings on an H200.
 
-#include "cuda/norm/plan.h"
+#include "cuda/norm/planner/plan.h"
 
 #include <algorithm>
 #include <bit>
 #include <stdexcept>
 
-#include "cuda/norm/choice.h"
-#include "cuda/norm/costs.h"
+#include "cuda/norm/planner/choice.h"
+#include "cuda/norm/planner/costs.h"
 
 namespace activation::norm {
 namespace {
@@ -295,10 +295,12 @@ std::string describe(const Problem& problem, const Limits& limits, const AnyPlan
     add("lanes", std::get<Plan>(any).lanes);
     add("members", std::get<Plan>(any).members);
   }
-  add("kernel", static_cast<int>(kernel_of(any)));
+  text += R"(, "kernel": ")" + std::string(kKernelNames[static_cast<int>(kernel_of(any))]) + R"(", "costs": {)";
   const Costs costs = costs_of(problem, limits, any);
-  for (size_t i = 0; i < costs.size(); ++i) text += (i == 0 ? R"(, "costs": [)" : ", ") + std::to_string(costs[i]);
-  return text + "]}";
+  for (const auto& [name, cost] : kCostsByName) {
+    text += (text.ends_with('{') ? "\"" : ", \"") + std::string(name) + "\": " + std::to_string(costs.*cost);
+  }
+  return text + "}}";
 }
 
 }  // namespace activation::norm

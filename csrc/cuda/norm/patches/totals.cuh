@@ -4,11 +4,11 @@
 // Memory lies idle during these steps, so each thread works out its part in them while it waits for its loads.
 #pragma once
 
-#include "cuda/norm/cluster.cuh"
-#include "cuda/norm/launch.cuh"
-#include "cuda/norm/passes.cuh"
-#include "cuda/norm/patch.h"
-#include "cuda/norm/slots.cuh"
+#include "cuda/norm/common/cluster.cuh"
+#include "cuda/norm/common/launch.cuh"
+#include "cuda/norm/common/passes.cuh"
+#include "cuda/norm/common/slots.cuh"
+#include "cuda/norm/patches/shares.h"
 
 namespace activation::norm {
 

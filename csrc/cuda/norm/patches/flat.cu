@@ -6,8 +6,8 @@
 
 #include <numeric>
 
-#include "cuda/norm/launch.cuh"
-#include "cuda/norm/passes.cuh"
+#include "cuda/norm/common/launch.cuh"
+#include "cuda/norm/common/passes.cuh"
 
 namespace activation::norm {
 namespace {

@@ -5,11 +5,11 @@
 // to be in L2. No thread touches the slots of another, so there is no barrier.
 #pragma once
 
-#include "cuda/norm/async_copy.cuh"
-#include "cuda/norm/launch.cuh"
-#include "cuda/norm/passes.cuh"
-#include "cuda/norm/schedule.cuh"
-#include "cuda/norm/sums.cuh"
+#include "cuda/norm/common/async_copy.cuh"
+#include "cuda/norm/common/launch.cuh"
+#include "cuda/norm/common/passes.cuh"
+#include "cuda/norm/common/sums.cuh"
+#include "cuda/norm/pipeline/schedule.cuh"
 
 namespace activation::norm {
 

@@ -3,7 +3,7 @@
 
 #include <cuda_runtime.h>
 
-#include "cuda/norm/plan.h"
+#include "cuda/norm/planner/plan.h"
 
 namespace activation::norm {
 

@@ -4,7 +4,7 @@
 #include <cuda_runtime.h>
 
 #include "cuda/launch.cuh"
-#include "cuda/norm/async_copy.cuh"
+#include "cuda/norm/common/async_copy.cuh"
 #include "cuda/norm/run.h"
 
 namespace activation::norm {

@@ -1,11 +1,12 @@
-#include "cuda/norm/choice.h"
+#include "cuda/norm/planner/choice.h"
 
+#include <array>
 #include <cmath>
 #include <map>
 #include <mutex>
 #include <vector>
 
-#include "cuda/norm/costs.h"
+#include "cuda/norm/planner/costs.h"
 
 namespace activation::norm {
 namespace {

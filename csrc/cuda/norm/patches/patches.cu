@@ -4,9 +4,9 @@
 // its team, and maps it. What does not fit on the chip is read twice. One thread sees to each plane of the patch: it
 // opens and finishes the plane, and leaves the coefficients in shared memory.
 
-#include "cuda/norm/patch_ring.cuh"
-#include "cuda/norm/patch_sums.cuh"
-#include "cuda/norm/pivot.cuh"
+#include "cuda/norm/common/pivot.cuh"
+#include "cuda/norm/patches/ring.cuh"
+#include "cuda/norm/patches/totals.cuh"
 
 namespace activation::norm {
 namespace {

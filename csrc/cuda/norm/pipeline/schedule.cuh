@@ -1,7 +1,7 @@
 // Who does what in the pipeline (pipeline.cuh): the bundles of a block, and the part of each that a worker moves.
 #pragma once
 
-#include "cuda/norm/sums.cuh"
+#include "cuda/norm/common/sums.cuh"
 
 namespace activation::norm {
 

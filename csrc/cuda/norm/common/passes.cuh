@@ -9,8 +9,8 @@
 #include <numbers>
 
 #include "cuda/launch.cuh"
-#include "cuda/norm/parameters.cuh"
-#include "cuda/norm/sums.cuh"
+#include "cuda/norm/common/parameters.cuh"
+#include "cuda/norm/common/sums.cuh"
 
 namespace activation::norm {
 

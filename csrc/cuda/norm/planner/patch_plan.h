@@ -12,7 +12,7 @@
 #include <cstddef>
 
 #include "cuda/divisor.h"
-#include "cuda/norm/limits.h"
+#include "cuda/norm/planner/limits.h"
 #include "norm.h"
 
 namespace activation::norm {

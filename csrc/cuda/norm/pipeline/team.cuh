@@ -4,9 +4,9 @@
 // each column is added by one member, which relays the total.
 #pragma once
 
-#include "cuda/norm/schedule.cuh"
-#include "cuda/norm/slots.cuh"
-#include "cuda/norm/sums.cuh"
+#include "cuda/norm/common/slots.cuh"
+#include "cuda/norm/common/sums.cuh"
+#include "cuda/norm/pipeline/schedule.cuh"
 
 namespace activation::norm {
 

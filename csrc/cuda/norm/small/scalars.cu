@@ -4,10 +4,10 @@
 // block, or of a cluster of them, take turns along the positions. All stays in registers. Narrow accesses cost
 // bandwidth, but a thread needs the coefficients of only one plane, and for small planes those are most of the work.
 
-#include "cuda/norm/cluster.cuh"
-#include "cuda/norm/launch.cuh"
-#include "cuda/norm/passes.cuh"
-#include "cuda/norm/pivot.cuh"
+#include "cuda/norm/common/cluster.cuh"
+#include "cuda/norm/common/launch.cuh"
+#include "cuda/norm/common/passes.cuh"
+#include "cuda/norm/common/pivot.cuh"
 
 namespace activation::norm {
 namespace {

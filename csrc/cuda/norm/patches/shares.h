@@ -2,7 +2,7 @@
 // thread of a plan without a GPU.
 #pragma once
 
-#include "cuda/norm/patch_plan.h"
+#include "cuda/norm/planner/patch_plan.h"
 
 namespace activation::norm {
 

@@ -5,10 +5,10 @@
 // so there is no barrier. In the backward of SiLU, the sums leave g in the place of dy in those last tiles.
 #pragma once
 
-#include "cuda/norm/async_copy.cuh"
-#include "cuda/norm/launch.cuh"
-#include "cuda/norm/passes.cuh"
-#include "cuda/norm/patch.h"
+#include "cuda/norm/common/async_copy.cuh"
+#include "cuda/norm/common/launch.cuh"
+#include "cuda/norm/common/passes.cuh"
+#include "cuda/norm/patches/shares.h"
 
 namespace activation::norm {
 
