@@ -190,7 +190,7 @@ def headers() -> dict[str, str]:
     return {
         "methods.h": f"{NOTICE}// This is a part of the class Tensor.\n\n" + "\n".join(methods) + "\n",
         "scalar_methods.h": f"{NOTICE}#pragma once\n\n#include <hubkernels/numbers.h>\n"
-        + in_namespace("at", scalar_methods),
+        + in_namespace("at", scalar_methods).replace("inline namespace bridged", 'extern "C++"'),
         "functions.h": f"{NOTICE}#pragma once\n\n#include <hubkernels/tensor.h>\n"
         + in_namespace("at", functions)
         + "\nnamespace torch {\nusing namespace at;\n}\n"

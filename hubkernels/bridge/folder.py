@@ -10,7 +10,11 @@ import tomli
 OLDEST_TORCH = "2.10"
 """A bridged binary loads in this release and every later one."""
 
-COMPILE_FLAGS = ("-DTORCH_TARGET_VERSION=0x020a000000000000", "-DC10_CUDA_NO_CMAKE_CONFIGURE_FILE")
+COMPILE_FLAGS = (
+    "-DTORCH_TARGET_VERSION=0x020a000000000000",
+    "-DC10_CUDA_NO_CMAKE_CONFIGURE_FILE",
+    *("-include", "hubkernels/forward.h"),
+)
 """For gcc and nvcc. With the first, a header of torch that we do not stand in for refuses to compile."""
 
 LINK_FLAGS = ("-ldl",)

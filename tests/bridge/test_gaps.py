@@ -14,7 +14,7 @@ from hubkernels.toolchain.host import host_compiler
 USES = [
     ("#include <torch/all.h>", None),
     ("void a() { at::globalContext(); }", "at::globalContext"),
-    ("void b(at::Tensor x) { x.requires_grad(); }", "at::Tensor::requires_grad without <torch/extension.h>"),
+    ("void b(at::Tensor x) { x.requires_grad(); }", None),
     ("void c(const torch::Tensor& x) { x.storage(); }", "at::Tensor::storage"),
     ("at::TensorIterator d;", "at::TensorIterator"),
     ("void e(at::Tensor x) { at::addmm(x, x, x, 0.5, 2); }", "at::addmm with these arguments"),

@@ -17,7 +17,7 @@ GENERATED = {name: text for name, text in bridge.headers().items() if "/generate
 BY_HAND = [text for name, text in bridge.headers().items() if re.match(r"hubkernels/(?!generated)", name)]
 
 # ATen has no such names. They are public because the bridge's other classes call them.
-OWN_NAMES = {"adopt", "handle", "new_handle"}
+OWN_NAMES = {"adopt", "handle", "new_handle", "__attribute__", "PYBIND11_COMPILER_TYPE"}
 NOISE = re.compile(r'//.*|"(?:\\.|[^"\\])*"|\'(?:\\.|[^\'\\])\'|^#(?:.*\\\n)*.*|\[\[.*?\]\]', re.MULTILINE)
 
 

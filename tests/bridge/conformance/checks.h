@@ -72,3 +72,8 @@ static void bind_logging(py::module_& module) {
   });
   module.def("compare", [](int value) { TORCH_CHECK_EQ(value, 2) << "more"; });
 }
+
+CASE(once_error_classes) {
+  RUN(TORCH_CHECK_WITH(OutOfMemoryError, false, "no memory"))
+  RUN(TORCH_CHECK_WITH(LinAlgError, false, "singular"))
+}

@@ -49,7 +49,7 @@ inline void refuse_bool_subtraction(c10::ScalarType left, c10::ScalarType right)
 }  // namespace hubkernels
 
 namespace at {
-inline namespace bridged {
+extern "C++" {
 
 inline Tensor Tensor::add(const Tensor& other, const Scalar& alpha) const {
   return hubkernels::add_or_subtract(*this, other, alpha, false);

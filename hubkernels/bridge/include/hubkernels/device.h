@@ -26,6 +26,8 @@ inline std::string DeviceTypeName(DeviceType type, bool lower_case = false) {
 
 inline std::ostream& operator<<(std::ostream& out, DeviceType type) { return out << DeviceTypeName(type, true); }
 
+}  // namespace bridged
+
 struct Device {
   using Type = DeviceType;
 
@@ -58,6 +60,8 @@ struct Device {
 };
 
 inline std::ostream& operator<<(std::ostream& out, const Device& device) { return out << device.str(); }
+
+inline namespace bridged {
 
 class OptionalDeviceGuard {
  public:

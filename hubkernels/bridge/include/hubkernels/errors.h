@@ -4,6 +4,7 @@
 // torch's: otherwise torch would catch our c10::Error as its own, whose layout is different.
 #pragma once
 
+#include <hubkernels/forward.h>
 #include <torch/headeronly/macros/Macros.h>
 #include <torch/headeronly/util/Exception.h>
 
@@ -47,7 +48,9 @@ class Error : public std::exception {
 };
 
 struct IndexError : Error { using Error::Error; };
+struct LinAlgError : Error { using Error::Error; };
 struct NotImplementedError : Error { using Error::Error; };
+struct OutOfMemoryError : Error { using Error::Error; };
 struct TypeError : Error { using Error::Error; };
 struct ValueError : Error { using Error::Error; };
 

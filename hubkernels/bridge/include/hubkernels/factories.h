@@ -16,7 +16,7 @@ using IfIntegers = std::enable_if_t<(std::is_integral_v<T> && ...), at::Tensor>;
 }  // namespace hubkernels
 
 namespace at {
-inline namespace bridged {
+extern "C++" {
 
 inline Tensor full(IntArrayRef size, const Scalar& value, TensorOptions options = {}) {
   if (!options.has_dtype()) options = options.dtype(hubkernels::natural_type(value));

@@ -110,7 +110,7 @@ struct TensorIndex {
 }  // namespace at::indexing
 
 namespace at {
-inline namespace bridged {
+extern "C++" {
 
 inline Tensor Tensor::operator[](const Tensor& index) const {
   TORCH_CHECK_INDEX(index.defined(), "Can only index with tensors that are defined");

@@ -7,7 +7,7 @@
 inline c10::TypeMeta c10::bridged::get_default_dtype() { return at::empty({0}).dtype(); }
 
 namespace at {
-inline namespace bridged {
+extern "C++" {
 
 inline Scalar Tensor::item() const {
   TORCH_CHECK(numel() == 1, "a Tensor with ", numel(), " elements cannot be converted to Scalar");

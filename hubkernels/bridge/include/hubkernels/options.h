@@ -22,6 +22,8 @@ inline std::ostream& operator<<(std::ostream& out, MemoryFormat format) {
   return out << names[static_cast<size_t>(format)];
 }
 
+}  // namespace bridged
+
 struct TensorOptions {
   TensorOptions() = default;
   TensorOptions(ScalarType dtype) : dtype_(dtype) {}
@@ -78,6 +80,8 @@ struct TensorOptions {
   std::optional<bool> pinned_memory_;
   std::optional<MemoryFormat> memory_format_;
 };
+
+inline namespace bridged {
 
 inline TensorOptions dtype(ScalarType type) { return TensorOptions(type); }
 inline TensorOptions dtype(TypeMeta type) { return TensorOptions(type); }

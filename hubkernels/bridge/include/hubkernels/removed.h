@@ -47,10 +47,11 @@ class DeprecatedTypeProperties {
   ScalarType type_;
 };
 
+}  // namespace bridged
+
 inline DeprecatedTypeProperties Tensor::type() const { return DeprecatedTypeProperties(*this); }
 inline std::string Tensor::toString() const { return type().toString(); }
 
-}  // namespace bridged
 }  // namespace at
 
 // The dispatch macros pass their first argument through this function.

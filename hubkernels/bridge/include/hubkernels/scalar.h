@@ -4,8 +4,12 @@
 #include <c10/util/overflows.h>
 #include <hubkernels/scalar_type.h>
 
+namespace hubkernels::python {
+template <typename T, typename>
+struct Convert;
+}
+
 namespace c10 {
-inline namespace bridged {
 
 class Scalar {
  public:
@@ -78,6 +82,8 @@ class Scalar {
   }
 
  private:
+  friend struct hubkernels::python::Convert<Scalar, void>;
+
   static const char* cpp_name(ScalarType type) {
 #define HUBKERNELS_CASE(cpp_type, name) if (type == ScalarType::name) return #cpp_type;
     AT_FORALL_SCALAR_TYPES_WITH_COMPLEX_AND_QINTS(HUBKERNELS_CASE)
@@ -106,5 +112,4 @@ class Scalar {
   double imaginary_ = 0;
 };
 
-}  // namespace bridged
 }  // namespace c10

@@ -36,7 +36,7 @@ inline std::optional<at::Tensor> bound(const at::Tensor& tensor, const std::opti
 }  // namespace hubkernels
 
 namespace at {
-inline namespace bridged {
+extern "C++" {
 
 inline Tensor& Tensor::fill_(const Scalar& value) const {
   // The C function takes a double, and checks its range as ATen does.

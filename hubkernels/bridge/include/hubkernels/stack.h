@@ -10,12 +10,6 @@
 #include <cstring>
 #include <tuple>
 
-namespace at {
-inline namespace bridged {
-class Tensor;
-}
-}  // namespace at
-
 namespace hubkernels {
 
 template <typename T>

@@ -3,7 +3,7 @@
 
 #include <ATen/core/TensorAccessor.h>
 #include <hubkernels/grad_mode.h>
-#include <hubkernels/scalar.h>
+#include <hubkernels/python/convert.h>
 #include <hubkernels/stack.h>
 
 #include <utility>
@@ -30,6 +30,8 @@ inline int64_t maybe_wrap_dim(int64_t dim, int64_t rank, bool wrap_scalar = true
                     -rank, ", ", rank - 1, "], but got ", dim, ")");
   return dim < 0 ? dim + rank : dim;
 }
+
+}  // namespace bridged
 
 class Tensor {
  public:
@@ -170,13 +172,7 @@ class Tensor {
     return to(device, type.toScalarType(), non_blocking, copy);
   }
 
-  // Only Python can read this flag, so a call compiles only where python.h has defined the reader.
- private:
-  struct requires_grad_reader;
-
- public:
-  template <typename Reader = requires_grad_reader>
-  auto requires_grad() const { return Reader::read(*this); }
+  bool requires_grad() const;
   const Tensor& set_requires_grad(bool on) const {
     hubkernels::check(torch_set_requires_grad(handle(), on), "set_requires_grad");
     return *this;
@@ -251,6 +247,8 @@ class Tensor {
   AtenTensorHandle handle_ = nullptr;
 };
 
+inline namespace bridged {
+
 inline std::optional<Device> device_of(const Tensor& tensor) {
   return tensor.defined() ? std::optional(tensor.device()) : std::nullopt;
 }
@@ -268,6 +266,21 @@ inline bool is_floating_point(const Tensor& tensor) { return tensor.is_floating_
 
 }  // namespace bridged
 }  // namespace at
+
+// The undefined tensor is None.
+template <>
+struct hubkernels::python::Convert<at::Tensor> {
+  static Object to_python(const at::Tensor& tensor) { return tensor.defined() ? wrap(tensor.handle()) : Object::none(); }
+  static at::Tensor from_python(const Object& object) {
+    return object.is_none() ? at::Tensor() : at::Tensor::adopt(unwrap(object));
+  }
+};
+
+inline bool at::Tensor::requires_grad() const {
+  if (!defined()) return false;
+  hubkernels::python::AsFromCpp scope;
+  return hubkernels::python::to_python(*this).attr("requires_grad").as<bool>();
+}
 
 namespace hubkernels {
 

@@ -4,7 +4,7 @@
 #include <hubkernels/numbers.h>
 
 namespace at {
-inline namespace bridged {
+extern "C++" {
 inline Tensor Tensor::bitwise_and(const Scalar& other) const { return hubkernels::with_number(*this, other, hubkernels::Binary(&Tensor::bitwise_and)); }
 inline Tensor& Tensor::bitwise_and_(const Scalar& other) const { return hubkernels::with_number_(*this, other, hubkernels::BinaryInPlace(&Tensor::bitwise_and_)); }
 inline Tensor Tensor::bitwise_left_shift(const Scalar& other) const { return hubkernels::with_number(*this, other, hubkernels::Binary(&Tensor::bitwise_left_shift)); }
