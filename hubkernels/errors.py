@@ -4,6 +4,9 @@ import errno
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+# The name "hubkernels" on PyPI is not ours, so no advice may install by name.
+HOW_TO_UPGRADE = "Upgrade: run `pip install git+URL` with the URL that you would clone hubkernels from."
+
 
 class HubkernelsError(Exception):
     """The root of our errors. The command line prints it without a traceback."""

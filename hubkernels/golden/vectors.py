@@ -14,7 +14,7 @@ import safetensors.torch
 import torch
 from torch import Tensor
 
-from hubkernels.errors import VerifyError
+from hubkernels.errors import HOW_TO_UPGRADE, VerifyError
 from hubkernels.golden.declared import describe_error
 from hubkernels.golden.tensors import buffer_key, buffer_of, dtype_name
 
@@ -65,7 +65,7 @@ def load_vectors(golden: Path | bytes) -> list[Vector]:
         if index["format"] != FORMAT:
             raise VerifyError(
                 f"{name}: format {index['format']!r} is not format {FORMAT}, which this hubkernels reads.",
-                "Upgrade it: pip install --upgrade hubkernels",
+                HOW_TO_UPGRADE,
             )
         return [_Decoder(tensors, entry["memory"]).vector(entry["fields"]) for entry in index["vectors"]]
     except VerifyError:

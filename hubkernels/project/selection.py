@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from typing import Any
 
-from hubkernels.errors import ProjectError, UsageError
+from hubkernels.errors import HOW_TO_UPGRADE, ProjectError, UsageError
 from hubkernels.formats.variant import Variant
 from hubkernels.progress import Progress
 from hubkernels.project.frameworks import Framework, Skipped, frameworks_of
@@ -108,7 +108,7 @@ def select_to_build(project: Project, progress: Progress) -> Selection:
     for torch in sorted(filter(None, releases - load_matrix().torch.keys())):
         progress.note(
             f"warning: torch {torch} is newer than this hubkernels knows, so its headers are not pinned."
-            " Name its CUDA versions with --cuda, or upgrade hubkernels."
+            f" Name its CUDA versions with --cuda, or use a newer hubkernels. {HOW_TO_UPGRADE}"
         )
     return whole if project.settings.shard is None else whole.shard(project.settings.shard)
 
