@@ -89,7 +89,7 @@ _BROWSER_RULES = {
     "Content-Security-Policy": "default-src 'none'; style-src 'self'; img-src 'self'; frame-ancestors 'none'",
     "X-Content-Type-Options": "nosniff",
     "Referrer-Policy": "no-referrer",
-    "Cache-Control": "no-cache, private",
+    "Cache-Control": "no-store",  # Or Back would show a private page after its reader has signed out.
 }
 
 

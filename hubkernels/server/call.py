@@ -20,6 +20,7 @@ from starlette.requests import Request
 from hubkernels.formats.repo_kind import RepoKind
 from hubkernels.server import limits, tokens
 from hubkernels.server.blobs import Staging
+from hubkernels.server.peer import is_own_user
 from hubkernels.server.refusal import Refusal
 from hubkernels.server.repo import Repo
 from hubkernels.server.sessions import Sessions
@@ -29,7 +30,7 @@ from hubkernels.server.tokens import Grant
 Model = TypeVar("Model", bound=BaseModel)
 
 OWNER = Grant("owner", writes=True)  # Holds the token of an embedded hub.
-LOCAL = Grant("local", writes=True)  # Anyone on this machine, while the hub has no tokens.
+LOCAL = Grant("local", writes=True)  # While the hub has no tokens. `identified` admits only its user.
 MAKE_TOKEN = "`hubkernels token DIR NAME` on the hub's machine makes one; set HF_TOKEN to it."
 
 
@@ -168,7 +169,18 @@ class Call:
         local = self.request.client and is_loopback(self.request.client.host)
         return LOCAL if local and self.hub.loopback and not owner_token else None
 
+    @cached_property
+    def _is_from_own_user(self) -> bool:
+        """It takes milliseconds, so reads never ask."""
+        client, server = self.request.client, self.request.scope.get("server")
+        # uvicorn has replaced the client's address with this header's, which anybody can write.
+        if "x-forwarded-for" in self.request.headers or not client or not server:
+            return False
+        return is_own_user(client, server)
+
     def identified(self) -> Grant:
+        if self.grant is LOCAL and not self._is_from_own_user:
+            raise Refusal(401, "Without a token, only the user who runs this hub may write.", MAKE_TOKEN)
         if self.grant:
             return self.grant
         cause = "This hub does not know the token." if self.secret else "This needs a token."

@@ -39,7 +39,8 @@ def sign_in(call: Call) -> Response:
 
 def sign_out(call: Call) -> Response:
     call.hub.sessions.close(call.request.cookies.get(call.cookie_name, ""))
-    response = RedirectResponse(_page(_field(call, "next")), 303)
+    # Some browsers keep a page in memory for Back in spite of no-store.
+    response = RedirectResponse(_page(_field(call, "next")), 303, {"Clear-Site-Data": '"cache"'})
     response.delete_cookie(call.cookie_name)
     return response
 

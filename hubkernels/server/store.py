@@ -7,6 +7,7 @@ moment leaves the state of the last acknowledged write. SQLite's locks let proce
 import os
 import shutil
 import sqlite3
+import stat
 import tempfile
 import time
 from collections.abc import Iterator
@@ -14,7 +15,7 @@ from contextlib import closing, contextmanager, suppress
 from itertools import chain
 from pathlib import Path
 
-from hubkernels.errors import HubError
+from hubkernels.errors import HOW_TO_UPGRADE, HubError
 from hubkernels.formats.repo_kind import RepoKind
 from hubkernels.server import limits
 from hubkernels.server.blobs import Blob, Staging
@@ -23,6 +24,7 @@ from hubkernels.server.repo import Repo
 
 FORMAT = 1
 ABANDONED_SECONDS = 3600
+_OTHER_USERS = stat.S_IRWXG | stat.S_IRWXO
 
 _SCHEMA = """
 CREATE TABLE repos (key INTEGER PRIMARY KEY, name TEXT NOT NULL UNIQUE COLLATE NOCASE,
@@ -65,6 +67,9 @@ class Store:
         names = {path.name for path in self.directory.glob("[!.]*")} - {"lost+found"}
         if names and not self._database.exists():
             raise Refusal(400, "This folder holds other files and no hub.", "Name a new or empty folder.")
+        if names and not os.access(self._database, os.R_OK):
+            cause = "You may not read this hub. A hub with a private repo is open only to its owner."
+            raise Refusal(403, cause, "Ask its owner to run `hubkernels serve`, and use that address.")
         with self.reading() as database:
             found = _format(database)
         if found == 0:
@@ -75,11 +80,11 @@ class Store:
                         database.execute(statement)
                     database.execute(f"PRAGMA user_version = {FORMAT}")
         if found not in (0, FORMAT):
-            raise Refusal(
-                400,
-                f"This hub has format {found}, and this hubkernels reads format {FORMAT}.",
-                "Upgrade with `pip install -U hubkernels`.",
-            )
+            cause = f"This hub has format {found}, and this hubkernels reads format {FORMAT}."
+            raise Refusal(400, cause, HOW_TO_UPGRADE)
+        # An earlier release, or a copy, may have left it open. One that we cannot change is still served.
+        with self.reading() as database, suppress(Refusal):
+            self._protect_private_repos(database)
         self._remove_abandoned()
 
     @contextmanager
@@ -99,9 +104,27 @@ class Store:
             database.execute("PRAGMA synchronous = EXTRA")
             database.execute("BEGIN IMMEDIATE")
             yield database
+            self._protect_private_repos(database)
             if staging:
                 staging.move_to(self.blobs)  # Under the lock, which keeps `collect` away.
             database.execute("COMMIT")
+
+    def _protect_private_repos(self, database: sqlite3.Connection) -> None:
+        """All repos share the database and blobs/, so one private repo closes both to other users.
+
+        SQLite gives its journal the database's mode, and each folder in incoming/ is closed from the start.
+        """
+        if not database.execute("SELECT 1 FROM repos WHERE private").fetchone():
+            return
+        for path in filter(Path.exists, (self._database, self.blobs)):
+            mode = stat.S_IMODE(path.stat().st_mode)
+            try:
+                if mode & _OTHER_USERS:
+                    path.chmod(mode & ~_OTHER_USERS)
+            except OSError as error:
+                cause = f"Other users could read the hub's private repos: {path.name} cannot be closed"
+                remedy = "Keep private repos in a directory that you own, on a file system with permissions."
+                raise Refusal(403, f"{cause} ({error.strerror}).", remedy) from error
 
     @contextmanager
     def _connect(self) -> Iterator[sqlite3.Connection]:

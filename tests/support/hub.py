@@ -213,7 +213,7 @@ def hub_in_thread(directory, *, trust=()):
 
 @contextmanager
 def hub_in_process(directory, *, trust=(), tokens=True, launcher=()):
-    """With `tokens=False`, the hub as it is with no setup: any local client may write."""
+    """With `tokens=False`, the hub as it is with no setup: its own user may write."""
     token = create_token(Store(directory), f"test-{os.urandom(4).hex()}") if tokens else "hf_unknown"
     with closing(HubProcess(directory, trust, token, launcher)) as hub:
         yield hub

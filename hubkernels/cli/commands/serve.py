@@ -27,7 +27,7 @@ def serve(
         writers = (
             "Writing needs a token."
             if guarded
-            else "Anyone on this machine may write until `hubkernels token` makes a token."
+            else "Only you may write, until `hubkernels token` makes a token."
         )
         print(f"Serving {directory} at {url}. {writers}", file=sys.stderr)
         print(f"export HF_ENDPOINT={url}", flush=True)

@@ -107,7 +107,7 @@ def test_only_the_named_organizations_are_trusted(hub):
     assert trusted == [True, False]
 
 
-def test_with_no_setup_anyone_local_writes_until_there_is_a_token(open_hub, command):
+def test_with_no_setup_the_hubs_user_writes_until_there_is_a_token(open_hub, command):
     api = HfApi(open_hub.url, token=False)
     api.create_repo("org/op", **KERNEL)
     with pytest.raises(HfHubHTTPError, match="private repo needs a token"):

@@ -125,6 +125,20 @@ def test_a_private_repo_says_what_each_visitor_should_do(hub, page):
     assert "does not know your token, or it was revoked" in words(page)
 
 
+def test_back_after_signing_out_brings_no_private_page(hub, page):
+    publish(hub, 1, private=True)
+    page.goto("/sign-in")
+    sign_in(page, hubkernels.create_token(hub.directory, "reader"))
+    page.get_by_role("link", name=REPO).click()
+    assert "Release 1." in words(page)
+    page.get_by_role("link", name="All commits").click()
+    page.get_by_role("button", name="Sign out").click()
+    page.get_by_role("link", name="sign in to see it").wait_for()
+    while page.url != f"{hub.direct_url}/":
+        page.go_back()
+        assert "Signed in as" not in words(page) and "Release" not in words(page)
+
+
 def test_no_address_is_a_dead_end(hub, page):
     publish(hub, 1)
     home = f"/kernels/{REPO}"
