@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from hubkernels.builder.debugging import sanitizer_environment
-from hubkernels.builder.plan import Plan
+from hubkernels.builder.plan import Plan, units
+from hubkernels.compile.processor import processor_notes
 from hubkernels.errors import UsageError
 from hubkernels.formats.folder import find_variants
 from hubkernels.progress import Progress
@@ -23,6 +24,7 @@ def advise_before(tree: SourceTree, stale: Sequence[Plan], progress: Progress) -
         _offer_the_bridge(tree, stale, progress)
         _name_files_left_out(tree, progress)
         _point_to_debug(tree, progress)
+        _name_processor_flags(tree, stale, progress)
 
 
 def advise_after(tree: SourceTree, built: Sequence[Plan], progress: Progress) -> None:
@@ -73,6 +75,19 @@ def _point_to_debug(tree: SourceTree, progress: Progress) -> None:
     settings, tables = tree.project.settings, tree.project.manifest.compiled_tables().values()
     if not (settings.debug or settings.sanitize) and any("-g" in table.cxx_flags for table in tables):
         progress.note("warning: -g in cxx-flags has no effect, as the binary is stripped. Pass --debug.")
+
+
+def _name_processor_flags(tree: SourceTree, stale: Sequence[Plan], progress: Progress) -> None:
+    notes: set[str] = set()
+    for plan in stale:
+        if machine := plan.target.variant.machine:
+            for flags in (
+                tree.project.settings.link_flags,
+                *(unit.flags for unit in units(tree, plan.target)),
+            ):
+                notes.update(processor_notes(flags, machine))
+    for text in sorted(notes):
+        progress.note(f"note: {text}")
 
 
 def _report_outdated(tree: SourceTree, progress: Progress) -> None:

@@ -3,13 +3,14 @@
 import posixpath
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from hubkernels.builder.headers import framework_headers
 from hubkernels.builder.profiles import Profile
 from hubkernels.builder.step import KERNEL_ID, Step, object_path, tool_path
 from hubkernels.compile.flags import COMPRESS_GPU_CODE, PRIVATE_STATICS, QUIET_NVCC, gencode_flags
 from hubkernels.compile.jobs import GIB
+from hubkernels.compile.processor import for_any_processor
 from hubkernels.compile.workspace import short_hash
 from hubkernels.errors import ProjectError
 from hubkernels.formats.variant import Variant
@@ -112,6 +113,7 @@ def compile_step(unit: Unit, target: VariantTarget, profile: Profile) -> Step:
     machine, found = target.variant.machine, preprocessing(unit, target)
     assert machine
     _refuse_sanitizers(unit, profile)
+    unit = replace(unit, flags=tuple(for_any_processor(unit.flags, machine)))
     options = [*profile.defaults, *found.options]
     if unit.is_cuda:
         assert found.cuda

@@ -7,6 +7,7 @@ from hubkernels.builder.profiles import Profile
 from hubkernels.builder.step import Step, tool_path
 from hubkernels.compile.flags import link_flags
 from hubkernels.compile.jobs import GIB
+from hubkernels.compile.processor import for_any_processor
 from hubkernels.compile.workspace import PRIVATE
 from hubkernels.formats.variant import Variant
 from hubkernels.targets.architecture import merge_architectures
@@ -38,7 +39,8 @@ def link_steps(
     if variant.backend_version:
         has_extras = "-lcufft" in own_flags or any("cuda-extras" in unit.reach.needs for unit, _ in compiles)
         command += _cuda_libraries(variant, used, device_runtime=bool(relocatable), extras=has_extras)
-    command += [flag for flag in own_flags if flag not in _IMPLIED]
+    # With -flto, it is the link that chooses the instructions.
+    command += [flag for flag in for_any_processor(own_flags, variant.machine) if flag not in _IMPLIED]
     command += profile.link_flags
     command += link_flags(f"{tool_path(compiler)}/stubs", portable=not profile.debuggable)
     return [*steps, Step(f"link {variant.name}", output, tuple(command), frozenset(used), GIB // 2, objects)]

@@ -79,7 +79,9 @@ def command_for(tool: str, arguments: Sequence[str], recipe: Recipe) -> list[str
     if invocation.sources:
         words = [*recipe.bridge, *words, *(recipe.cuda_flags if tool == "nvcc" else recipe.cxx_flags)]
     if recipe.portable:
-        words = for_any_processor(words)
+        given, words = words, for_any_processor(words)
+        if tool == "nvcc" and len(words) < len(given) and not _ONE_ARCHITECTURE.isdisjoint(words):
+            words += recipe.gencode[:1]  # In place of -arch=native, since `_nvcc` adds no list to these.
     if tool == "nvcc":
         return [recipe.programs[tool], *_nvcc(words, recipe)]
     if invocation.links and "-r" not in words:  # -r only joins objects into another.

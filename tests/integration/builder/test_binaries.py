@@ -10,7 +10,7 @@ import sys
 import kernels
 import pytest
 import torch
-from support.projects import CPU, binary, load_library, snapshot, write_files, write_project
+from support.projects import CPU, Recorder, binary, load_library, snapshot, write_files, write_project
 
 import hubkernels
 from hubkernels.formats.gpu_code import read_architectures
@@ -223,3 +223,13 @@ def test_the_aarch64_cpu_variant_runs(tmp_path):
     (sysroot,), (runtime,) = compiler.root.glob("*/sysroot"), compiler.root.glob("lib/gcc/*/*.*.*")
     command = [QEMU, "-L", sysroot, "-E", f"LD_LIBRARY_PATH={runtime}:{compiler.stubs}", tmp_path / "main"]
     assert subprocess.check_output([*command, binary(variant.path)]) == b"threads 3\n0.1|2.5|thrown\n"
+
+
+def test_march_native_gives_code_for_any_processor(tmp_path, monkeypatch):
+    for name in ("CXXFLAGS", "CPPFLAGS", "NVCC_APPEND_FLAGS"):
+        monkeypatch.setenv(name, "-march=native")
+    source = "#if defined(__AVX__) || !defined(__SSE4_2__)\n#error Not x86-64-v2.\n#endif\n"
+    progress = Recorder()
+    write_project(tmp_path, {"k.cpp": source}, section='cxx-flags = ["-march=native"]')
+    hubkernels.build(tmp_path, progress=progress)
+    assert any("-march=native became -march=x86-64-v2" in note for note in progress.notes)

@@ -103,3 +103,17 @@ def test_the_id_follows_all_that_ships(tmp_path, changed):
 def test_text_that_nvcc_would_hand_to_a_shell_is_refused(tmp_path, source, section):
     with pytest.raises(ProjectError, match="nvcc would let a shell"):
         plans(write_project(tmp_path, {source: ""}, backend="cuda", section=section))
+
+
+@pytest.mark.parametrize(("machine", "portable"), [("x86_64", "x86-64-v2"), ("aarch64", "armv8-a")])
+def test_no_command_is_for_this_machines_processor_or_gpu(tmp_path, machine, portable):
+    section = """cxx-flags = ["-march=native", "-mtune=native", "-mcpu=native"]
+        cuda-flags = ["-Xcompiler", "-march=native", "-Xcompiler=-O3,-mtune=native", "-arch=native",
+                      "--gpu-architecture", "native", "-DLAST"]"""
+    root = write_project(tmp_path, {"k.cu": "", "k.cpp": ""}, backend="cuda", section=section)
+    write_files(root, {"pyproject.toml": '[tool.hubkernels]\nlink-flags = ["-flto", "-march=native"]'})
+    (planned,) = plans(root, cuda="13.0", machines=machine)
+    assert not [word for step in planned.steps for word in step.command if "native" in word]
+    for words in (command(planned, "k.cu"), command(planned, "k.cpp"), planned.steps[-1].command):
+        assert f"-march={portable}" in words
+    assert "-Xcompiler=-O3,-mtune=generic -DLAST" in " ".join(command(planned, "k.cu"))

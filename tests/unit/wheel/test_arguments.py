@@ -37,6 +37,7 @@ RECIPE = Recipe(
             True,
             ["--generate-code=arch=compute_90a,code=sm_90a"],
         ),
+        ("-cubin -arch native", False, [OURS]),
         ("-ptx -arch=sm_80", True, ["-arch=sm_80"]),
     ],
 )
