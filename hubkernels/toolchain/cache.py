@@ -17,7 +17,7 @@ from filelock import FileLock, Timeout
 
 from hubkernels.errors import ToolchainError
 from hubkernels.paths import cache_dir
-from hubkernels.toolchain.store import MARKER, PROJECT_NOTE, discard, lock_path, unless_kept
+from hubkernels.toolchain.store import MARKER, PROJECT_NOTE, discard, lock_path, unless_kept, without_builds
 
 _KINDS = {"toolchains": "toolchain", "local": "toolchain", "builds": "build", "kernels": "source"}
 _DISCARDED = re.compile(r"\.pruned-[0-9]{19}")
@@ -58,10 +58,13 @@ def prune_cache(days: int = 30) -> list[CacheEntry]:
         found = _find_entries()
         # Any build may need any toolchain, so nothing goes unless every entry is free.
         try:
+            if any(kind == "toolchain" for kind in found.values()):
+                locks.enter_context(without_builds())
             for path in sorted(set(map(lock_path, found))):
                 locks.enter_context(FileLock(path).acquire(timeout=0))
-        except Timeout:
-            raise ToolchainError("A build is using the cache.", "Prune when it has finished.") from None
+        except (Timeout, BlockingIOError):
+            cause = "A build is using the cache, or another cache that shares its toolchains."
+            raise ToolchainError(cause, "Prune when it has finished.") from None
         for path, kind in found.items():
             if not path.exists():  # An install finished while we took the locks.
                 continue

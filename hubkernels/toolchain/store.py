@@ -6,7 +6,7 @@ import shutil
 import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import IO
 
@@ -70,6 +70,7 @@ def open_entry(name: str, holder: str, progress: Progress, project: Path | None 
     """
     folder = cache_dir() / name
     with ExitStack() as stack:
+        stack.enter_context(using_toolchains())
         try:
             stack.enter_context(_locked(folder, holder, progress))
             _mark(folder, folder.name)
@@ -81,6 +82,38 @@ def open_entry(name: str, holder: str, progress: Progress, project: Path | None 
                 "Set HUBKERNELS_CACHE to a folder that you can write.",
             ) from error
         yield folder
+
+
+@contextmanager
+def using_toolchains() -> Iterator[None]:
+    """Until the block ends, no cache that shares these toolchains is pruned. Any number may use them."""
+    with ExitStack() as stack:
+        with suppress(OSError):  # They may be read-only, and then nothing prunes them either.
+            stack.enter_context(_toolchains_lock(alone=False))
+        yield
+
+
+def without_builds() -> AbstractContextManager[None]:
+    """Builds wait until the block ends. Raises BlockingIOError if one is running."""
+    return _toolchains_lock(alone=True)
+
+
+@contextmanager
+def _toolchains_lock(*, alone: bool) -> Iterator[None]:
+    if sys.platform == "win32":
+        yield
+        return
+    import fcntl
+
+    path = lock_path(cache_dir() / "toolchains" / "in-use")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    # Reading is enough for a shared lock, so it also works on another user's toolchains.
+    descriptor = os.open(path, os.O_CREAT | (os.O_RDWR if alone else os.O_RDONLY), 0o666)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB if alone else fcntl.LOCK_SH)
+        yield
+    finally:
+        os.close(descriptor)
 
 
 def keep(folder: Path) -> None:
@@ -121,10 +154,12 @@ def discard(folder: Path) -> None:
 
 def lock_path(folder: Path) -> Path:
     """A toolchain shares its lock with the hidden folder that it is put together in."""
-    # toolchains/ may be a link to that of another cache, whose locks then guard it.
-    parent = folder.parent.resolve()
-    root = parent.parent if parent.name == "toolchains" else cache_dir()
-    return root / "locks" / f"{folder.name.lstrip('.')}.lock"
+    locks = cache_dir() / "locks"
+    if folder.parent.name == "toolchains":
+        # It may be a link, to another cache's or to any folder. All who share it must share its locks.
+        shared = folder.parent.resolve()
+        locks = shared.parent / "locks" if shared.name == "toolchains" else shared / ".locks"
+    return locks / f"{folder.name.lstrip('.')}.lock"
 
 
 @contextmanager

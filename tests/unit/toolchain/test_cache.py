@@ -165,6 +165,27 @@ def test_caches_that_share_their_toolchains_share_the_locks(cache, tmp_path, mon
         hubkernels.prune_cache(0)
 
 
+@pytest.mark.parametrize("shared", ["owner/toolchains", "disk/compilers"])
+@pytest.mark.parametrize(("building", "pruning"), [("owner", "one"), ("one", "owner"), ("one", "other")])
+def test_no_cache_is_pruned_while_one_that_shares_its_toolchains_builds(
+    tmp_path, monkeypatch, shared, building, pruning
+):
+    (tmp_path / shared).mkdir(parents=True)
+    for link in (tmp_path / name / "toolchains" for name in ("owner", "one", "other")):
+        if not link.exists():
+            link.parent.mkdir()
+            link.symlink_to(tmp_path / shared)
+    monkeypatch.setenv("HUBKERNELS_CACHE", str(tmp_path / building))
+    tool = install()
+    with store.open_entry("builds/op", "", SILENT), store.open_entry("builds/second", "", SILENT):
+        monkeypatch.setenv("HUBKERNELS_CACHE", str(tmp_path / pruning))
+        with pytest.raises(ToolchainError, match="is using the cache"):
+            hubkernels.prune_cache(0)
+    assert tool.is_dir()
+    hubkernels.prune_cache(0)
+    assert not tool.is_dir()
+
+
 def test_no_home_is_named(monkeypatch):
     for name in ("HOME", "XDG_CACHE_HOME", "HUBKERNELS_CACHE"):
         monkeypatch.delenv(name, raising=False)
