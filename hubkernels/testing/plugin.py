@@ -127,7 +127,19 @@ class _Run:
                 print(printable(f"FAILED case {result}"))
         print(f"cases of {verification.summary}", flush=True)
 
-    @pytest.hookimpl(trylast=True)
+    def pytest_collectreport(self, report: pytest.CollectReport) -> None:
+        self.reply.failed |= report.failed
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        self.reply.failed |= report.failed
+
+    def pytest_keyboard_interrupt(self) -> None:
+        self.reply.stopped = True
+
+    def pytest_internalerror(self) -> None:
+        self.reply.stopped = True
+
+    @pytest.hookimpl(tryfirst=True)
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
         if session.config.option.collectonly:
             return

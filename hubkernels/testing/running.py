@@ -21,6 +21,7 @@ from hubkernels.project.project import load_project
 from hubkernels.testing.building import build_to_test
 from hubkernels.testing.task import VARIABLE, Assignment, Reply
 from hubkernels.testing.tools import Tools, choose_tools
+from hubkernels.toolchain.store import using_toolchains
 
 # Two of pytest's exit codes.
 _BAD_USAGE = 4
@@ -96,7 +97,8 @@ class PreparedRun:
             file = Path(scratch, "reply.json")
             task = Assignment(str(self.project), str(self.folder), self.cases, str(file))
             environment = {**os.environ, **self.tools.environment, VARIABLE: task.dump()}
-            code = _wait_for(command, environment, self.project, on_start)
+            with using_toolchains():  # The sanitizers are among them.
+                code = _wait_for(command, environment, self.project, on_start)
             reply = Reply(**json.loads(file.read_bytes())) if file.exists() else Reply()
         return self._judge(reply, code)
 
@@ -124,9 +126,10 @@ class PreparedRun:
         elif code not in (0, reply.status):
             failures.append(f"{self.tools.name} ended with {_ending(code)}. See its report above.")
 
-        if reply.status not in (None, 0, _NO_TESTS):
+        if reply.failed or reply.stopped or reply.status not in (None, 0, _NO_TESTS):
             counts = ", ".join(f"{count} {outcome}" for outcome, count in tests.items())
-            failures.append(f"pytest has failed: {counts or 'it was interrupted'}.")
+            ending = "was stopped before its end" if reply.stopped and not reply.failed else "has failed"
+            failures.append(f"pytest {ending}: {counts or 'no test has finished'}.")
         elif reply.status == _NO_TESTS and "deselected" in tests:
             failures.append("pytest's arguments match no test.")
         elif reply.tests is not None and not cases and not tests.keys() & {"passed", "xpassed"}:

@@ -31,5 +31,8 @@ class Reply:
     variant: str = ""
     cases: list[dict[str, Any]] | None = None  # The fields of each result. None if there is no case.
     tests: dict[str, int] | None = None  # How many had each outcome. None if pytest only gave help or a list.
+    # Tests and plugins can set pytest's exit code, so these two are recorded as they happen.
+    failed: bool = False  # A test has failed, or a file could not be collected.
+    stopped: bool = False  # By `pytest.exit`, Ctrl-C or an error in pytest itself.
     status: int | None = None  # pytest's own exit code, which a debugger around it would hide.
     error: tuple[str, str, str] | None = None  # The class, cause and remedy of one of our errors.

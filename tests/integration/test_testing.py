@@ -78,6 +78,27 @@ def test_a_run_that_proves_nothing_or_shows_a_fault_fails(tmp_path, files, reaso
         assert reason in failure
 
 
+EXIT = "import pytest\ndef test_fails(): assert False\ndef test_ends(): pytest.exit('', returncode=0)\n"
+FORGIVE = "def pytest_sessionfinish(session): session.exitstatus = 0"
+
+
+@pytest.mark.parametrize(
+    ("files", "reason"),
+    [
+        ({"test_it.py": EXIT.replace("import pytest", "import pytest\ndef test_ok(): ...")}, "1 failed"),
+        ({"test_it.py": EXIT.replace("False", "True")}, "stopped before its end"),
+        (
+            {"test_it.py": "def test_ok(): ...\ndef test_fails(): assert False", "conftest.py": FORGIVE},
+            "1 failed",
+        ),
+    ],
+)
+def test_no_test_or_plugin_can_turn_a_failure_into_exit_code_0(tmp_path, files, reason):
+    write_files(write_files(tmp_path, PACKAGE) / "tests", files)
+    done = run_cli("test", tmp_path)
+    assert done.returncode == 7 and reason in done.stderr
+
+
 def test_a_package_of_tests_may_have_the_name_of_the_client(tmp_path):
     test = "from kernels import get_kernel\nfrom .utils import ONE\ndef test_it(one): assert one == ONE\n"
     files = {"__init__.py": "", "utils.py": "ONE = 1", "test_it.py": test}
