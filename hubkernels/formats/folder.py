@@ -85,6 +85,16 @@ class VariantMetadata:
         return {key: value for key, value in self.document.items() if key != "provenance"}
 
     @property
+    def python_depends(self) -> tuple[str, ...]:
+        return tuple(map(str, self._field(list, "python-depends") or ()))
+
+    @property
+    def kernel_depends(self) -> tuple[str, ...]:
+        """The repos of the kernels that it loads."""
+        entries = [each for each in self._field(list, "kernel-depends") or () if isinstance(each, dict)]
+        return tuple(str(each["repo-id"]) for each in entries if "repo-id" in each)
+
+    @property
     def architectures(self) -> tuple[str, ...]:
         """As declared. `check` holds them to the binary."""
         return tuple(map(str, self._field(list, "backend", "archs") or ()))

@@ -202,9 +202,8 @@ class _Copy:
 
     def _depends(self, metadata: Blob) -> list[str]:
         # The result is only a hint, so a malformed file must not fail the mirror.
-        with suppress(ValueError, LookupError, TypeError):
-            document = VariantMetadata.parse(self.store.text(metadata)).document
-            return [each["repo-id"] for each in document["kernel-depends"] if is_repo_id(each["repo-id"])]
+        with suppress(ValueError):
+            return list(filter(is_repo_id, VariantMetadata.parse(self.store.text(metadata)).kernel_depends))
         return []
 
 

@@ -1,9 +1,14 @@
 """What an API consists of."""
 
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from typing import Literal
 
 LAYER_FLAGS = {"has_backward": True, "can_torch_compile": False}  # With their values when absent.
+
+# What a name stands for, in the words of the guard's messages.
+Nature = Literal["a function", "a coroutine", "a class", "a module", "a value", "an enum member", "undefined"]
+Use = Literal["be set", "be used without an instance"]
 
 
 @dataclass(frozen=True)
@@ -12,12 +17,12 @@ class Parameter:
     position: int | None  # None: keyword only.
     by_name: bool
     required: bool
-    default: str | None = None  # Where it is a literal.
+    default: str | None = None  # In one spelling for each value.
 
 
 @dataclass(frozen=True)
 class Symbol:
-    kind: Literal["function", "class", "layer", "value"]
+    kind: Literal["function", "class", "layer", "value"]  # Where the card and symbols.json list it.
     signatures: tuple[str, ...] = ()  # As written, one for each overload: "(x: Tensor) -> Tensor".
     parameters: tuple[Parameter, ...] | None = None  # None where the source does not tell.
     summary: str = ""
@@ -28,8 +33,19 @@ class Symbol:
     operator: str = ""  # For a function such as `relu = ops.relu`, the operator's name, with any overload's.
     schema: str = ""  # That operator's, if it is known: "(Tensor x) -> Tensor".
 
+    nature: Nature | None = None  # None where the source does not tell.
+    value: str = ""  # That of a constant or an enum member.
+    uses: frozenset[Use] = frozenset()  # What else can be done with a member of a class.
+    bases: frozenset[str] = frozenset()  # A class's ancestors in other packages.
+    # False for a name that is merely there, such as a module's own import. It may go, and others become it.
+    is_promised: bool = True
+    origin: str = ""  # The path of the module or class that `members` reads.
+    # Read on demand, since modules and classes may lead back to each other.
+    members: Callable[[], Mapping[str, "Symbol"]] | None = field(default=None, compare=False, repr=False)
+
 
 @dataclass(frozen=True)
 class Interface:
-    symbols: dict[str, Symbol]  # A layer is named "layers.Gelu".
+    symbols: dict[str, Symbol]  # What the card lists. A layer is named "layers.Gelu".
     summary: str = ""
+    members: Mapping[str, Symbol] = field(default_factory=dict)  # Where each path through the API starts.

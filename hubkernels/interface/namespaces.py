@@ -6,6 +6,9 @@ is read only when a name leads to it.
 """
 
 import ast
+import builtins
+import enum
+import re
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from importlib.util import decode_source
@@ -16,8 +19,12 @@ import griffe
 
 Reader = Callable[[str], bytes | None]  # A file's content by its path in the package, or None.
 Lineage = list[griffe.Class | None]  # A class and its bases in the package. None stands for nn.Module.
+Scope = griffe.Module | griffe.Class
 
 ROOT = "<kernel>"  # The package's name here. No absolute import can spell it.
+OPS = f"{ROOT}._ops"  # The module that the builder writes.
+UNREADABLE = (SyntaxError, ValueError, RecursionError, MemoryError)  # What reading a module may raise.
+_GIVE_NOTHING = {"object", "ABC", "Generic", "Protocol", "ReprEnum"}  # As base classes.
 _LONGEST_CHAIN = 20  # Of names that stand for other names. A longer one is a cycle.
 _DEEPEST_LIST = 4  # Of lists that `__all__` is made from and that name other lists.
 
@@ -30,6 +37,7 @@ class Namespaces(griffe.Extension):
         self._modules: dict[str, griffe.Module | None] = {}
         self._declared: dict[str, list[str] | None] = {}
         self._lineages: dict[griffe.Class, Lineage] = {}
+        self._as_written: dict[ast.AST, list[ast.stmt]] = {}
 
     def module(self, path: str = ROOT) -> griffe.Module | None:
         if path not in self._modules:
@@ -97,7 +105,7 @@ class Namespaces(griffe.Extension):
             self._lineages[cls] = []  # For a class that takes the name of its base.
             ancestors: Lineage = []
             for base in cls.bases:
-                found = self.find(cls.module, base)
+                found = self.find(cls.module, str(base).partition("[")[0])
                 if isinstance(found, griffe.Class):
                     ancestors += self.lineage(found)
                 elif str(base).rpartition(".")[2] == "Module":
@@ -105,6 +113,37 @@ class Namespaces(griffe.Extension):
             # A shared base comes after all that derive from it.
             self._lineages[cls] = [cls, *reversed(dict.fromkeys(reversed(ancestors)))]
         return self._lineages[cls]
+
+    def foreign_bases(self, cls: griffe.Class) -> frozenset[str]:
+        """The names of its ancestors in other packages. Only those of Python and torch.nn are followed."""
+        found = set()
+        for ancestor in filter(None, self.lineage(cls)):
+            for base in getattr(syntax_of(ancestor), "bases", ()):
+                name = self.foreign_name(ancestor.module, base)
+                known = getattr(builtins, name, None) or getattr(enum, name, None)
+                found |= {name, *(each.__name__ for each in getattr(known, "__mro__", ()))}
+                if name[:1].isupper() and self._import_path(ancestor.module, base).startswith("torch.nn."):
+                    found.add("Module")
+        return frozenset(found - _GIVE_NOTHING - {""})
+
+    def is_enum(self, cls: griffe.Class) -> bool:
+        return "Enum" in self.foreign_bases(cls)
+
+    def foreign_name(self, module: griffe.Module, node: ast.expr) -> str:
+        """What another package calls the thing that `node` names or calls. Empty for one of this package."""
+        if isinstance(self.find(module, _dotted(node)), griffe.Class | griffe.Function):
+            return ""
+        return self._import_path(module, node).rpartition(".")[2]
+
+    def statements(self, scope: Scope) -> list[ast.stmt]:
+        """Its body as written, with all branches."""
+        node: Any = syntax_of(scope)
+        body: list[ast.stmt] = self._as_written.get(node, node.body)
+        return body
+
+    def _import_path(self, module: griffe.Module, node: ast.expr) -> str:
+        first, dot, rest = _dotted(node).partition(".")
+        return module.imports.get(first, first) + dot + rest
 
     def _member(self, module: griffe.Module, name: str, depth: int) -> griffe.Object | None:
         if name in module.members:
@@ -151,7 +190,8 @@ class Namespaces(griffe.Extension):
     # griffe calls these as it goes through a module, statement by statement.
 
     def on_module_node(self, *, node: Any, **_: Any) -> None:
-        node.body = list(_simplified(node.body))
+        self._as_written[node] = node.body
+        node.body = list(simplified(node.body))
 
     def on_module_instance(self, *, mod: griffe.Module, **_: Any) -> None:
         self._modules[mod.path] = mod  # While it is still empty, as Python does it, for cyclic imports.
@@ -180,6 +220,16 @@ def syntax_of(defined: griffe.Object) -> ast.AST:
     return node
 
 
+def last_name(node: ast.expr) -> str:
+    """Of a decorator or a type, such as "jit" for `triton.jit(debug=True)`."""
+    return _dotted(node).rpartition(".")[2]
+
+
+def _dotted(node: ast.expr) -> str:
+    """Without arguments in parentheses or brackets."""
+    return re.split(r"[(\[]", ast.unparse(node))[0]
+
+
 def never_on_import(test: ast.expr) -> bool:
     """Whether a condition holds only for a type checker or a script."""
     match test:
@@ -194,7 +244,7 @@ def _is_name(value: object) -> bool:
     return isinstance(value, griffe.ExprName | griffe.ExprAttribute)
 
 
-def _simplified(statements: Iterable[ast.stmt]) -> Iterator[ast.stmt]:
+def simplified(statements: Iterable[ast.stmt]) -> Iterator[ast.stmt]:
     """A module's statements without branches, and in the forms that griffe reads.
 
     Every branch counts. The first one comes last, so that it wins over a fallback.
@@ -202,13 +252,13 @@ def _simplified(statements: Iterable[ast.stmt]) -> Iterator[ast.stmt]:
     for node in statements:
         match node:
             case ast.If(test, body, orelse):
-                yield from _simplified(orelse if never_on_import(test) else orelse + body)
+                yield from simplified(orelse if never_on_import(test) else orelse + body)
             case ast.Try(body, handlers, orelse, finalbody):
                 for handler in handlers:
-                    yield from _simplified(handler.body)
-                yield from _simplified(body + orelse + finalbody)
+                    yield from simplified(handler.body)
+                yield from simplified(body + orelse + finalbody)
             case ast.With(body=body):
-                yield from _simplified(body)
+                yield from simplified(body)
             case ast.AugAssign(ast.Name("__all__") as name, ast.Add(), more):
                 yield _assignment(node, [name], ast.BinOp(name, ast.Add(), more))
             case ast.Expr(ast.Call(ast.Attribute(ast.Name("__all__") as name, "extend" | "append"), [more])):

@@ -7,8 +7,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from hubkernels.formats.folder import SYMBOLS_FILE, VariantFolder
-from hubkernels.interface.model import LAYER_FLAGS, Interface, Symbol
+from hubkernels.interface.model import LAYER_FLAGS, Interface
 from hubkernels.interface.reading import interface_of
+from hubkernels.interface.signatures import schema_parameters
 
 _STRING = r'"((?:[^"\\\n]|\\.)*)"'
 # A string, a comment, a character literal, or any other character that is not blank.
@@ -40,14 +41,15 @@ def write_symbols(variant: Path, native_sources: Iterable[bytes]) -> None:
 
 def with_schemas(interface: Interface, folder: VariantFolder) -> Interface:
     """Adds the schemas that the variant's symbols.json has. Another builder's has none."""
-    symbols: dict[str, Symbol] = dict(interface.symbols)
+    symbols, members = dict(interface.symbols), dict(interface.members)
     try:
         for function in json.loads(folder.read(SYMBOLS_FILE) or b"")["functions"]:
-            if function["name"] in symbols and "schema" in function:
-                symbols[function["name"]] = replace(symbols[function["name"]], schema=str(function["schema"]))
+            if (name := function["name"]) in symbols and "schema" in function:
+                symbols[name] = replace(symbols[name], schema=str(function["schema"]))
+                members[name] = replace(members[name], parameters=schema_parameters(symbols[name].schema))
     except (ValueError, LookupError, TypeError, RecursionError):
         return interface
-    return replace(interface, symbols=symbols)
+    return replace(interface, symbols=symbols, members=members)
 
 
 def find_schemas(sources: Iterable[bytes]) -> dict[str, str]:
