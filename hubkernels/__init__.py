@@ -17,6 +17,7 @@ __all__ = [
     "DevelopOptions",
     "Diagnosis",
     "ExtensionOptions",
+    "Gap",
     "Grant",
     "HubkernelsError",
     "MatrixOptions",
@@ -37,6 +38,7 @@ __all__ = [
     "check",
     "create_token",
     "doctor",
+    "gaps",
     "get_kernel",
     "get_local_kernel",
     "init",
@@ -60,6 +62,7 @@ if TYPE_CHECKING:
     from hubkernels.audit.report import CheckReport
     from hubkernels.benchmark.measuring import bench
     from hubkernels.benchmark.report import BenchReport
+    from hubkernels.bridge.gaps import Gap
     from hubkernels.builder.entry import BuildResult, build, prefetch, variants
     from hubkernels.checking import check
     from hubkernels.client.doctor import Diagnosis, doctor
@@ -84,6 +87,7 @@ if TYPE_CHECKING:
     from hubkernels.toolchain.cache import CacheEntry, cache_entries, prune_cache
     from hubkernels.wheel.batch import build_wheels
     from hubkernels.wheel.building import BuiltWheel, build_wheel
+    from hubkernels.wheel.gaps import gaps
     from hubkernels.wheel.loading import load_extension
     from hubkernels.wheel.running import run
 else:
@@ -93,6 +97,7 @@ else:
         "audit.report": ["CheckReport"],
         "benchmark.measuring": ["bench"],
         "benchmark.report": ["BenchReport"],
+        "bridge.gaps": ["Gap"],
         "builder.entry": ["BuildResult", "build", "prefetch", "variants"],
         "checking": ["check"],
         "client.doctor": ["Diagnosis", "doctor"],
@@ -117,6 +122,7 @@ else:
         "toolchain.cache": ["CacheEntry", "cache_entries", "prune_cache"],
         "wheel.batch": ["build_wheels"],
         "wheel.building": ["BuiltWheel", "build_wheel"],
+        "wheel.gaps": ["gaps"],
         "wheel.loading": ["load_extension"],
         "wheel.running": ["run"],
     }

@@ -1,8 +1,14 @@
 """Reads from a compiler's errors what the bridge lacks."""
 
+import json
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import islice, takewhile
+from pathlib import Path
+
+# With these for -c, nvcc reads a file once and generates no code. It still checks the host's part.
+NVCC_FRONT_END = ("-ptx", "--fdevice-syntax-only", "-Xcicc=--error_limit=100000")
 
 
 @dataclass(frozen=True)
@@ -16,6 +22,10 @@ class Gap:
     def __str__(self) -> str:
         return f"{self.file}:{self.line}: {self.name}"
 
+    @property
+    def is_header(self) -> bool:
+        return self.name.startswith("<")
+
 
 _OWNER = r"(?P<owner>(?:at|c10|torch|caffe2)\b[\w:]*)"
 _QUALIFIED = r"(?P<name>(?:at|c10|torch|caffe2)::[\w:]+)"
@@ -24,6 +34,7 @@ _OVERLOAD = " with these arguments"
 
 # The words of gcc and of nvcc, once all their quotation marks are made alike.
 _MESSAGES = [
+    (r"static assertion failed.*the bridge lacks (?P<name><\S+>)", ""),  # From a placeholder.
     (rf"'(?P<name>\w+)' is not a member of '{_OWNER}", ""),
     (rf"'(?P<name>\w+)' in (?:namespace )?'(?:class |struct )?{_OWNER}.* does not name a", ""),
     (rf"'(?:const )?(?:using \S+ = )?(?:class |struct )?{_OWNER}.* has no member named '(?P<name>\w+)'", ""),
@@ -79,6 +90,39 @@ def find_gaps(output: str) -> list[Gap]:
             if gap and gap not in gaps:
                 gaps.append(gap)
     return gaps
+
+
+def first_uses(gaps: Iterable[Gap]) -> list[Gap]:
+    """Each name once for each file, sorted by place."""
+    firsts: dict[tuple[str, str], Gap] = {}
+    for gap in sorted(gaps, key=lambda gap: (gap.file, gap.line, gap.name)):
+        firsts.setdefault((gap.file, gap.name), gap)
+    return list(firsts.values())
+
+
+def write_placeholders(gaps: Iterable[Gap], folder: Path) -> bool:
+    """Writes a header into `folder` for each one that the bridge lacks, and says whether any is new.
+
+    A compiler stops at a missing header, and so would hide the gaps after it. With `folder` first on the
+    include path it goes on, and the placeholder repeats the error for the line that included it.
+    """
+    is_any_new = False
+    for gap in gaps:
+        name = gap.name.strip("<>")
+        if not gap.is_header or ".." in Path(name).parts or (folder / name).exists():
+            continue
+        nearest = "cuda/context.h" if "cuda" in name.lower() else "aten.h"
+        lines = [
+            "#include <hubkernels/torch.h>"
+            if name.startswith("torch/")
+            else f"#include <hubkernels/{nearest}>",
+            f"#line {gap.line} {json.dumps(gap.file, ensure_ascii=False)}",
+            f"static_assert(false, {json.dumps(f'the bridge lacks {gap.name}')});\n",
+        ]
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text("\n".join(lines), "utf-8")
+        is_any_new = True
+    return is_any_new
 
 
 def _header_gap(error: re.Match[str], includers: list[Place]) -> Gap | None:

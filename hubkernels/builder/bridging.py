@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -17,9 +18,11 @@ from hubkernels.project.project import Project
 from hubkernels.project.selection import VariantTarget, select
 from hubkernels.project.sources import SourceTree
 from hubkernels.text import listed
+from hubkernels.toolchain import tools
 
 _VERDICTS = f"{PRIVATE}/bridge-verdicts.json"
 _VERDICTS_KEPT = 32
+_PLACEHOLDERS = f"{PRIVATE}/placeholders"
 _HEADER_FOLDERS = re.compile(rf"{re.escape(PRIVATE)}/tools/(bridge|torch-stable-abi)/")
 
 
@@ -56,6 +59,49 @@ def naming_gaps(plans: Sequence[Plan], workshop: Workshop) -> Iterator[None]:
         raise _with_gaps(error, plans, workshop) from None
 
 
+def survey(targets: Sequence[VariantTarget], workshop: Workshop) -> list[bridge.Gap]:
+    """The gaps of all files, from a check of their syntax. Other errors are raised if there is no gap."""
+    checks = {}
+    for of_backend in _bridged_by_backend(targets).values():
+        for step in syntax_checks(workshop.tree, of_backend[-1]):
+            if tools.bridge_headers() in step.tools:
+                check = _front_end_only(step)
+                checks[check.output] = check
+    shutil.rmtree(workshop.folder / _PLACEHOLDERS, ignore_errors=True)
+
+    gaps: list[bridge.Gap] = []
+    pending = list(checks.values())
+    while pending:
+        try:
+            workshop.run(pending, keep_going=True)
+            break
+        except SourceError as error:
+            pending = []
+            for output, log in error.logs.items():
+                found = _gaps_in(log)
+                gaps += found
+                if bridge.write_placeholders(found, workshop.folder / _placeholders(output)):
+                    pending.append(checks[output])
+            if not gaps:
+                raise
+    return bridge.first_uses(gaps)
+
+
+def _front_end_only(step: Step) -> Step:
+    compiler, *words = step.command
+    if "--fdevice-syntax-only" in words:
+        words = [word for word in words if word not in ("-c", "--fdevice-syntax-only")]
+        words += bridge.NVCC_FRONT_END
+    output = f"{step.output}.survey"  # The full check of the syntax keeps its own result.
+    words = [word.replace(step.output, output) for word in words]
+    return replace(step, output=output, command=(compiler, f"-I{_placeholders(output)}", *words))
+
+
+def _placeholders(output: str) -> str:
+    """Each file has its own, since a placeholder names the line that includes it."""
+    return f"{_PLACEHOLDERS}/{short_hash(output)}"
+
+
 def _with_gaps(error: SourceError, plans: Sequence[Plan], workshop: Workshop) -> CompileError:
     bridged = [each for each in plans if each.target.bridged]
     if not any(step.output in error.logs for each in bridged for step in each.steps):
@@ -65,13 +111,9 @@ def _with_gaps(error: SourceError, plans: Sequence[Plan], workshop: Workshop) ->
         hint = "If this compiles with `--abi aten`, the bridge is the cause."
         return CompileError(error.cause, f"{error.remedy}\n{hint}")
     workshop.progress.note(f"The bridge lacks {gaps[0].name}. Checking the other files.")
-    by_backend = _bridged_by_backend([each.target for each in bridged])
-    checks = [step for targets in by_backend.values() for step in syntax_checks(workshop.tree, targets[-1])]
-    try:
-        workshop.run(checks, keep_going=True)
-    except SourceError as others:
-        gaps += _gaps(others)
-    lines = [f"  {gap}" for gap in sorted(set(gaps), key=lambda gap: (gap.file, gap.line, gap.name))]
+    with suppress(SourceError):
+        gaps += survey([each.target for each in bridged], workshop)
+    lines = [f"  {gap}" for gap in bridge.first_uses(gaps)]
     # With "auto", this is a gap that the check of one variant did not meet.
     other = "aten" if workshop.tree.project.settings.abi == "auto" else "auto"
     return CompileError(
@@ -116,12 +158,15 @@ def _try(steps: list[Step], workshop: Workshop) -> str:
     except SourceError as error:
         if gaps := _gaps(error):
             named = listed(f"{gap.name} ({gap.file}:{gap.line})" for gap in gaps[:3])
-            return f"the bridge lacks {named}. `--abi stable` lists all that it lacks."
+            return f"the bridge lacks {named}. `hubkernels gaps` lists all that it lacks."
         return f"the bridge gives an error. {error.cause}"
     return ""
 
 
 def _gaps(error: SourceError) -> list[bridge.Gap]:
+    return [gap for log in error.logs.values() for gap in _gaps_in(log)]
+
+
+def _gaps_in(log: str) -> list[bridge.Gap]:
     # `find_gaps` knows torch's headers by their usual place.
-    logs = [_HEADER_FOLDERS.sub("/include/", log) for log in error.logs.values()]
-    return [gap for log in logs for gap in bridge.find_gaps(log)]
+    return bridge.find_gaps(_HEADER_FOLDERS.sub("/include/", log))

@@ -14,7 +14,6 @@ from hubkernels.toolchain import tools
 from hubkernels.toolchain.torch import stable_abi_headers
 
 OLDEST_TORCH = Version.parse(bridge.OLDEST_TORCH)
-_SHOWN = 40
 
 Result = TypeVar("Result")
 
@@ -25,18 +24,20 @@ class BridgeFailure(CompileError):
     def __init__(self, reason: str, cause: str, remedy: str) -> None:
         super().__init__(cause, remedy)
         self.reason = reason  # In one line.
+        self.gaps: list[bridge.Gap] = []
 
 
 def lacking(things: Sequence[object], remedy: str = "") -> BridgeFailure:
     """Each thing is a gap with its file and line, or a symbol that a binary needs."""
-    lines = [f"  {thing}" for thing in things[:_SHOWN]]
-    if len(things) > _SHOWN:
-        lines.append(f"  and {len(things) - _SHOWN} more")
-    return BridgeFailure(
+    gaps = bridge.first_uses(thing for thing in things if isinstance(thing, bridge.Gap))
+    lines = [f"  {thing}" for thing in gaps or things]
+    failure = BridgeFailure(
         f"the bridge lacks {things[0]}",
         "\n".join(["The bridge to the stable ABI lacks what this code uses:", *lines]),
         f"Build for one torch with `--abi aten` or `--abi auto`, or change the code. {remedy}".strip(),
     )
+    failure.gaps = gaps
+    return failure
 
 
 def bridge_flags(progress: Progress) -> list[str]:

@@ -12,6 +12,7 @@ from pathlib import Path
 
 from build import BuildBackendException, BuildException, ProjectBuilder
 
+from hubkernels.compile.jobs import Job
 from hubkernels.compile.launcher import clean_environment
 from hubkernels.compile.supervisor import Supervisor
 from hubkernels.compile.workspace import PEAKS, TEMPORARY, open_workspace
@@ -20,12 +21,13 @@ from hubkernels.options import Texts
 from hubkernels.progress import Progress
 from hubkernels.project.settings import Settings
 from hubkernels.targets.extension import Target
-from hubkernels.wheel.abi import build_with_abi
+from hubkernels.wheel import survey
+from hubkernels.wheel.abi import build_with_abi, lacking
 from hubkernels.wheel.archive import unpack
 from hubkernels.wheel.compilers import Compilers, report_changes
 from hubkernels.wheel.contents import Contents, read_contents
 from hubkernels.wheel.environment import Environment, install_base
-from hubkernels.wheel.failures import Attempt, backend_error, log_tail, raise_for_failed_job
+from hubkernels.wheel.failures import Attempt, backend_error, find_gaps, log_tail, raise_for_failed_job
 from hubkernels.wheel.links import refuse_outside_links
 from hubkernels.wheel.patches import apply_patches
 from hubkernels.wheel.refused import kept_if_refused
@@ -76,6 +78,34 @@ def _build(
     is_for_others: bool,
 ) -> Contents:
     progress.note(f"Building {source.name} for {target}" + (", on the stable ABI" if target.bridged else ""))
+    with run_backend(source, target, settings, requirements, progress) as (file, jobs, log):
+        shutil.rmtree(folder, ignore_errors=True)  # An attempt through the bridge may have got this far.
+        folder.mkdir()
+        unpack(file, folder)
+        if is_for_others and isinstance(source, PackageFolder):
+            compiled = [Path(name) for job in jobs for name in job.request.sources]
+            refuse_outside_links(source, folder, compiled)
+        with kept_if_refused(file, source.home, progress):
+            contents = read_contents(folder, file.name, source, target, log, progress)
+        if not jobs:
+            raise CompileError(
+                "The package compiled nothing, so the binaries in its wheel were made for something else.",
+                f"Delete old binaries from it, or set what stops it from downloading some. Full log: {log}",
+            )
+        return contents
+
+
+@contextmanager
+def run_backend(
+    source: Source,
+    target: Target,
+    settings: Settings,
+    requirements: Texts,
+    progress: Progress,
+    *,
+    surveys: bool = False,
+) -> Iterator[tuple[Path, list[Job], Path]]:
+    """The backend's wheel, the compilers' jobs and the log. With `surveys`, only the syntax is checked."""
     # A requirement may hold commas and spaces, so a text is one of them and is not split.
     extra = [requirements] if isinstance(requirements, str) else requirements or ()
     base = install_base(target, progress)
@@ -96,6 +126,8 @@ def _build(
         supervisor.variables = compilers.start_session(
             work / "session", root, supervisor, variables, "always"
         )
+        if surveys:
+            survey.begin(work / "session")
         jobs, log = supervisor.finished, supervisor.log
         attempt = Attempt(source, root, shipped, log, target.bridged)
         try:
@@ -113,22 +145,10 @@ def _build(
         except BuildException as error:
             raise ProjectError(f"{source.name}: {error}", "Correct its pyproject.toml.") from None
         raise_for_failed_job(jobs, attempt, swallowed=True)
+        if survey.has_begun(work / "session") and not surveys:  # Then the wheel's binaries are empty.
+            raise lacking(find_gaps(jobs, attempt.as_known), f"Full log: {log}")
         report_changes(work / "session", progress)
-
-        shutil.rmtree(folder, ignore_errors=True)  # An attempt through the bridge may have got this far.
-        folder.mkdir()
-        unpack(file, folder)
-        if is_for_others and isinstance(source, PackageFolder):
-            compiled = [Path(name) for job in jobs for name in job.request.sources]
-            refuse_outside_links(source, folder, compiled)
-        with kept_if_refused(file, source.home, progress):
-            contents = read_contents(folder, file.name, source, target, log, progress)
-        if not jobs:
-            raise CompileError(
-                "The package compiled nothing, so the binaries in its wheel were made for something else.",
-                f"Delete old binaries from it, or set what stops it from downloading some. Full log: {log}",
-            )
-        return contents
+        yield file, jobs, log
 
 
 class _BackendSupervisor(Supervisor):

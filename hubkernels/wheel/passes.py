@@ -14,11 +14,11 @@ from typing import NoReturn
 
 from hubkernels.compile.turn import TurnRequest, take_turn
 from hubkernels.wheel.arguments import Recipe
+from hubkernels.wheel.survey import UNBRIDGED, scan_shows_torch
 
 PASS = "HUBKERNELS_PASS"  # Set during all passes but the last.
 _HEADERS, _TORCH = "headers", "torch"
-# What the search prints for a header that is missing, and for one of torch that the bridge lacks.
-_MISSING, _UNBRIDGED = b": No such file", b"TORCH_TARGET_VERSION is defined"
+_MISSING = b": No such file"  # What the search prints for a header that is missing.
 
 
 def run_ninja(command: list[str], recipe: Recipe) -> NoReturn:
@@ -36,9 +36,7 @@ def run_ninja(command: list[str], recipe: Recipe) -> NoReturn:
     os.execv(command[0], command)
 
 
-def is_for_this_pass(
-    request: TurnRequest, scan: list[str], environment: Mapping[str, str], recipe: Recipe
-) -> bool:
+def is_for_this_pass(request: TurnRequest, scan: list[str], environment: Mapping[str, str]) -> bool:
     """Whether to compile the file now. `scan` is the command that lists its headers."""
     log = Path(request.log)
     uses_torch = log.with_name(f"{zlib.crc32(os.fsencode(request.output))}.torch")
@@ -50,7 +48,7 @@ def is_for_this_pass(
     search = request._replace(label=f"The headers of {request.label}", output="", counts=False)
     take_turn(search, scan, environment, log_stdout=True)
     said = log.read_bytes()
-    if _UNBRIDGED in said or b"/torch/headeronly/" in said:  # The bridge builds on that folder.
+    if scan_shows_torch(said):
         uses_torch.touch()
     # A file that lacks a header is compiled after all, so that its error takes the usual way.
-    return _MISSING in said or (_UNBRIDGED in said and not recipe.keep_going)
+    return _MISSING in said or UNBRIDGED in said

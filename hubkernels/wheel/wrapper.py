@@ -21,6 +21,7 @@ from hubkernels.wheel.arguments import (
     with_header_list,
 )
 from hubkernels.wheel.passes import PASS, is_for_this_pass, run_ninja
+from hubkernels.wheel.survey import Survey
 
 SESSION = "HUBKERNELS_SESSION"  # Names the folder that holds the recipe and the compilers' logs.
 RECIPE = "recipe.json"
@@ -49,10 +50,18 @@ def main() -> None:
 
     log = session / f"{os.getpid()}-{time.monotonic_ns()}.log"
     request = _request(invocation, recipe, log)
-    if PASS in os.environ:
-        scan = scan_for(tool, arguments, recipe)
-        if not is_for_this_pass(request, scan, environment, recipe):
-            return
+
+    def run(command: list[str]) -> int:
+        code = take_turn(request, command, environment, log_stdout=False)
+        if code and request.counts and not invocation.links:
+            code = _retry_with_headers(request, command, environment, session) and code
+        return code
+
+    survey = Survey(session, request, scan_for(tool, arguments, recipe), environment)
+    if survey.stands_in(run):
+        return
+    if PASS in os.environ and not is_for_this_pass(request, survey.scan, environment):
+        return
     if recipe.portable and request.counts:
         for text in processor_notes(arguments):
             _note(session, text)
@@ -60,9 +69,9 @@ def main() -> None:
         command = _launched(tool, command, invocation, recipe, log)
     if tool == "nvcc":
         environment["CCACHE_DEPEND"] = "1"
-    code = take_turn(request, command, environment, log_stdout=False)
-    if code and request.counts and not invocation.links:
-        code = _retry_with_headers(request, command, environment, session) and code
+    code = run(command)
+    if code and recipe.keep_going and recipe.portable and survey.takes_over(run):
+        return
     sys.stderr.buffer.write(log.read_bytes())
     if not code:
         log.unlink()
