@@ -7,7 +7,7 @@ import ast
 
 import griffe
 
-from hubkernels.interface.namespaces import Namespaces, syntax_of
+from hubkernels.interface.namespaces import Namespaces, last_name, syntax_of
 from hubkernels.paths import read_data
 
 
@@ -20,6 +20,7 @@ class AttributeReads:
         self._seen: set[tuple[griffe.Function, str]] = set()
         self._read: set[str] = set()
         self._tested: set[str] = set()  # With hasattr, or with getattr and a default.
+        self._tried: set[str] = set()  # Where an AttributeError is caught.
         self._follow(forward, 0)
 
     @property
@@ -30,7 +31,7 @@ class AttributeReads:
     def optional(self) -> frozenset[str]:
         """Those that it can do without, and all that lies below them."""
         below = {path for path in self._read if self._tested.intersection(_prefixes(path))}
-        return self._of_the_user(self._tested | below)
+        return self._of_the_user(self._tested | below | (self._tried - self._read))
 
     def _of_the_user(self, paths: set[str]) -> frozenset[str]:
         """Less what the layer or nn.Module defines, and what every tensor has."""
@@ -57,20 +58,22 @@ class AttributeReads:
         nodes = list(ast.walk(syntax_of(function)))
         paths = _local_names(nodes, parameter)
         methods = {node.func for node in nodes if isinstance(node, ast.Call)}
+        tried = _tried_nodes(nodes)
         for node in nodes:
+            reads = self._tried if node in tried else self._read
             match node:
                 case ast.Call(ast.Name("hasattr"), [_, _]) | ast.Call(ast.Name("getattr"), [_, _, _]):
                     self._tested.update(filter(None, [_path(node, paths)]))
                 case ast.Call(ast.Name("getattr")):
-                    self._note(_path(node, paths))
+                    reads.update(filter(None, [_path(node, paths)]))
                 case ast.Call():
                     self._follow_call(function, node, paths)
                 case ast.AugAssign(target):
-                    self._note(_path(target, paths))
+                    reads.update(filter(None, [_path(target, paths)]))
                 case ast.Attribute(owner, ctx=ast.Load()):
                     # `self.act(x)` needs `act`, but `self.weight.to(x)` needs only `weight`.
                     if node not in methods or _path(owner, paths) == "":
-                        self._note(_path(node, paths))
+                        reads.update(filter(None, [_path(node, paths)]))
 
     def _follow_call(self, caller: griffe.Function, call: ast.Call, paths: dict[str, str]) -> None:
         match call.func:
@@ -101,9 +104,17 @@ class AttributeReads:
         members = [cls.members.get(name) for cls in self._classes]
         return [member for member in members if isinstance(member, griffe.Function)]
 
-    def _note(self, path: str | None) -> None:
-        if path:
-            self._read.add(path)
+
+def _tried_nodes(nodes: list[ast.AST]) -> set[ast.AST]:
+    """Those in a `try` that goes on after a missing attribute."""
+    tried: set[ast.AST] = set()
+    for block in (node for node in nodes if isinstance(node, ast.Try)):
+        for handler in block.handlers:
+            caught = getattr(handler.type, "elts", [handler.type or ast.Name("Exception")])
+            is_caught = not {"AttributeError", "Exception"}.isdisjoint(map(last_name, caught))
+            if is_caught and not isinstance(handler.body[-1], ast.Raise):
+                tried |= {inner for statement in block.body for inner in ast.walk(statement)}
+    return tried
 
 
 def _local_names(nodes: list[ast.AST], this: str) -> dict[str, str]:

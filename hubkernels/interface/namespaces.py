@@ -247,12 +247,22 @@ def _is_name(value: object) -> bool:
 def simplified(statements: Iterable[ast.stmt]) -> Iterator[ast.stmt]:
     """A module's statements without branches, and in the forms that griffe reads.
 
-    Every branch counts. The first one comes last, so that it wins over a fallback.
+    Every branch counts. The first one comes last, so that it wins over a fallback. A definition wins over an
+    `if` with no `else` that replaces it, which is how a kernel makes an exception for one backend.
     """
+    defined: dict[str, ast.stmt] = {}
     for node in statements:
         match node:
+            case ast.FunctionDef(name=bound) | ast.ClassDef(name=bound):
+                defined[bound] = node
+                yield node
             case ast.If(test, body, orelse):
-                yield from simplified(orelse if never_on_import(test) else orelse + body)
+                branches = list(simplified(orelse if never_on_import(test) else orelse + body))
+                yield from branches
+                if not _has_else(node):
+                    yield from (
+                        defined[bound] for bound in _imported_or_defined(branches) if bound in defined
+                    )
             case ast.Try(body, handlers, orelse, finalbody):
                 for handler in handlers:
                     yield from simplified(handler.body)
@@ -274,6 +284,21 @@ def simplified(statements: Iterable[ast.stmt]) -> Iterator[ast.stmt]:
                 yield node
             case _:
                 yield node
+
+
+def _has_else(node: ast.If) -> bool:
+    match node.orelse:
+        case [ast.If() as following]:
+            return _has_else(following)
+    return bool(node.orelse)
+
+
+def _imported_or_defined(statements: Iterable[ast.stmt]) -> Iterator[str]:
+    for node in statements:
+        if isinstance(node, ast.ImportFrom):
+            yield from (alias.asname or alias.name for alias in node.names)
+        elif isinstance(node, ast.FunctionDef | ast.ClassDef):
+            yield node.name
 
 
 def _assignment(original: ast.stmt, names: list[ast.expr], value: ast.expr) -> ast.stmt:

@@ -149,25 +149,25 @@ def _module_members(
             if has_layers and isinstance(found, griffe.Class) and _may_be_a_layer(names, found):
                 members[name] = _layer(names, found)
             else:
-                is_promised = is_declared or not _is_for_own_use(module, name, found, used)
+                is_promised = is_declared or not _is_for_own_use(names, module, name, used)
                 members[name] = replace(_symbol(names, module, name), is_promised=is_promised)
         except UNREADABLE:  # One broken module must not leave the others unguarded.
             members[name] = Symbol("value")
     return members
 
 
-def _is_for_own_use(module: griffe.Module, name: str, found: griffe.Object | None, used: set[str]) -> bool:
-    """A Triton kernel, or an import of a module that is no package's `__init__.py`, unless it is unused."""
+def _is_for_own_use(names: Namespaces, module: griffe.Module, name: str, used: set[str]) -> bool:
+    """In a submodule: a Triton kernel, a name from `_ops`, or an import that is not just handed on."""
     if module.parent is None:
         return False
+    found = names.find(module, name) or names.last_assignment(module, name)
+    if found is not None and found.module.path == OPS:
+        return True
     if isinstance(found, griffe.Function):
         decorators: list[ast.expr] = getattr(syntax_of(found), "decorator_list", [])
         if "jit" in map(last_name, decorators):
             return True
-    source = module.imports.get(name)
-    if source is None:
-        return False
-    return source.startswith(f"{OPS}.") or (name in used and not module.is_init_module)
+    return name in module.imports and name in used and not module.is_init_module
 
 
 def _binds_at_run_time(module: griffe.Module) -> bool:

@@ -116,10 +116,13 @@ class _Reducer:
     def _find(self, scope: Scope, node: ast.expr) -> griffe.Object | None:
         return self._names.find(scope.module, ast.unparse(node))
 
-    def _name(self, scope: Scope, name: str, line: int) -> Any:
+    def _count(self) -> None:
         self._followed += 1
         if self._followed > _MOST_NAMES:
             raise ValueError("too many names")
+
+    def _name(self, scope: Scope, name: str, line: int) -> Any:
+        self._count()
         # The operators' namespace is another in each build, and an enum member is more than its value.
         is_enum_member = (
             isinstance(scope, griffe.Class) and name in scope.members and self._names.is_enum(scope)
@@ -146,6 +149,7 @@ class _Reducer:
 
     def _result(self, function: griffe.Function, call: ast.Call, scope: Scope, local: Locals) -> Any:
         """What a function of one statement returns. A longer one is known by a hash of its body."""
+        self._count()
         definition: Any = syntax_of(function)
         parameters = [each.arg for each in (*definition.args.posonlyargs, *definition.args.args)]
         defaults = self.reduce(definition.args.defaults, function.module, {})

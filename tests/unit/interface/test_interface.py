@@ -192,6 +192,8 @@ def test_a_lone_surrogate_in_a_docstring_stays_an_escape():
         ("return Scale.apply(x, self)", "factor", ""),
         ("def step(module, y): return module.bias\n                return tiled(step, self, x)", "bias", ""),
         ("return x.eps", "", ""),
+        ("try: return self.a.b\n                except Exception: return self.a", "a", "a.b"),
+        ("try: return self.a\n                except AttributeError: raise", "a", ""),
     ],
 )
 def test_what_a_layer_reads_from_self(body, required, optional):
