@@ -41,9 +41,8 @@ def read_interface(read: Reader) -> Interface:
         symbols = dict(_listed(names, package))
         members = _module_members(names, package)
         # `kernelize` finds the layers whatever `__all__` says.
-        if isinstance(layers := names.find(package, "layers"), griffe.Module) and _binds_layers(
-            names, package
-        ):
+        layers = names.find(package, "layers") if _binds_layers(names, package) else None
+        if isinstance(layers, griffe.Module):
             members["layers"] = _module(names, layers, has_layers=True)
         return Interface(symbols, _summary(package), members)
     except (ValueError, RecursionError, MemoryError) as error:  # Null bytes, or nesting past Python's limit.
