@@ -47,6 +47,10 @@ def headers() -> dict[str, str]:
     generated = re.findall(r"(\w+?)(?:_out|_)?\(.* \{ ", texts["hubkernels/generated/functions.h"])
     for operator in generated + table["operators_by_hand"].split():
         texts[f"ATen/ops/{operator}.h"] = "#include <hubkernels/aten.h>\n"
+
+    for name in texts:
+        if name in table["with_stdlib"].split() or name.startswith("ATen/ops/"):
+            texts[name] += "#include <stdlib.h>\n"
     return texts
 
 

@@ -48,7 +48,6 @@ _MESSAGES = [
         r"hubkernels::SchemaType<(?:std::decay_t<)?(?:const )?(?P<name>\w+::.*?)(?: ?&>)? ?>'",
         " in an operator's signature",
     ),
-    (rf"incomplete type '{_OWNER}::(?P<name>\w+)_reader'", " without <torch/extension.h>"),
     (r"attempt to use poisoned '(?P<name>\w+)'", ""),
     (rf"no matching function for call to '{_QUALIFIED}", _OVERLOAD),
     (rf"use of deleted function '(?:\S+ )?{_QUALIFIED}\(", _OVERLOAD),
@@ -65,7 +64,7 @@ _REQUIRED = re.compile(rf"{_PLACE}:\s+required from here")
 _INSTANTIATED = re.compile(r" at line (?P<line>\d+)(?: of (?P<file>.*))?$")
 
 _TORCH_HEADER = r"(?:ATen|c10|THC?|caffe2|torch)/\S+"
-_OUR_HEADER = re.compile(r"(^|/)hubkernels/(generated/|cuda/)?\w+\.h$")
+_OUR_HEADER = re.compile(r"(^|/)hubkernels/(\w+/)*\w+\.h$")
 
 Place = tuple[str, int]
 

@@ -13,7 +13,7 @@ from hubkernels.toolchain.host import host_compiler
 # One line of source each, and what it lacks.
 USES = [
     ("#include <torch/all.h>", None),
-    ("void a() { at::globalContext(); }", "at::globalContext"),
+    ("void a() { at::getCPUAllocator(); }", "at::getCPUAllocator"),
     ("void b(at::Tensor x) { x.requires_grad(); }", None),
     ("void c(const torch::Tensor& x) { x.storage(); }", "at::Tensor::storage"),
     ("at::TensorIterator d;", "at::TensorIterator"),

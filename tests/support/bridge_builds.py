@@ -60,7 +60,7 @@ def compile_module(source, side, output):
     command += [f"-DTORCH_EXTENSION_NAME={output.stem}", CASES / f"{source}.cpp", "-o", output]
     command += [f"-L{TORCH}/lib", "-Wl,--no-as-needed", "-ltorch_cpu", "-lc10"]
     if side == "bridge":
-        command += ["-std=c++17", "-DWITH_BRIDGE", *bridge_flags(), *bridge.LINK_FLAGS]
+        command += ["-std=c++17", "-fopenmp", "-DWITH_BRIDGE", *bridge_flags(), *bridge.LINK_FLAGS]
     else:
         # ATen's parallel_for is inline, and has no threads without OpenMP.
         command += ["-std=c++20", "-fopenmp", *aten_flags(), "-ltorch_python"]

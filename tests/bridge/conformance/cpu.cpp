@@ -2,7 +2,9 @@
 #include "harness.h"
 
 #include "arithmetic.h"
+#include "autograd.h"
 #include "checks.h"
+#include "context.h"
 #include "indexing.h"
 #include "library.h"
 #include "operators.h"
@@ -11,7 +13,9 @@
 #include "values.h"
 
 PYBIND11_MODULE(TORCH_EXTENSION_NAME, module) {
+  bind_autograd(module);
   bind_cases(module);
+  bind_context(module);
   bind_conversions(module);
   bind_library(module);
   bind_logging(module);

@@ -3,9 +3,12 @@
 
 #include <ATen/cuda/CUDAContext.h>
 #include <ATen/cuda/CUDAEvent.h>
+#include <ATen/cuda/CUDAGeneratorImpl.h>
+#include <ATen/cuda/CUDAGraphsUtils.cuh>
 #include <ATen/cuda/CUDAUtils.h>
 #include <c10/cuda/CUDACachingAllocator.h>
 #include <c10/cuda/CUDAGuard.h>
+#include <torch/cuda.h>
 #ifdef WITH_BRIDGE
 #include <THC/THC.h>
 #else  // ATen has dropped THC, and has the last one only for nvcc.
@@ -92,6 +95,72 @@ CASE(blas) {
   SHOW(sum)
   SHOW(static_cast<void*>(cu::getCurrentCUDABlasHandle()))
   SHOW(cu::getCurrentCUDABlasLtHandle() != nullptr)
+}
+
+CASE(setting_the_device) {
+  c10::DeviceIndex device = -1;
+  SHOW(c10::str(c10::cuda::SetDevice(0), c10::cuda::SetDevice(0, true), c10::cuda::MaybeSetDevice(0), +c10::cuda::ExchangeDevice(0)))
+  SHOW(c10::cuda::GetDevice(&device) + device)
+  RUN(C10_CUDA_IGNORE_ERROR(c10::cuda::SetDevice(99)); C10_CUDA_CHECK_WARN(cudaSuccess); C10_CUDA_CLEAR_ERROR())
+  SHOW(+c10::cuda::current_device())
+  RUN(at::globalContext().lazyInitCUDA(); at::globalContext().lazyInitDevice(at::kCUDA); torch::cuda::synchronize(); torch::cuda::synchronize(0))
+}
+
+CASE(stream_ids) {
+  cu::CUDAStream current = cu::getCurrentCUDAStream(), other = cu::getStreamFromPool();
+  c10::StreamId id = current.id();
+  SHOW(c10::str(id, ' ', cu::getDefaultCUDAStream().id(), ' ', cu::getStreamFromExternal(current, 0).id()))
+  for (cu::CUDAStream stream : {other, cu::getStreamFromPool(true), cu::getStreamFromPool(-1, 0), cu::getStreamFromPool(1)}) {
+    int priority;
+    cudaStreamGetPriority(stream, &priority);
+    cu::OptionalCUDAStreamGuard none, guard(stream);
+    SHOW(c10::str(priority, ' ', stream.id() % 32, ' ', cu::getCurrentCUDAStream().id() == stream.id()))
+  }
+  SHOW(cu::getCurrentCUDAStream().id())
+  SHOW(c10::str(cu::currentStreamCaptureStatus() == cu::CaptureStatus::None, cu::currentStreamCaptureStatusMayInitCtx() != cu::CaptureStatus::Active))
+}
+
+CASE(timing_events) {
+  cu::CUDAEvent start(cudaEventDefault), end(cudaEventDefault), untimed;
+  SHOW(start.query())
+  SHOW(start.elapsed_time(end))
+  SHOW(start.elapsed_time(untimed))
+  start.record();
+  end.record();
+  end.synchronize();
+  SHOW(start.elapsed_time(end) >= 0)
+}
+
+CASE(memory_of_another_stream) {
+  namespace caching = c10::cuda::CUDACachingAllocator;
+  cudaStream_t other = cu::getStreamFromPool();
+  caching::emptyCache();
+  // A freed block is used again only by its own stream.
+  void* first = caching::raw_alloc_with_stream(1 << 22, other);
+  caching::raw_delete(first);
+  void *current = caching::raw_alloc(1 << 22), *second = caching::raw_alloc_with_stream(1 << 22, other);
+  SHOW(c10::str(current == first, second == first))
+  caching::raw_delete(current);
+  caching::raw_delete(second);
+}
+
+CASE(philox) {
+  at::manual_seed(5);
+  std::optional<at::Generator> none, own = cu::detail::createCUDAGenerator();
+  for (const auto& given : {none, own}) {
+    auto* generator = at::get_generator_or_default<at::CUDAGeneratorImpl>(given, cu::detail::getDefaultCUDAGenerator());
+    for (uint64_t increment : {0, 1, 4, 6}) {
+      std::lock_guard<std::mutex> lock(generator->mutex_);
+      at::PhiloxCudaState state = generator->philox_cuda_state(increment);
+      SHOW(c10::str(state.seed_.val, ' ', state.offset_.val, ' ', state.captured_, ' ', generator->philox_offset_per_thread()))
+    }
+    SHOW(generator->philox_engine_inputs(3).second)
+    SHOW(at::rand_like(x))
+    RUN(generator->set_philox_offset_per_thread(8))
+    SHOW(generator->get_offset())
+  }
+  SHOW(at::check_generator<at::CUDAGeneratorImpl>(at::detail::getDefaultCPUGenerator()) != nullptr)
+  SHOW(at::globalContext().defaultGenerator(x.device()) == cu::detail::getDefaultCUDAGenerator(0))
 }
 
 PYBIND11_MODULE(TORCH_EXTENSION_NAME, module) { bind_cases(module); }

@@ -5,13 +5,9 @@
 #pragma once
 
 #include <hubkernels/forward.h>
+#include <hubkernels/standard.h>
 #include <torch/headeronly/macros/Macros.h>
 #include <torch/headeronly/util/Exception.h>
-
-#include <cstdint>
-#include <sstream>
-#include <stdexcept>
-#include <string>
 
 extern "C" void aoti_torch_warn(const char* func, const char* file, uint32_t line, const char* msg);
 

@@ -11,6 +11,12 @@ inline namespace hubkernels_flags {
 [[gnu::visibility("hidden")]] inline int FLAGS_caffe2_log_level = 1;
 }
 
+namespace c10 {
+inline namespace bridged {
+inline void ShowLogInfoToStderr() { FLAGS_caffe2_log_level = 0; }
+}  // namespace bridged
+}  // namespace c10
+
 namespace hubkernels {
 
 enum Severity { kLogINFO, kLogWARNING, kLogERROR, kLogFATAL };

@@ -1,16 +1,10 @@
 // Everything of torch/all.h that the bridge has: ATen under the name `torch`, and a few names of its own.
 #pragma once
 
-#include <hubkernels/aten.h>
+#include <hubkernels/autograd.h>
 #include <hubkernels/library.h>
 #include <hubkernels/parallel.h>
 #include <torch/headeronly/version.h>
-
-// Torch includes these, and many kernels use them without saying so.
-#include <list>
-#include <queue>
-#include <stack>
-#include <thread>
 
 namespace torch {
 
@@ -25,12 +19,27 @@ constexpr ScalarType kFloat16 = kHalf, kF16 = kHalf;
 constexpr ScalarType kFloat32 = kFloat, kF32 = kFloat;
 constexpr ScalarType kFloat64 = kDouble, kF64 = kDouble;
 
+inline namespace bridged {
+
+// Classes that pybind11 binds often have this base. Only TorchScript's custom classes need it, and those need ATen.
+struct CustomClassHolder {
+  virtual ~CustomClassHolder() = default;
+};
+
+}  // namespace bridged
 }  // namespace torch
 
-namespace torch::autograd {
-using Variable = at::Tensor;
-using variable_list = std::vector<Variable>;
-}  // namespace torch::autograd
+namespace torch::cuda {
+inline namespace bridged {
+
+inline bool is_available() { return at::hasCUDA(); }
+inline void synchronize(int64_t device = -1) {
+  hubkernels::python::Gil gil;
+  hubkernels::python::import("torch.cuda").attr("synchronize")(device == -1 ? std::nullopt : std::optional(device));
+}
+
+}  // namespace bridged
+}  // namespace torch::cuda
 
 namespace torch::nn::functional {
 inline namespace bridged {

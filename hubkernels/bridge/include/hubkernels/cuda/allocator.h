@@ -15,6 +15,16 @@ inline void* raw_alloc(size_t bytes) {
   return hubkernels::ask<void*>("Allocating GPU memory", aoti_torch_cuda_caching_allocator_raw_alloc, bytes);
 }
 
+inline void* raw_alloc_with_stream(size_t bytes, cudaStream_t stream) {
+  CUDAStreamGuard guard(getStreamFromExternal(stream, current_device()));
+  return raw_alloc(bytes);
+}
+
+inline void emptyCache() {
+  hubkernels::python::Gil gil;
+  hubkernels::python::import("torch.cuda").attr("empty_cache")();
+}
+
 inline void raw_delete(void* memory) {
   hubkernels::check(aoti_torch_cuda_caching_allocator_raw_delete(memory), "Freeing GPU memory");
 }

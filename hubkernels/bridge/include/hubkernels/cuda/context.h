@@ -14,6 +14,8 @@ inline namespace bridged {
 inline bool is_available() { return device_count() > 0; }
 inline int64_t getNumGPUs() { return device_count(); }
 
+inline CaptureStatus currentStreamCaptureStatus() { return currentStreamCaptureStatusMayInitCtx(); }
+
 inline cudaDeviceProp* getDeviceProperties(DeviceIndex device) {
   static std::mutex mutex;
   static std::map<DeviceIndex, cudaDeviceProp> known;

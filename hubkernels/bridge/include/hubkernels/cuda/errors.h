@@ -35,6 +35,16 @@ namespace hubkernels {
     }                                                                                                   \
   } while (false)
 #define C10_CUDA_KERNEL_LAUNCH_CHECK() C10_CUDA_CHECK(cudaGetLastError())
+#define C10_CUDA_CLEAR_ERROR() static_cast<void>(cudaGetLastError())
+#define C10_CUDA_IGNORE_ERROR(call) do { if ((call) != cudaSuccess) C10_CUDA_CLEAR_ERROR(); } while (false)
+#define C10_CUDA_CHECK_WARN(call)                                                                       \
+  do {                                                                                                  \
+    const cudaError_t hubkernels_status = call;                                                         \
+    if (hubkernels_status != cudaSuccess) {                                                             \
+      C10_CUDA_CLEAR_ERROR();                                                                           \
+      TORCH_WARN("CUDA warning: ", cudaGetErrorString(hubkernels_status));                              \
+    }                                                                                                   \
+  } while (false)
 #define AT_CUDA_CHECK(call) C10_CUDA_CHECK(call)
 
 #define TORCH_CUDABLAS_CHECK(call)                                                                      \

@@ -2,10 +2,12 @@
 #pragma once
 
 #include <hubkernels/cuda/context.h>
+#include <math.h>  // Torch's own headers of these names bring it, and with it `float sqrt(float)`.
 
 #ifdef __CUDACC__
 #include <ATen/cuda/Atomic.cuh>
 #include <ATen/cuda/DeviceUtils.cuh>
+#include <ATen/cuda/detail/IndexUtils.cuh>
 #endif
 
 #define THCudaCheck(call) C10_CUDA_CHECK(call)
