@@ -8,7 +8,7 @@ from hubkernels.audit.fit import fits
 from hubkernels.errors import file_error
 from hubkernels.formats.folder import find_variants
 from hubkernels.hub.locate import locate
-from hubkernels.options import Texts
+from hubkernels.options import Texts, words
 from hubkernels.progress import SILENT, Progress
 from hubkernels.spaces.checkout import is_space
 from hubkernels.targets.hardware import find_hardware
@@ -21,19 +21,21 @@ def check(
     version: int | None = None,
     hardware: Texts = None,
     strict: bool = False,
+    variables: Texts = None,
     progress: Progress = SILENT,
 ) -> CheckReport:
     """Audits a wheel, a Space's checkout, or the variants of a folder or of ORG/NAME, without running them.
 
     A broken rule is a finding in the report. `report.raise_for_errors()` turns those into an exception.
     With `strict`, warnings count as errors. `hardware` names where it must run, such as ["zerogpu"].
+    `variables` are the environment variables that a Space's lines may use as `${NAME}`.
     """
     machines = find_hardware(hardware)
     folder = Path(os.path.expanduser(target))  # noqa: PTH111 (Path's raises with no HOME.)
     if hub is None and version is None and _is_space(folder):
         from hubkernels.spaces.checking import check_space  # Checking a kernel needs none of its imports.
 
-        report: CheckReport = check_space(folder, machines, progress)
+        report: CheckReport = check_space(folder, machines, words(variables, "variables"), progress)
         return report.strictly() if strict else report
     if Path(target).suffix == ".whl":
         report = check_wheel(Path(target).expanduser(), progress)

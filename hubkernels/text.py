@@ -1,11 +1,15 @@
 """Puts values into messages."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 
 def listed(items: Iterable[object]) -> str:
     return ", ".join(map(str, items))
+
+
+def abridged(items: Sequence[object], most: int = 5) -> str:
+    return listed(items[:most]) + (f" and {len(items) - most} more" if len(items) > most else "")
 
 
 def printable(text: str) -> str:

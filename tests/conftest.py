@@ -15,6 +15,7 @@ from hypothesis import settings
 from hypothesis.configuration import set_hypothesis_home_dir
 from support.checkout import ROOT, copy_project
 
+from hubkernels import redaction
 from hubkernels.paths import cache_dir
 from hubkernels.toolchain.conda import channel_url
 
@@ -122,6 +123,13 @@ def plain_activation():
     build = built_activation(["torch-universal"])
     with pytest.warns(UserWarning, match="slow path"):
         return kernels.get_local_kernel(build / "torch-universal")
+
+
+@pytest.fixture(autouse=True)
+def no_known_secrets(monkeypatch):
+    """A secret that one test has taught the process must not help another to hide it."""
+    for name in ("_credentials", "_variables"):
+        monkeypatch.setattr(redaction, name, {})
 
 
 @pytest.fixture

@@ -3,7 +3,6 @@
 import ast
 import sys
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 from kernels import Metadata
 
@@ -12,21 +11,14 @@ from hubkernels.audit.package import Name, ParsedModule, ParsedPackage
 from hubkernels.audit.policy import python_dependencies
 from hubkernels.audit.report import Finding, Severity
 from hubkernels.formats.variant import Variant
-from hubkernels.interface.namespaces import never_on_import
+from hubkernels.interface.imports import NeededImport, needed_imports
 from hubkernels.paths import read_data
 
-_CATCHES_IMPORT_ERROR = {"ImportError", "ModuleNotFoundError", "Exception", "BaseException"}
 _DEFINES_OP = {"custom_op", "triton_op"}
 
 
-@dataclass(frozen=True)
-class _NeededImport:
-    statement: ast.Import | ast.ImportFrom
-    at_once: bool  # It runs whenever its module is imported: in no function and under no condition.
-
-
 def import_findings(package: ParsedPackage, variant: Variant, metadata: Metadata | None) -> Iterator[Finding]:
-    imports = {name: list(_imports(module.tree)) for name, module in package.modules.items()}
+    imports = {name: list(needed_imports(module.tree)) for name, module in package.modules.items()}
     loaded = _reachable(package, imports, at_once=True)
     used = _reachable(package, imports, at_once=False)
     own_name = metadata.name.python_name if metadata else None
@@ -72,32 +64,8 @@ def _top_level_names(statement: ast.Import | ast.ImportFrom) -> list[str]:
     return [statement.module.partition(".")[0]] if statement.module else []
 
 
-def _imports(tree: ast.Module) -> Iterator[_NeededImport]:
-    """Those that must work: not one that is only tried, or is for a type checker or a script."""
-    pending: list[tuple[ast.AST, bool]] = [(tree, True)]
-    while pending:
-        node, at_once = pending.pop()
-        children = [child for child in ast.iter_child_nodes(node) if not isinstance(child, ast.expr)]
-        if isinstance(node, ast.Import | ast.ImportFrom):
-            yield _NeededImport(node, at_once)
-        elif isinstance(node, ast.If) and never_on_import(node.test):
-            children = list(node.orelse)
-        elif isinstance(node, ast.Try) and any(map(_catches_import_error, node.handlers)):
-            children = [*node.handlers, *node.orelse, *node.finalbody]
-        certain = at_once and isinstance(node, ast.Module | ast.ClassDef | ast.With)
-        pending += [(child, certain) for child in reversed(children)]
-
-
-def _catches_import_error(handler: ast.ExceptHandler) -> bool:
-    if handler.type is None:
-        return True
-    return any(
-        isinstance(node, ast.Name) and node.id in _CATCHES_IMPORT_ERROR for node in ast.walk(handler.type)
-    )
-
-
 def _reachable(
-    package: ParsedPackage, imports: dict[Name, list[_NeededImport]], *, at_once: bool
+    package: ParsedPackage, imports: dict[Name, list[NeededImport]], *, at_once: bool
 ) -> set[Name]:
     """The modules that the package imports: as it loads, or at any time."""
     reached: set[Name] = set()

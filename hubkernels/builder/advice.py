@@ -13,7 +13,7 @@ from hubkernels.formats.folder import find_variants
 from hubkernels.progress import Progress
 from hubkernels.project.selection import select
 from hubkernels.project.sources import SourceTree
-from hubkernels.text import listed
+from hubkernels.text import abridged
 
 _MANY_VARIANTS = 5
 _NAMED = 5
@@ -62,13 +62,13 @@ def _offer_the_bridge(tree: SourceTree, stale: Sequence[Plan], progress: Progres
 
 
 def _name_files_left_out(tree: SourceTree, progress: Progress) -> None:
-    names = tree.files_left_out
-    if names:
-        more = f" and {len(names) - _NAMED} more" if len(names) > _NAMED else ""
+    if names := tree.files_left_out:
         progress.note(
-            f"warning: the variants go without {listed(names[:_NAMED])}{more}."
+            f"warning: the variants go without {abridged(names)}."
             " Add the endings of those that the package needs to `pyext` in build.toml."
         )
+    if names := [str(path.relative_to(tree.project.root)) for path in tree.ignored_package_files]:
+        progress.note(f"The variants go without what git ignores: {abridged(names)}")
 
 
 def _point_to_debug(tree: SourceTree, progress: Progress) -> None:

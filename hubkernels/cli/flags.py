@@ -22,6 +22,13 @@ KernelVersion = Annotated[
     int | None, Option("--version", min=0, help="The kernel's major version. Default: the newest.")
 ]
 Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
+AllowPrivate = Annotated[
+    bool, Option("--allow-private", help="Make wheels public even if their source is not.")
+]
+Variables = Annotated[
+    list[str] | None,
+    Option("--env", metavar="NAME", help="Let the Space's lines use this variable as ${NAME}. Repeatable."),
+]
 
 Only = Annotated[
     list[str] | None, Option("--only", metavar="GLOB", help="Only variants whose name matches. Repeatable.")

@@ -2,7 +2,7 @@
 
 import sys
 import traceback
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 from types import ModuleType
@@ -19,12 +19,16 @@ _GENERATORS = {Case: "cases", Benchmark: "benchmarks"}
 _END = object()
 
 
-def declared(cases: Path, kind: type[Declared]) -> Iterator[tuple[Path, Declared]]:
+def declared(
+    cases: Path, kind: type[Declared], left_out: Container[Path] = ()
+) -> Iterator[tuple[Path, Declared]]:
     """Each declaration of a file or folder, with its file.
 
     Use one before asking for the next: its lambdas may read the variables of the loop that yields it.
     """
     for file in _files(cases):
+        if file in left_out:
+            continue
         torch.manual_seed(0)
         with blame(file):
             items: Iterator[object] = iter(getattr(_run(file), _GENERATORS[kind], tuple)())

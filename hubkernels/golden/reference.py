@@ -1,6 +1,6 @@
 """Computes golden vectors from a project's cases, in float64."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -26,17 +26,17 @@ from hubkernels.golden.tensors import (
 from hubkernels.golden.vectors import Vector, dump_vectors
 
 
-def make_golden(project: Path) -> bytes | None:
+def make_golden(project: Path, left_out: Container[Path] = ()) -> bytes | None:
     """The content of golden.safetensors, or None if the project declares no case."""
-    vectors = compute_vectors(project / CASES_FOLDER)
+    vectors = compute_vectors(project / CASES_FOLDER, left_out)
     return dump_vectors(vectors) if vectors else None
 
 
-def compute_vectors(cases: Path) -> list[Vector]:
+def compute_vectors(cases: Path, left_out: Container[Path] = ()) -> list[Vector]:
     """The vectors of a file or folder of cases. They are the same on every run."""
     vectors = []
     with _repeatable():
-        for file, case in declared(cases, Case):
+        for file, case in declared(cases, Case, left_out):
             with blame(file, f"a case of {case.function}"):
                 vectors.append(_compute(case))
     return vectors

@@ -17,11 +17,13 @@ T = TypeVar("T")
 class RepoState:
     commit: str
     private: bool  # Or gated: not everyone may read it.
+    gated: bool = False  # It is listed in public, and strangers can ask for access.
 
     @classmethod
     def parse(cls, answer: object) -> "RepoState":
         repo = checked(answer, dict)
-        return cls(hash_in(repo, "sha"), bool(repo.get("private") or repo.get("gated")))
+        private, gated = bool(repo.get("private")), bool(repo.get("gated"))
+        return cls(hash_in(repo, "sha"), private or gated, gated and not private)
 
 
 @dataclass(frozen=True)

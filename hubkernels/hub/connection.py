@@ -19,6 +19,7 @@ from hubkernels.hub.answers import HistoryEntry, Refs, RemoteFile, RepoState
 from hubkernels.hub.failures import Fault, RequestFailure
 from hubkernels.hub.transport import Answer, exchange
 from hubkernels.progress import SILENT, Progress
+from hubkernels.redaction import remember_credential
 
 T = TypeVar("T")
 
@@ -37,11 +38,15 @@ class Hub:
     hasty: bool = False  # Give up soon and at the first failure, because the caller has something else.
     kind: RepoKind = "kernel"  # Of the repos that it is asked about.
 
+    def __post_init__(self) -> None:
+        remember_credential(self.token or "")
+
     @property
     def environment(self) -> dict[str, str]:
         """The variables that send a stock client in a child process to this hub, with this token or none."""
         variables = {
             "HF_ENDPOINT": self.endpoint,
+            "HF_TOKEN_PATH": os.devnull,  # In place of the saved login.
             "HF_TOKEN": self.token or "",
             "HF_HUB_DISABLE_IMPLICIT_TOKEN": "0" if self.token else "1",
         }

@@ -44,6 +44,10 @@ class WheelRepo:
             )
         self.commit, self.files = state.commit, self.hub.files(self.repo_id, state.commit)
 
+    @property
+    def description(self) -> str:
+        return f"{self.hub.endpoint}/{self.repo_id}, which is public: anyone can download from it"
+
     def prepare(self) -> None:
         """Proves the right to upload before a build is spent. For a new repo, only creating it does."""
         self.hub.retrying(self._create_if_missing)
@@ -100,6 +104,9 @@ class WheelRepo:
         added = {path: file for path, file in wheels.items() if not self._holds(path, file)}
         if added:
             self.hub.progress.activity(f"Uploading to {self.repo_id}")
+            self.hub.progress.note(f"Uploading to {self.description}:")
+            for file in added.values():
+                self.hub.progress.note(f"  {file.name}")
             names = listed(file.name.partition("-")[0] for file in added.values())
             made = writing.create_commit(
                 self.hub, self.repo_id, BRANCH, parent=self.commit, title=f"Add {names}"[:200], added=added

@@ -1,29 +1,28 @@
 """The git commit that a build comes from, as `provenance` in its metadata."""
 
-import subprocess
 from functools import lru_cache
-from pathlib import Path, PurePosixPath
+from pathlib import PurePosixPath
 from typing import Any
 
+from hubkernels.errors import UsageError
 from hubkernels.formats.folder import SIGNATURE_FILE, VariantFolder
+from hubkernels.git import ask_git, checkout_of
 from hubkernels.project.sources import SourceTree
-
-_GIT_SECONDS = 60
 
 
 @lru_cache(maxsize=1)  # Every variant of a build asks.
 def git_provenance(tree: SourceTree) -> dict[str, Any]:
     """The entry for metadata.json. Empty unless the project's build.toml is in a commit."""
     root = tree.project.root
-    if not any((folder / ".git").exists() for folder in (root, *root.parents)):
+    if not checkout_of(root):
         return {}
     try:
-        committed = set(_git(root, "ls-tree", "-r", "-z", "--name-only", "HEAD").split("\0"))
+        committed = set(ask_git(root, "ls-tree", "-r", "-z", "--name-only", "HEAD").split("\0"))
         if "build.toml" not in committed:
             return {}
-        commit = _git(root, "rev-parse", "HEAD").strip()
-        edits = _git(root, "status", "--porcelain", "--untracked-files=no", "--", ".", ":!build")
-    except (OSError, subprocess.SubprocessError):  # There is no git, or no commit yet.
+        commit = ask_git(root, "rev-parse", "HEAD").strip()
+        edits = ask_git(root, "status", "--porcelain", "--untracked-files=no", "--", ".", ":!build")
+    except UsageError:  # There is no git, or no commit yet.
         return {}
     sources = [*tree.native_files, *tree.package_files.values()]
     dirty = bool(edits) or not all(_is_committed(tree, name, committed) for name in sources)
@@ -52,9 +51,3 @@ def _is_committed(tree: SourceTree, name: str, committed: set[str]) -> bool:
     # Git lists a submodule or a linked folder, and not the files in it.
     path = PurePosixPath(name)
     return any(str(each) in committed for each in (path, *path.parents))
-
-
-def _git(folder: Path, *arguments: str) -> str:
-    command = ["git", "--no-optional-locks", "-c", "core.fsmonitor=false", *arguments]
-    done = subprocess.run(command, cwd=folder, capture_output=True, check=True, timeout=_GIT_SECONDS)
-    return done.stdout.decode(errors="surrogateescape")

@@ -16,7 +16,9 @@ from dataclasses import dataclass
 from functools import cache, cached_property
 from pathlib import Path
 
-from hubkernels.errors import ProjectError
+from hubkernels.errors import ProjectError, UsageError
+from hubkernels.progress import Progress
+from hubkernels.project.ignored import Ignored, ignored_files
 from hubkernels.project.project import Project, unreadable
 
 _INCLUDE = re.compile(r'^[ \t]*#[ \t]*include\b[ \t]*(?:[<"]([^>"\n]+)[>"]|(\w+))', re.MULTILINE)
@@ -132,19 +134,54 @@ class SourceTree:
     @cached_property
     def package_files(self) -> dict[str, str]:
         """The Python package's files, from their path in a variant to their path in the project."""
-        package, endings = self.project.package, tuple(f".{ext}" for ext in self.project.manifest.pyext)
-        return {
-            path.relative_to(package).as_posix(): path.relative_to(self.project.root).as_posix()
-            for path in self._package_paths
-            if path.name.endswith(endings)
-        }
+        package, root = self.project.package, self.project.root
+        paths = sorted(set(self._with_pyext) - set(self.ignored_package_files))
+        return {path.relative_to(package).as_posix(): path.relative_to(root).as_posix() for path in paths}
+
+    @cached_property
+    def ignored_package_files(self) -> list[Path]:
+        """The variants go without these, which git ignores."""
+        try:
+            ignored = ignored_files(self.project.root)
+        except UsageError:  # Building needs no git. `publish` asks again, and does not go on without it.
+            return []
+        found = [path for path in self._with_pyext if path in ignored]
+        # A package that needs some of them can still be built and used here, but not published.
+        if found and any(path in ignored for path in self._needed_files(ignored)):
+            return []
+        return found
+
+    def check_publishable(self, progress: Progress) -> Ignored:
+        """Raises if the build needs a file that git ignores, and names those that it can do without."""
+        ignored = ignored_files(self.project.root)
+        if ignored.paths and not self.project.manifest.foreign_framework:
+            ignored.refuse(self._needed_files(ignored))
+            ignored.left_out(self.ignored_package_files, progress)
+        return ignored
+
+    def _needed_files(self, ignored: Ignored) -> set[Path]:
+        """What the compilers read, and the modules that are imported by those which git does not ignore."""
+        from hubkernels.interface.imports import needed_files  # Most builds are spared its imports.
+
+        root = self.project.root
+        imported = {self.project.package / "__init__.py"}
+        for path in self._with_pyext:
+            if path.suffix == ".py" and path not in ignored:
+                imported.update(needed_files(path, self.read(path.relative_to(root).as_posix())))
+        compiled = {root / name for name in ("build.toml", *self.native_files)}
+        return compiled | imported.intersection(self._with_pyext)
 
     @property
     def files_left_out(self) -> list[str]:
         """Those in the Python package that `pyext` keeps out of the variants, and that no compiler reads."""
-        used = {*self.package_files.values(), *self.native_files}
-        names = [path.relative_to(self.project.root).as_posix() for path in self._package_paths]
-        return [name for name in names if name not in used and not name.endswith((".pyc", "~"))]
+        paths = sorted(set(self._package_paths) - set(self._with_pyext))
+        names = [path.relative_to(self.project.root).as_posix() for path in paths]
+        return [name for name in names if name not in self.native_files and not name.endswith((".pyc", "~"))]
+
+    @cached_property
+    def _with_pyext(self) -> list[Path]:
+        endings = tuple(f".{ext}" for ext in self.project.manifest.pyext)
+        return [path for path in self._package_paths if path.name.endswith(endings)]
 
     @cached_property
     def _package_paths(self) -> list[Path]:

@@ -5,8 +5,10 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from http import HTTPStatus
 from pathlib import Path
+from typing import Literal
 
 from hubkernels.errors import HubError, ReleaseError
+from hubkernels.hub.answers import RepoState
 from hubkernels.hub.connection import Hub
 from hubkernels.hub.failures import RequestFailure
 from hubkernels.hub.names import versions_in
@@ -14,6 +16,13 @@ from hubkernels.hub.snapshot import Snapshot
 from hubkernels.hub.writing import check_write, create_repo, delete_repo
 from hubkernels.project.manifest import General
 from hubkernels.publisher.release import published_variants
+
+Visibility = Literal["public", "gated", "private"]
+_READERS = {
+    "public": "anyone who reaches that hub",
+    "gated": "anyone who is granted access",
+    "private": "only its owner's tokens",
+}
 
 
 @dataclass(frozen=True)
@@ -24,19 +33,31 @@ class Destination:
     private: bool = False
 
     def exists(self) -> bool:
+        return self._state() is not None
+
+    def visibility(self) -> Visibility:
+        """That of the repository, or that which a new one gets."""
+        state = self._state() or RepoState("", self.private)
+        return "gated" if state.gated else "private" if state.private else "public"
+
+    def describe(self, visibility: Visibility) -> str:
+        where = f"{self.branch} of {self.repo_id} at {self.hub.directory or self.hub.endpoint}"
+        return f"{where}, which is {visibility}: {_READERS[visibility]} can read it"
+
+    def _state(self) -> RepoState | None:
         """Also refuses to put in public what is meant to be private."""
         try:
             info = self.hub.info(self.repo_id)
         except RequestFailure as failure:
             if failure.code == "RepoNotFound":
-                return False
+                return None
             raise
-        if self.private and not info.private:
+        if self.private and (info.gated or not info.private):
             raise ReleaseError(
                 f"{self.repo_id} exists and is public, and --private applies only to a new repository.",
                 "Make it private in its settings, publish under another --repo, or leave out --private.",
             )
-        return True
+        return info
 
     def create(self) -> bool:
         """False if it was there already: a rival made it, or a try of ours whose answer was lost."""

@@ -10,7 +10,6 @@ from hubkernels.formats.release import CARD_FILE, PLOT_FILE, REPORT_FILE, is_rel
 from hubkernels.hub.failures import RequestFailure
 from hubkernels.hub.snapshot import Snapshot
 from hubkernels.interface.model import Interface
-from hubkernels.interface.symbols import with_schemas
 from hubkernels.publisher.card import CardFacts, write_card
 from hubkernels.publisher.commits import Changes
 from hubkernels.publisher.destination import Destination
@@ -166,7 +165,7 @@ def _fullest_interface(release: Release) -> Interface:
     interfaces = []
     for variant in release.variants:
         if api := api_of(variant):
-            interfaces.append(with_schemas(api, variant))
+            interfaces.append(api)
     return max(interfaces, key=lambda each: len(each.symbols))
 
 

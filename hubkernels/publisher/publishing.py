@@ -22,17 +22,18 @@ from hubkernels.formats.folder import VariantFolder, find_variants
 from hubkernels.formats.release import GOLDEN_FILE, PLOT_FILE, REPORT_FILE
 from hubkernels.hub.connection import is_url, open_hub
 from hubkernels.hub.names import require_repo_id, version_of
-from hubkernels.options import BuildOptions, GpuOptions, MatrixOptions, refuse_unknown, words
+from hubkernels.options import BuildOptions, GpuOptions, MatrixOptions, Texts, refuse_unknown, words
 from hubkernels.progress import SILENT, Progress
+from hubkernels.project.ignored import Ignored
 from hubkernels.project.project import Project, load_project
-from hubkernels.project.sources import source_files
+from hubkernels.project.sources import SourceTree, source_files
 from hubkernels.publisher.commits import Changes
-from hubkernels.publisher.destination import Destination
+from hubkernels.publisher.destination import Destination, Visibility
 from hubkernels.publisher.extras import extra_files
 from hubkernels.publisher.joining import is_foreign, join, variants_from
-from hubkernels.publisher.release import Release, case_files, stage
-from hubkernels.publisher.template import read_template
-from hubkernels.publisher.trial import Trial, load_back, try_variants
+from hubkernels.publisher.release import Release, case_files, refuse_ignored_copies, stage
+from hubkernels.publisher.template import TEMPLATE_FILE, read_template
+from hubkernels.publisher.trial import Trial, load_back, trusted_kernels, try_variants
 from hubkernels.publisher.upload import Upload, upload
 from hubkernels.text import listed
 
@@ -54,6 +55,7 @@ class PublishResult:
     overwritten: list[str] = field(default_factory=list)  # Changed files that someone else wrote or edited.
     kept: list[str] = field(default_factory=list)  # Other people's files among the release's.
     has_cases: bool = False  # Whether the release has golden vectors, which `verify` needs.
+    visibility: Visibility = "public"  # Of the repository.
 
 
 def publish(
@@ -71,6 +73,7 @@ def publish(
     source: bool = True,
     folders: Sequence[str | Path] = (),
     bench: bool | str | Path = False,
+    trust_remote_code: Texts = None,
     progress: Progress = SILENT,
     **options: Unpack[BuildOptions],
 ) -> PublishResult:
@@ -86,6 +89,7 @@ def publish(
         source: False keeps the C++ and CUDA source out of the release, so that nobody can build it.
         folders: More built variants: the outputs of shards, or backends that were built elsewhere.
         bench: True to measure here for the card, or the file of `hubkernels bench --output FILE.json`.
+        trust_remote_code: Other publishers' kernels in `kernel-depends` that may run on this machine.
         options: Those of `hubkernels.build`. `only` also chooses among variants that are built already.
     """
     refuse_unknown(options, BuildOptions)
@@ -106,7 +110,10 @@ def publish(
         with ExitStack() as stack:
             work = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="hubkernels-")))
             variants, cases = variants_from(folders), case_files(loaded)
-            template = read_template(loaded)
+            ignored = SourceTree(loaded).check_publishable(progress)
+            ignored.left_out([*cases, loaded.root / TEMPLATE_FILE], progress)
+            cases = [file for file in cases if file not in ignored]
+            template = None if loaded.root / TEMPLATE_FILE in ignored else read_template(loaded)
             if dry_run and directory and not any(directory.glob("*")):  # A dry run makes no directory.
                 hub = work / "hub"
             connection = stack.enter_context(open_hub(hub, create=True, progress=progress))
@@ -117,6 +124,8 @@ def publish(
                 branches = to.branches()
                 if not (allow_breaking and prune):
                     to.require_kernel(loaded.manifest.general, branches, work / "published")
+            visibility = to.visibility()
+            progress.note(f"The release {'would go' if dry_run else 'goes'} to {to.describe(visibility)}.")
             if not dry_run and not directory:
                 stack.enter_context(to.reserved(pr=pr))
 
@@ -124,8 +133,11 @@ def publish(
             variants = join(_chosen([*own, *variants], only), loaded.manifest.general)
             if not build and not only:
                 is_partial = _report_missing(loaded, variants, progress)
-            release = Release(work / "release", loaded.manifest.general, is_partial, template)
-            _assemble(release, loaded.override(abi=options.get("abi")), variants, cases, source, progress)
+            refuse_ignored_copies(loaded, variants, ignored)
+            trusted = trusted_kernels(repo_id, variants, words(trust_remote_code, "trust_remote_code"))
+            release = Release(work / "release", loaded.manifest.general, is_partial, template, trusted)
+            as_built = loaded.override(abi=options.get("abi"))
+            _assemble(release, as_built, variants, cases, source, ignored, progress)
             trials = try_variants(release, connection, progress)
             if bench:
                 _add_benchmark(release, report, progress)
@@ -141,7 +153,9 @@ def publish(
                 overwrite_card=overwrite_card,
             )
             runs_here = any(trial.loaded for trial in trials)
-            loaded_back = _load_back(release, to, done) if runs_here and done.commit else None
+            loaded_back = None
+            if runs_here and done.commit:
+                loaded_back = _load_back(release, to, done, is_public=visibility == "public")
             progress.activity("")
             has_cases = release.golden is not None
     except OSError as error:
@@ -161,11 +175,12 @@ def publish(
         changes=done.plan.changes,
         verified=trials,
         loaded_back=loaded_back,
-        setup=_setup(directory, connection.endpoint, private),
+        setup=_setup(directory, connection.endpoint, visibility != "public"),
         example=example,
         overwritten=done.plan.overwritten,
         kept=done.plan.kept,
         has_cases=has_cases,
+        visibility=visibility,
     )
 
 
@@ -223,6 +238,7 @@ def _assemble(
     variants: list[VariantFolder],
     cases: list[Path],
     with_source: bool,
+    ignored: Ignored,
     progress: Progress,
 ) -> None:
     built_from = {each.metadata.source for each in variants if each.metadata.source}
@@ -230,7 +246,10 @@ def _assemble(
         progress.note("The source has changed since these variants were built: the release goes without it.")
         with_source = False
     source = source_files(project) if with_source and not project.manifest.foreign_framework else {}
-    stage(project, variants, cases, extra_files(project, release.template, progress), source, release.folder)
+    extras = extra_files(project, release.template, progress)
+    left_out = ignored.left_out(extras.values(), progress)
+    extras = {name: file for name, file in extras.items() if file not in left_out}
+    stage(project, variants, cases, extras, source, release.folder)
 
     progress.activity("Checking the variants")
     report = check_folder(release.folder, progress)
@@ -242,7 +261,7 @@ def _assemble(
         from hubkernels.golden.reference import make_golden
 
         progress.activity("Computing the golden vectors")
-        if golden := make_golden(project.root):
+        if golden := make_golden(project.root, ignored):
             (release.folder / GOLDEN_FILE).write_bytes(golden)
 
 
@@ -265,10 +284,10 @@ def _add_benchmark(release: Release, report: BenchReport | None, progress: Progr
     (release.folder / PLOT_FILE).write_bytes(plot(report, "svg"))
 
 
-def _load_back(release: Release, to: Destination, done: Upload) -> Trial:
+def _load_back(release: Release, to: Destination, done: Upload, *, is_public: bool) -> Trial:
     to.hub.progress.activity(f"Loading {to.repo_id} back with the stock client")
     try:
-        return load_back(release, to.hub, to.repo_id, str(done.commit))
+        return load_back(release, to.hub, to.repo_id, str(done.commit), is_public=is_public)
     except VerifyError as error:
         remedy = "Publish again to retry."
         if not done.pull_request and (version := version_of(to.branch)) is not None:

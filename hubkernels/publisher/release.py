@@ -10,8 +10,11 @@ from hubkernels.errors import ProjectError, UsageError
 from hubkernels.formats.folder import PublishedFolder, VariantFolder, files_below, find_variants
 from hubkernels.formats.release import CASES_FOLDER, GOLDEN_FILE, SOURCE_FOLDER, is_bytecode
 from hubkernels.hub.snapshot import Snapshot
+from hubkernels.project.ignored import KEEP_REMEDY, Ignored
 from hubkernels.project.manifest import General
 from hubkernels.project.project import Project
+
+_GENERATED = ("_ops.py",)  # A build writes its own, whatever lies in the package.
 
 
 @dataclass(frozen=True)
@@ -20,6 +23,7 @@ class Release:
     general: General
     is_partial: bool = False  # It has only a part of the project's matrix, so the rest may follow.
     template: str | None = None  # The project's CARD.md.
+    trusted: tuple[str, ...] = ()  # The kernels that it may run here, beside those that the hub trusts.
 
     @property
     def golden(self) -> Path | None:
@@ -49,6 +53,18 @@ def case_files(project: Project) -> list[Path]:
     files = sorted((project.root / CASES_FOLDER).glob("[!.]*.py"))
     refuse_outside_links(project, files)
     return files
+
+
+def refuse_ignored_copies(project: Project, variants: Iterable[VariantFolder], ignored: Ignored) -> None:
+    """A variant that was built earlier, or elsewhere, may hold a file that git ignores in the package."""
+    for variant in variants:
+        names = [name for name in variant.files if name not in _GENERATED and not is_bytecode(name)]
+        held = [file for name in names if (file := project.package / name) in ignored and file.is_file()]
+        if held:
+            raise ProjectError(
+                f"The variant {variant.name} holds {ignored.names(held)}, which git ignores.",
+                f"Build it again, and it goes without. {KEEP_REMEDY}",
+            )
 
 
 def refuse_outside_links(project: Project, files: Iterable[Path], variant: Path | None = None) -> None:

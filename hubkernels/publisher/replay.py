@@ -28,7 +28,7 @@ def replay_golden(release: Release, changing: Sequence[VariantFolder], last: Sna
     for variant in fitting(changing):
         last.hub.progress.activity(f"Replaying the published golden vectors on {variant.name}")
         try:
-            try_variant(variant, golden, last.hub)
+            try_variant(release, variant, golden, last.hub)
         except VerifyError as error:
             details = error.cause.replace("\n", "\n  ")
             return [f"the published golden vectors fail on {details}"]

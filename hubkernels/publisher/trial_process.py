@@ -1,7 +1,10 @@
 """The fresh process of a trial: reads its task from stdin, and writes the answer to the file it is given."""
 
 import json
+import os
+import re
 import sys
+from functools import partial
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -16,6 +19,27 @@ from hubkernels.formats.release import GOLDEN_FILE
 from hubkernels.golden.loading import Kernel
 from hubkernels.golden.verification import verify_kernel
 from hubkernels.hub.failures import retrying
+
+
+def download(task: dict[str, Any]) -> dict[str, Any]:
+    """Fills a trial's cache through the stock client, which refuses a publisher that is not trusted."""
+    for wanted in task["downloads"]:
+        install = partial(kernels.install_kernel, wanted["repo-id"], trust_remote_code=task["trusted"])
+        try:
+            retrying(partial(install, version=wanted.get("version"), revision=wanted.get("revision")))
+        except Exception as error:
+            if untrusted := re.match(r"Kernel repository '(\S+)'.*trust_remote_code", str(error)):
+                raise LoadError(
+                    f"The kernel depends on {untrusted[1]}, whose publisher the hub does not trust.",
+                    f"To let its code run here, pass `--trust-remote-code {untrusted[1]}`.",
+                ) from error
+            raise LoadError(
+                f"Cannot download {wanted['repo-id']}: {type(error).__name__}: {error}",
+                "Check the hub, and `kernel-depends` in build.toml.",
+            ) from error
+    if "repo_id" in task and task["golden"]:
+        retrying(lambda: _golden_of(task))
+    return {}
 
 
 def answer(task: dict[str, Any]) -> dict[str, Any]:
@@ -41,14 +65,18 @@ def answer(task: dict[str, Any]) -> dict[str, Any]:
 
 
 def _load(task: dict[str, Any]) -> tuple[ModuleType, str | None]:
+    """A kernel with dependencies is loaded offline, from a cache that holds only trusted ones."""
     if "folder" in task:
         return load_folder(task["folder"], trust_remote_code=True), task["golden"]
     # Loading back shows what users get, so here it is the stock client and nothing of ours.
-    repo_id, commit = task["repo_id"], task["commit"]
-    module = kernels.get_kernel(repo_id, revision=commit, trust_remote_code=True)
-    if not task["golden"]:
-        return module, None
-    return module, hf_hub_download(repo_id, GOLDEN_FILE, repo_type="kernel", revision=commit, local_dir=".")
+    module = kernels.get_kernel(task["repo_id"], revision=task["commit"], trust_remote_code=True)
+    return module, _golden_of(task) if task["golden"] else None
+
+
+def _golden_of(task: dict[str, Any]) -> str:
+    where = {"repo_type": "kernel", "revision": task["commit"], "cache_dir": os.environ["KERNELS_CACHE"]}
+    file: str = hf_hub_download(task["repo_id"], GOLDEN_FILE, **where)
+    return file
 
 
 def _is_this_machines_lack(error: Exception) -> bool:
@@ -61,7 +89,8 @@ def _is_this_machines_lack(error: Exception) -> bool:
 
 if __name__ == "__main__":
     try:
-        result = answer(json.load(sys.stdin))
+        given = json.load(sys.stdin)
+        result = download(given) if "downloads" in given else answer(given)
     except HubkernelsError as failure:
         result = {"cause": failure.cause, "remedy": failure.remedy}
     Path(sys.argv[1]).write_text(json.dumps(result))

@@ -8,25 +8,32 @@ from pathlib import Path
 
 from hubkernels.audit.report import Finding
 from hubkernels.errors import UsageError
-from hubkernels.formats.wanted import Wanted, parse_wanted, without_secrets
+from hubkernels.redaction import without_secrets
+from hubkernels.sources.requirement import Wanted, parse_wanted
+from hubkernels.sources.runtime import TORCH_FAMILY, Runtime
 from hubkernels.spaces.findings import package_findings
-from hubkernels.spaces.runtime import Runtime
 from hubkernels.spaces.startup import UNKNOWN, App, StartupLine
-from hubkernels.spaces.survey import TORCH_FAMILY, Package, Survey
+from hubkernels.spaces.survey import Package, Survey
 
 
 def removable_lines(app: App, survey: Survey) -> list[StartupLine]:
     """Those whose every target now comes as a wheel of ours."""
-    provided: set[str] = set()
+    provided: dict[str, frozenset[str]] = {}  # With the extras that each comes with.
     for package in survey.packages:
         if source := survey.source_of(package):
-            provided |= _identities(source) | _identities(package.wanted)
+            provided |= dict.fromkeys(
+                _identities(source) | _identities(package.wanted), package.wanted.extras
+            )
     if not provided:
         return []
-    removable = []
-    for line in app.lines:
-        if line.targets and all(_identities(_parsed(target, survey)) & provided for target in line.targets):
-            removable.append(line)
+
+    def is_provided(target: str) -> bool:
+        wanted = _parsed(target, survey)
+        return bool(
+            wanted and any(wanted.extras <= provided[each] for each in _identities(wanted) & set(provided))
+        )
+
+    removable = [line for line in app.lines if line.targets and all(map(is_provided, line.targets))]
     # Whatever else is installed or built there may still need the toolkit.
     if all(line in removable or line.kind == "toolkit" for line in app.lines):
         return app.lines
@@ -45,7 +52,7 @@ def app_findings(app: App, survey: Survey, runtime: Runtime | None) -> Iterator[
         # A file that nothing imports may be a leftover of the project that the Space was copied from.
         runs = line.file == app_file or Path(line.file).with_suffix("").name in app.imports
         if line in removable:
-            message, is_certain = f"{command} can go: the requirements now have its wheel", True
+            message, is_certain = f"{command}{line.scope} can go: the requirements now have its wheel", True
         elif line.kind == "toolkit":
             message, is_certain = f"{command} installs CUDA at each start", False
         elif line.kind == "load":
@@ -88,7 +95,7 @@ def _is_extension(target: str, survey: Survey) -> bool:
 def _parsed(target: str, survey: Survey) -> Wanted | None:
     with suppress(UsageError):
         if UNKNOWN not in target:
-            return parse_wanted(target, survey.checkout.folder)
+            return parse_wanted(target, survey.checkout.folder, variables=survey.checkout.variables)
     return None
 
 

@@ -1,16 +1,17 @@
 """`check` of a Space. It downloads what the requirements name, and builds and runs none of it."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from hubkernels.audit.report import CheckReport, Finding, Severity, VariantReport
 from hubkernels.errors import CheckError, ToolchainError, UsageError
 from hubkernels.progress import Progress
+from hubkernels.redaction import without_secrets
+from hubkernels.sources.runtime import Runtime
 from hubkernels.spaces import findings as rules
 from hubkernels.spaces.app_findings import app_findings
 from hubkernels.spaces.checkout import REQUIREMENTS, read_checkout
-from hubkernels.spaces.runtime import Runtime, find_runtime
 from hubkernels.spaces.startup import App, read_app
 from hubkernels.spaces.survey import Survey, open_survey
 from hubkernels.targets.hardware import Hardware
@@ -36,13 +37,15 @@ class SpaceReport(CheckReport):
             raise CheckError(cause, self.describe("error") if listed else "")
 
 
-def check_space(folder: Path, hardware: list[Hardware], progress: Progress) -> SpaceReport:
+def check_space(
+    folder: Path, hardware: list[Hardware], variables: list[str], progress: Progress
+) -> SpaceReport:
     require_hardware(hardware)
-    checkout = read_checkout(folder)
+    checkout = read_checkout(folder, variables)
     with open_survey(checkout, progress) as survey:
         app = read_app(checkout, survey.folders)
         try:
-            runtime = find_runtime(survey, hardware)
+            runtime = survey.runtime(hardware)
         except ToolchainError as error:
             found = [Finding("unchecked", REQUIREMENTS, f"{error.cause} No wheel is judged. {error.remedy}")]
             found += all_findings(survey, hardware, None, app)
@@ -69,7 +72,7 @@ def all_findings(
     for package in survey.packages:
         found += rules.package_findings(package, survey, runtime, app)
     found += app_findings(app, survey, runtime)
-    return sorted(found, key=_position)
+    return [replace(each, message=without_secrets(each.message)) for each in sorted(found, key=_position)]
 
 
 def describe_findings(findings: list[Finding]) -> str:

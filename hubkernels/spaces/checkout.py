@@ -2,14 +2,16 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
 import yaml
 
 from hubkernels.errors import ProjectError, UsageError
-from hubkernels.formats.requirements import Place, Requirements, read_requirements
+from hubkernels.project.ignored import Ignored, ignored_files
+from hubkernels.sources.requirements_file import Place, Requirements, read_requirements
 from hubkernels.targets.version import Version
 
 README = "README.md"
@@ -36,6 +38,16 @@ class Checkout:
     settings: dict[str, Setting]
     python: Version
     requirements: Requirements = field(repr=False)
+    variables: tuple[str, ...] = ()  # Those that the user lets its lines use.
+
+    @cached_property
+    def ignored(self) -> Ignored:
+        return ignored_files(self.folder)
+
+    @property
+    def rewritten(self) -> list[Path]:
+        """`space` and its user change these, and that makes no wheel out of date."""
+        return [self.folder / name for name in (README, *REQUIREMENT_FILES)]
 
     def setting(self, name: str, default: str) -> str:
         return self.settings[name].text if name in self.settings else default
@@ -59,7 +71,7 @@ def is_space(folder: Path) -> bool:
     return "sdk" in _read_front_matter(folder / README)
 
 
-def read_checkout(folder: Path) -> Checkout:
+def read_checkout(folder: Path, variables: Sequence[str] = ()) -> Checkout:
     folder = folder.resolve()
     if not folder.is_dir() or not is_space(folder):
         raise UsageError(
@@ -68,8 +80,8 @@ def read_checkout(folder: Path) -> Checkout:
         )
     settings = _read_front_matter(folder / README)
     files = [folder / name for name in REQUIREMENT_FILES if (folder / name).exists()]
-    requirements = read_requirements(*files, base=folder, keep_faults=True)
-    return Checkout(folder, settings, _python(settings, folder / README), requirements)
+    requirements = read_requirements(*files, base=folder, keep_faults=True, variables=variables)
+    return Checkout(folder, settings, _python(settings, folder / README), requirements, tuple(variables))
 
 
 def _is_own(folder: Path) -> bool:

@@ -6,17 +6,18 @@ from pathlib import Path
 
 from hubkernels.audit.report import Finding, Severity
 from hubkernels.audit.run_time import Extent, compiled_at_run_time
-from hubkernels.errors import ToolchainError
+from hubkernels.errors import ToolchainError, UsageError
+from hubkernels.sources.index import NoRelease, installs_on
+from hubkernels.sources.runtime import Runtime, admits, is_firm, unsuitable_companions
 from hubkernels.spaces import fit
 from hubkernels.spaces.checkout import README, REQUIREMENTS, Checkout
-from hubkernels.spaces.identity import BuildKey, source_hash
-from hubkernels.spaces.index import NoRelease, installs_on
-from hubkernels.spaces.runtime import Runtime, is_firm, lines_of, unsuitable_companions
+from hubkernels.spaces.identity import BuildKey, changed_input, doubt_about, source_hash
 from hubkernels.spaces.startup import App
 from hubkernels.spaces.survey import Package, Survey
-from hubkernels.spaces.wheels import WheelFacts, admits
 from hubkernels.targets.hardware import Hardware
 from hubkernels.text import listed
+from hubkernels.wheel.facts import WheelFacts
+from hubkernels.wheel.inputs import UNKNOWN_FILE
 from hubkernels.wheel.source import PackageFolder
 
 _RUN_SPACE = "`hubkernels space DIR --for HARDWARE --repo OWNER/NAME`"
@@ -66,7 +67,7 @@ def file_findings(checkout: Checkout) -> Iterator[Finding]:
 
 
 def pin_findings(survey: Survey, runtime: Runtime) -> Iterator[Finding]:
-    checkout, lines = survey.checkout, lines_of("torch", survey)
+    checkout, lines = survey.checkout, survey.lines_of("torch")
     place = checkout.label(lines[-1]) if lines else REQUIREMENTS
     if runtime.refusal:
         yield Finding("pin", place, f"{listed(line.wanted for line in lines)} is refused: {runtime.refusal}")
@@ -74,13 +75,13 @@ def pin_findings(survey: Survey, runtime: Runtime) -> Iterator[Finding]:
         yield Finding("pin", place, f"{lines[-1].wanted} may be refused: {runtime.doubt}", "warning")
     elif runtime.is_moved:
         yield Finding("pin", place, f"other lines need torch {runtime.torch}, and none pins it", "warning")
-    for line, series in unsuitable_companions(survey, runtime):
+    for line, series in unsuitable_companions(checkout.requirements, survey.index, runtime):
         message = f"torch {runtime.torch} needs {line.wanted.name} {series}, and `{line.wanted}` gets another"
         yield Finding("pin", checkout.label(line), message)
 
 
 def cuda_findings(survey: Survey, runtime: Runtime) -> Iterator[Finding]:
-    lines = lines_of("torch", survey)
+    lines = survey.lines_of("torch")
     place = survey.checkout.label(lines[-1]) if lines else REQUIREMENTS
     if runtime.is_cpu:
         yield Finding("requirements", place, "pip installs a CPU build of torch, which uses no GPU")
@@ -102,13 +103,15 @@ def package_findings(
     if isinstance(package.failure, NoRelease):
         yield Finding("requirements", label, package.failure.cause)
     elif package.failure:
-        cause = " ".join(package.failure.cause.split())
+        # The remedy of a refusal on our side says which option lifts it.
+        said = package.failure if isinstance(package.failure, UsageError) else package.failure.cause
+        cause = " ".join(str(said).split())
         yield Finding("unchecked", label, f"{wanted}: {cause}")
     elif wanted.is_wheel and not installs_on(survey.checkout.python, wanted.file_name):
         message = f"{wanted.file_name} does not install on x86_64 Linux with Python {survey.checkout.python}"
         yield Finding("wheel", label, message)
     elif package.fetched:
-        yield from _source_findings(package, package.fetched.source, app)
+        yield from _source_findings(package, package.fetched.source, survey, app)
     elif package.wheel:
         yield from _run_time_findings(package, package.wheel.run_time)
         if runtime:
@@ -119,7 +122,7 @@ def package_findings(
         yield Finding("local-path", label, message)
 
 
-def _source_findings(package: Package, source: PackageFolder, app: App) -> Iterator[Finding]:
+def _source_findings(package: Package, source: PackageFolder, survey: Survey, app: App) -> Iterator[Finding]:
     wanted, label = package.wanted, package.label
     if not source.needs_compiler:
         files = {name: source.path / name for name in source.files}
@@ -132,6 +135,8 @@ def _source_findings(package: Package, source: PackageFolder, app: App) -> Itera
         modules = {Path(name).parent.name for name in source.files if name.endswith("/__init__.py")}
         is_used = app.imports & {*(name.replace("-", "_") for name in package.names), *modules}
         message = f"it is an extension that needs {tool}, and no requirement installs it"
+        if source.path in survey.checkout.ignored:
+            message += ". git ignores it, so `space` leaves it out"
         yield Finding("source", label, message, "error" if is_used else "warning")
     elif wanted.kind == "path":
         message = f"{wanted} needs {tool}, and a Space installs its requirements before it has its files"
@@ -198,9 +203,17 @@ def _own_wheel_findings(
             )
             yield Finding("source", package.label, message)
     fetched = survey.look_at(Package(package.label, source)).fetched if source.kind == "path" else None
-    built_from = BuildKey.in_path(package.wanted.location).source
-    if fetched and source_hash(source, fetched, survey, runtime.is_cpu) != built_from:
+    key = BuildKey.in_path(package.wanted.location)
+    if doubt := doubt_about(wheel, key, source):
+        yield Finding("wheel", package.label, f"{wheel.file.name} may be out of date: {doubt}", "warning")
+    elif fetched and source_hash(source, fetched, survey, runtime.is_cpu) != key.source:
         yield Finding("source", package.label, f"{source} has changed since this wheel was built")
+    elif (name := changed_input(wheel, source, survey.checkout)) == UNKNOWN_FILE:
+        yield Finding(
+            "unchecked", package.label, f"{name} went into this wheel, and may have changed", "warning"
+        )
+    elif name:
+        yield Finding("source", package.label, f"{name} has changed since this wheel of {source} was built")
 
 
 def _unlabelled(wheel: WheelFacts, survey: Survey, runtime: Runtime) -> tuple[str, str, Severity]:

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 from hubkernels.audit.cxx_names import readable
 from hubkernels.progress import Progress
-from hubkernels.spaces.runtime import Runtime
-from hubkernels.spaces.wheels import WheelFacts
+from hubkernels.sources.runtime import Runtime
 from hubkernels.targets.matrix import load_matrix
 from hubkernels.text import listed
 from hubkernels.toolchain.torch import exported_symbols
+from hubkernels.wheel.facts import WheelFacts
 
 
 def misfits(wheel: WheelFacts, runtime: Runtime) -> list[str]:

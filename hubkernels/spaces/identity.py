@@ -1,14 +1,16 @@
 """Where a wheel lies in its repo: NAME/SOURCE[-OPTIONS]/FILE, with hashes that say what it was built from."""
 
+import re
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from urllib.parse import urlsplit
 
 from hubkernels.compile.workspace import short_hash
 from hubkernels.formats.digest import hash_file
-from hubkernels.formats.wanted import Wanted
-from hubkernels.spaces.checkout import README, REQUIREMENT_FILES
+from hubkernels.sources.requirement import Wanted
+from hubkernels.spaces.checkout import Checkout
 from hubkernels.spaces.survey import Survey
+from hubkernels.wheel.facts import WheelFacts
 from hubkernels.wheel.fetch import Fetched
 
 
@@ -33,6 +35,24 @@ def source_hash(wanted: Wanted, fetched: Fetched, survey: Survey, is_cpu: bool) 
     folder, checkout = fetched.source.path, survey.checkout
     contents: list[object] = [fetched.origin.commit, wanted.subdirectory, is_cpu]
     if folder == checkout.folder:  # It holds the files that we rewrite.
-        names = [name for name in fetched.source.files if name not in (README, *REQUIREMENT_FILES)]
+        names = [name for name in fetched.source.files if folder / name not in checkout.rewritten]
         contents[0] = {name: hash_file(folder / name).hex() for name in names if (folder / name).is_file()}
     return short_hash(contents)
+
+
+def doubt_about(wheel: WheelFacts, key: BuildKey, source: Wanted) -> str | None:
+    """Why a wheel of ours must be built again even if no file has changed."""
+    if wheel.inputs:
+        return "it was built with another release of the bridge" if wheel.inputs.has_old_bridge else None
+    # Release 0.1.0 recorded no inputs. Only a fetched source that was built with no options had no others.
+    if re.search(r"[+.](cpu|cu\d+)stable", wheel.file.name):
+        return "it was built with an earlier release of the bridge"
+    if not source.is_wheel and (source.kind == "path" or key.options):
+        return "it does not record the files that its build read"
+    return None
+
+
+def changed_input(wheel: WheelFacts, source: Wanted, checkout: Checkout) -> str | None:
+    """A file outside the package that went into the wheel, and is no longer as it was."""
+    folder = Path(source.location, source.subdirectory or "").resolve()
+    return wheel.inputs.changed_file(folder, checkout.rewritten) if wheel.inputs else None

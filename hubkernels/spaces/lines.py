@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 
 from hubkernels.errors import ProjectError
-from hubkernels.formats.requirements import Line
-from hubkernels.formats.wanted import without_secrets
+from hubkernels.sources.requirements_file import Line
+from hubkernels.sources.runtime import Runtime, unsuitable_companions
+from hubkernels.spaces.comments import split_comment, write_source
 from hubkernels.spaces.plan import Task
 from hubkernels.spaces.rewrite import Rewrite
-from hubkernels.spaces.runtime import Runtime, lines_of, unsuitable_companions
-from hubkernels.spaces.survey import MARK, Survey, split_comment
+from hubkernels.spaces.survey import Survey
 from hubkernels.targets.hardware import torch_pin
 
 
@@ -18,11 +18,12 @@ def write_wheel_line(rewrite: Rewrite, task: Task) -> None:
     if task.action == "keep":
         return
     if task.action == "restore":
-        text = _completed(str(task.source), line)
+        text = _completed(task.source.as_line, line)
     else:
         name = task.wheel.name if task.wheel else task.source.name or "<its name>"
         extras = f"[{','.join(sorted(task.source.extras))}]" if task.source.extras else ""
-        text = _completed(f"{name}{extras} @ {task.url or '<its wheel>'}", line, f"{MARK} {task.source}")
+        record = write_source(task.source, rewrite.checkout.folder)
+        text = _completed(f"{name}{extras} @ {task.url or '<its wheel>'}", line, record)
     if line:
         rewrite.replace(line, text)
     else:
@@ -40,7 +41,7 @@ def write_pins(rewrite: Rewrite, survey: Survey, runtime: Runtime, tasks: Sequen
         wheel and wheel.takes(runtime.torch) and not wheel.outlives(runtime.torch) for wheel in wheels
     )
 
-    lines = lines_of("torch", survey)
+    lines = survey.lines_of("torch")
     # A pin such as 2.8.0+cu128 also chooses the CUDA, so it is not ours to shorten.
     is_loose = bool(runtime.doubt) and not any(
         "+" in str(line.wanted) or line.wanted.location for line in lines
@@ -50,23 +51,29 @@ def write_pins(rewrite: Rewrite, survey: Survey, runtime: Runtime, tasks: Sequen
         for line in lines:
             _repin(rewrite, survey, line, pin)
         if not lines:
+            _refuse_without_hashes(survey, f"The requirements need `{pin}`")
             rewrite.append(pin)
-    for line, series in unsuitable_companions(survey, runtime):
+    for line, series in unsuitable_companions(survey.checkout.requirements, survey.index, runtime):
         _repin(rewrite, survey, line, f"{line.wanted.name}=={series}.*")
 
 
 def _repin(rewrite: Rewrite, survey: Survey, line: Line, pin: str) -> None:
+    _refuse_without_hashes(survey, f"{survey.checkout.label(line)} must become `{pin}`")
+    rewrite.replace(line, _completed(pin, line))
+
+
+def _refuse_without_hashes(survey: Survey, need: str) -> None:
     if survey.checkout.requirements.needs_hashes:
         raise ProjectError(
-            f"{survey.checkout.label(line)} must become `{pin}`, and pip wants its hashes.",
+            f"{need}, and pip wants its hashes.",
             "Change it with the tool that made this file, and run this again.",
         )
-    rewrite.replace(line, _completed(pin, line))
 
 
 def _completed(requirement: str, line: Line | None, record: str = "") -> str:
     """With the marker and the user's comment of the line that it replaces."""
     if line and line.wanted.marker:
-        requirement += f" ; {line.wanted.marker}"
-    comments = [record, without_secrets(split_comment(line.comment)[1]) if line else ""]
+        package, *hashes = requirement.split(" --hash")  # pip wants the marker before the options.
+        requirement = " --hash".join([f"{package} ; {line.wanted.marker}", *hashes])
+    comments = [record, split_comment(line.comment)[1] if line else ""]
     return "  # ".join([requirement, *filter(None, comments)])

@@ -3,7 +3,7 @@
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
 
@@ -12,15 +12,17 @@ from packaging.utils import canonicalize_name, parse_wheel_filename
 
 from hubkernels.errors import HubkernelsError, ProjectError, UsageError, explained
 from hubkernels.formats.digest import hash_file
-from hubkernels.formats.wanted import Wanted, parse_wanted
 from hubkernels.hub.wheels import WheelRepo
+from hubkernels.sources.index import installs_on
+from hubkernels.sources.requirement import Wanted
+from hubkernels.sources.runtime import Runtime
 from hubkernels.spaces import fit
-from hubkernels.spaces.identity import BuildKey, source_hash
-from hubkernels.spaces.index import installs_on
-from hubkernels.spaces.runtime import Runtime
+from hubkernels.spaces.comments import read_source, write_source
+from hubkernels.spaces.identity import BuildKey, changed_input, doubt_about, source_hash
 from hubkernels.spaces.survey import Package, Survey
-from hubkernels.spaces.wheels import WheelFacts, read_wheel
-from hubkernels.wheel.fetch import Fetched
+from hubkernels.wheel.facts import WheelFacts, read_wheel
+from hubkernels.wheel.fetch import Fetched, WrongHash
+from hubkernels.wheel.inputs import UNKNOWN_FILE
 
 # "keep" leaves the line alone. "reuse" takes a wheel that exists already. "restore" puts the source back
 # on its line, because the Space can now install that.
@@ -38,6 +40,9 @@ class Task:
     key: BuildKey | None = None
     fetched: Fetched | None = None
     url: str = ""
+    is_compared: bool = True  # False if the wheel stays because its source cannot be fetched.
+    is_in_repo: bool = False  # The wheel to reuse lies there already.
+    copied_from: str = field(default="", repr=False)  # The URL in another repo of the wheel to reuse.
 
     def __str__(self) -> str:
         return f"{self.source} ({self.package.label})" if self.package.line else str(self.source)
@@ -49,6 +54,8 @@ class Planner:
     runtime: Runtime
     repo: WheelRepo
     options: str  # The hash of those that change what a build makes.
+    rebuild: bool = False  # No wheel counts as current.
+    _told: set[tuple[str, Wanted]] = field(default_factory=set)
 
     def tasks(self, skip: Sequence[str]) -> Iterator[Task]:
         skipped = self._skipped(skip)
@@ -62,27 +69,36 @@ class Planner:
 
     def _first(self, package: Package) -> Task | None:
         wanted = package.wanted
+        if not package.line and self.survey.checkout.ignored.left_out(
+            [Path(wanted.location)], self.survey.progress
+        ):
+            return None
         # A name or a wheel that cannot be looked up is reported at the end. A source is likely to need us.
         if package.failure and wanted.kind != "index" and not wanted.is_wheel:
             raise package.failure
         task = self._task(package, package)
         if task and package.line and package.line.has_build_options:
             raise UsageError("Its line has options for its build, which we would drop.", "Remove them.")
-        if task and not package.line and not self._can_be_written(wanted):
+        if task and wanted.kind == "path" and not self._can_be_written(wanted):
             raise ProjectError("A requirements file cannot spell this folder's name.", "Rename it.")
         return task
 
     def _renew(self, package: Package, source: Wanted) -> Task:
         found = self.survey.look_at(Package(package.label, source))
-        is_good = package.wheel is not None and self._fits(package.wheel)
         if found.failure:
-            if not is_good:
+            own = BuildKey.in_path(package.wanted.location)
+            is_good = (
+                package.wheel and self._fits(package.wheel) and self._is_current(package.wheel, own, source)
+            )
+            if not is_good or isinstance(found.failure, WrongHash):
                 raise found.failure
             self.survey.progress.note(
                 f"warning: {package.label} keeps its wheel. We cannot tell whether its source has changed."
-                f" {found.failure.cause}"
+                f" {found.failure}"
             )
-            return Task(package, source, "keep", package.wheel, url=package.wanted.location)
+            return Task(
+                package, source, "keep", package.wheel, url=package.wanted.location, is_compared=False
+            )
         task = self._task(package, found)
         return task or Task(package, source, "restore")
 
@@ -97,7 +113,7 @@ class Planner:
         fetched = self._buildable(found)
         if not fetched:
             return None
-        key = BuildKey(source_hash(source, fetched, self.survey, self.runtime.is_cpu), self.options)
+        key = self.key_of(source, fetched)
         if task := self._with_own_wheel(package, source, key):
             return task
         if package is not found and BuildKey.in_path(package.wanted.location).options and not key.options:
@@ -105,8 +121,13 @@ class Planner:
                 "Its wheel is out of date, and was built with options such as a patch or flags.",
                 "Give them again, or put its source back on the line to build it with none.",
             )
-        wheel = self._from_repo(key)
-        return Task(package, source, "reuse" if wheel else "build", wheel, key, fetched)
+        wheel = self._from_repo(key, source)
+        return Task(
+            package, source, "reuse" if wheel else "build", wheel, key, fetched, is_in_repo=bool(wheel)
+        )
+
+    def key_of(self, source: Wanted, fetched: Fetched) -> BuildKey:
+        return BuildKey(source_hash(source, fetched, self.survey, self.runtime.is_cpu), self.options)
 
     def _with_own_wheel(self, package: Package, source: Wanted, key: BuildKey) -> Task | None:
         """If the wheel on its line is still right. A run with no options keeps one that had some."""
@@ -114,11 +135,13 @@ class Planner:
         own = BuildKey.in_path(url)
         if package.wanted.kind != "url" or not wheel or own.source != key.source:
             return None
-        if key.options not in ("", own.options) or not (source.is_wheel or self._fits(wheel)):
+        if key.options not in ("", own.options):
+            return None
+        if not source.is_wheel and not (self._fits(wheel) and self._is_current(wheel, own, source)):
             return None
         if self.repo.has_url(url):
             return Task(package, source, "keep", wheel, own, url=url)
-        return Task(package, source, "reuse", wheel, own)
+        return Task(package, source, "reuse", wheel, own, copied_from=url)
 
     def _buildable(self, found: Package) -> Fetched | None:
         if found.wheel and found.wheel.run_time == "its core" and found.wanted.kind == "index":
@@ -128,25 +151,38 @@ class Planner:
                 found = replace(found, fetched=self.survey.fetch(replace(found.wanted, specifier=release)))
         return found.fetched if found.needs_compiler else None
 
-    def _from_repo(self, key: BuildKey) -> WheelFacts | None:
+    def _from_repo(self, key: BuildKey, source: Wanted) -> WheelFacts | None:
         """One that an earlier run uploaded, perhaps for another Space or just before it was killed."""
         for path, file in self.repo.files.items():
             if file.damaged or BuildKey.in_path(path) != key or not path.endswith(".whl"):
                 continue
             if installs_on(self.runtime.python, Path(path).name):
-                folder = Path(tempfile.mkdtemp(dir=self.survey.index.downloads))
+                folder = Path(tempfile.mkdtemp(dir=self.survey.downloads))
                 wheel = read_wheel(self.repo.download(path, folder), self.runtime.python)
-                if self._fits(wheel):
+                if self._fits(wheel) and self._is_current(wheel, key, source):
                     return wheel
         return None
+
+    def _is_current(self, wheel: WheelFacts, key: BuildKey, source: Wanted) -> bool:
+        """As far as anything but the package's own files goes. The key stands for those."""
+        if self.rebuild:
+            return False
+        reason = doubt_about(wheel, key, source)
+        if not reason and (name := changed_input(wheel, source, self.survey.checkout)):
+            reason = f"{name} may have changed" if name == UNKNOWN_FILE else f"{name} has changed"
+        if reason and (reason, source) not in self._told:
+            self._told.add((reason, source))
+            self.survey.progress.note(f"The wheel of {source} is out of date: {reason}")
+        return not reason
 
     def _fits(self, wheel: WheelFacts) -> bool:
         return not fit.misfits(wheel, self.runtime)
 
     def _can_be_written(self, folder: Wanted) -> bool:
         with suppress(UsageError):
-            is_same = parse_wanted(str(folder), self.survey.checkout.folder).location == folder.location
-            return is_same and str(folder).isprintable() and " #" not in str(folder)
+            checkout = self.survey.checkout
+            again = read_source(write_source(folder, checkout.folder), checkout.folder, checkout.variables)
+            return bool(again and again.location == folder.location) and str(folder).isprintable()
         return False
 
     def _skipped(self, skip: Sequence[str]) -> list[Package]:

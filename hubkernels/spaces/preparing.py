@@ -12,11 +12,12 @@ from hubkernels.audit.report import Finding
 from hubkernels.compile.workspace import short_hash
 from hubkernels.errors import CheckError, HubkernelsError, ProjectError, UsageError, explained, file_error
 from hubkernels.formats.digest import hash_file
-from hubkernels.formats.wanted import without_secrets
 from hubkernels.hub.wheels import WheelRepo, open_wheel_repo
-from hubkernels.options import ExtensionOptions, LimitOptions, StrPath, Texts, refuse_unknown
+from hubkernels.options import ExtensionOptions, LimitOptions, StrPath, Texts, refuse_unknown, words
 from hubkernels.progress import SILENT, Progress
 from hubkernels.project.settings import Settings, read_settings
+from hubkernels.redaction import without_secrets
+from hubkernels.sources.runtime import Runtime
 from hubkernels.spaces import fit
 from hubkernels.spaces.app_findings import removable_lines
 from hubkernels.spaces.checking import all_findings, require_hardware
@@ -24,14 +25,14 @@ from hubkernels.spaces.checkout import README, Checkout, read_checkout
 from hubkernels.spaces.findings import front_matter_findings
 from hubkernels.spaces.lines import write_pins, write_wheel_line
 from hubkernels.spaces.plan import SKIP_REMEDY, Action, Planner, Task
+from hubkernels.spaces.privacy import refuse_private
 from hubkernels.spaces.rewrite import Rewrite
-from hubkernels.spaces.runtime import Runtime, find_runtime
 from hubkernels.spaces.startup import read_app
 from hubkernels.spaces.survey import Survey, open_survey
-from hubkernels.spaces.wheels import read_wheel
 from hubkernels.targets.matrix import load_matrix
 from hubkernels.text import listed
 from hubkernels.wheel.building import build_fetched
+from hubkernels.wheel.facts import read_wheel
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,10 @@ class SpaceWheel:
     source: str
     action: Action
     url: str  # Empty if it has none, or in a dry run none yet.
+    is_compared: bool = True  # False if it stays only because its source cannot be fetched.
+    files: list[str] = field(
+        default_factory=list
+    )  # In a dry run, those of a local source that would be used.
 
 
 @dataclass(frozen=True)
@@ -50,6 +55,7 @@ class SpaceResult:
     # A dry run leaves these two empty.
     removable: list[str] = field(default_factory=list)  # Start-up lines of the app, each as "FILE:LINE: ...".
     remaining: list[Finding] = field(default_factory=list)  # What `check` now finds, those lines aside.
+    destination: str = ""  # Where the wheels go, and who can read them.
 
 
 def prepare_space(
@@ -60,25 +66,37 @@ def prepare_space(
     skip: str | Sequence[str] | None = None,
     build_requirements: Texts = None,
     dry_run: bool = False,
+    rebuild: bool = False,
+    allow_private: bool = False,
+    variables: Texts = None,
     progress: Progress = SILENT,
     **options: Unpack[ExtensionOptions],
 ) -> SpaceResult:
     """Build the packages of a Space that need a compiler, and name their wheels in its requirements.
 
-    The wheels go to the model repo `repo`. `hardware` must be given. `torch` moves the Space to that torch.
-    No file of the Space changes unless every build and the upload have succeeded.
+    The wheels go to the public model repo `repo`. `hardware` must be given. `torch` moves the Space to
+    that torch. No file of the Space changes unless every build and the upload have succeeded.
+
+    Args:
+        rebuild: Build even what seems up to date, as after a change to a variable that a setup.py reads.
+        allow_private: Upload even for a private Space, or from a source that needs a login.
+        variables: The environment variables that the Space's lines may use as `${NAME}`.
     """
     refuse_unknown(options, ExtensionOptions)
     settings = _settings(options)
-    checkout = read_checkout(Path(os.path.expanduser(folder)))  # noqa: PTH111 (Path's raises with no HOME.)
+    folder = Path(os.path.expanduser(folder))  # noqa: PTH111 (Path's raises with no HOME.)
+    checkout = read_checkout(folder, words(variables, "variables"))
     _refuse_unusable(checkout, settings)
     rewrite = Rewrite(checkout)
     with open_wheel_repo(repo, hub, progress) as wheel_repo, open_survey(checkout, progress) as survey:
         try:
-            runtime = find_runtime(survey, settings.hardware, max(settings.torch, default=None))
+            runtime = survey.runtime(settings.hardware, max(settings.torch, default=None))
             progress.note(f"The Space runs on {runtime}")
-            planner = Planner(survey, runtime, wheel_repo, _options_hash(options, build_requirements))
+            planner = Planner(
+                survey, runtime, wheel_repo, _options_hash(options, build_requirements), rebuild
+            )
             tasks = list(planner.tasks([skip] if isinstance(skip, str) else skip or ()))
+            refuse_private(tasks, checkout, allow_private=allow_private)
             write_pins(rewrite, survey, runtime, [])  # What cannot be written is refused before the builds.
             if not dry_run:
                 _build_and_upload(tasks, planner, rewrite, settings, build_requirements)
@@ -90,9 +108,21 @@ def prepare_space(
         except BaseException as error:
             _say_that_nothing_changed(error, rewrite, progress)
             raise
-        wheels = [SpaceWheel(str(task.source), task.action, task.url) for task in tasks]
-        result = SpaceResult(str(runtime), wheels, rewrite.diff(), dry_run)
+        wheels = [_described_wheel(task, progress, dry_run=dry_run) for task in tasks]
+        result = SpaceResult(
+            str(runtime), wheels, rewrite.diff(), dry_run, destination=wheel_repo.description
+        )
         return result if dry_run else _reviewed(result, survey, runtime)
+
+
+def _described_wheel(task: Task, progress: Progress, *, dry_run: bool) -> SpaceWheel:
+    files = []
+    if dry_run and task.action == "build" and task.fetched and not task.fetched.source.top:
+        source = task.fetched.source
+        source.ignored.left_out(source.left_out, progress)
+        files = source.files
+    url = without_secrets(task.url) if task.action == "keep" else task.url  # Its line may use a variable.
+    return SpaceWheel(str(task.source), task.action, url, task.is_compared, files)
 
 
 def _settings(options: ExtensionOptions) -> Settings:
@@ -150,10 +180,14 @@ def _build_and_upload(
     building = [task for task in changing if task.action == "build"]
     if building:
         settings = _for_runtime(settings, runtime)
+        survey.progress.note(f"The wheels go to {repo.description}.")
         repo.prepare()
     for task in building:
         assert task.fetched
-        out = Path(tempfile.mkdtemp(dir=survey.index.downloads))
+        if not task.fetched.source.top:  # A folder may have changed while the others were built.
+            task.fetched = survey.fetch(task.source)
+            task.key = planner.key_of(task.source, task.fetched)
+        out = Path(tempfile.mkdtemp(dir=survey.downloads))
         with explained(f"Cannot build {task}.\n", SKIP_REMEDY):
             built = build_fetched(task.fetched, settings, out, build_requirements, survey.progress)
             task.wheel = read_wheel(built.path, runtime.python)
@@ -204,21 +238,18 @@ def _say_that_nothing_changed(error: BaseException, rewrite: Rewrite, progress: 
         failure = file_error(error)
         raise HubkernelsError(failure.cause, f"{failure.remedy}\n{unchanged}") from error
     if isinstance(error, HubkernelsError):
-        error.reword(without_secrets(error.cause), f"{error.remedy}\n{unchanged}".strip())
+        error.reword(error.cause, f"{error.remedy}\n{unchanged}".strip())
     else:
         progress.note(f"Stopped. {unchanged}")
 
 
 def _reviewed(result: SpaceResult, survey: Survey, runtime: Runtime) -> SpaceResult:
     """Checks the files as they now are. That also downloads each new wheel as the Space's pip will."""
-    survey.read(read_checkout(survey.checkout.folder))
-    runtime = find_runtime(survey, runtime.hardware)
+    survey.read(read_checkout(survey.checkout.folder, survey.checkout.variables))
+    runtime = survey.runtime(runtime.hardware)
     app = read_app(survey.checkout, survey.folders)
     removable = removable_lines(app, survey)
-    labels = {line.label for line in removable}
-    remaining = []
-    for finding in all_findings(survey, list(runtime.hardware), runtime, app):
-        if finding.file not in labels:
-            remaining.append(finding)
-    shown = [f"{line.label}: {line.command}" for line in removable]
+    others = replace(app, lines=[line for line in app.lines if line not in removable])
+    remaining = all_findings(survey, list(runtime.hardware), runtime, others)
+    shown = [f"{line.label}: {line.command}{line.scope}" for line in removable]
     return replace(result, runtime=str(runtime), removable=shown, remaining=remaining)

@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from hubkernels.errors import ProjectError
-from hubkernels.formats.requirements import Place, TextFile
-from hubkernels.formats.wanted import without_secrets
+from hubkernels.redaction import without_secrets
+from hubkernels.sources.requirements_file import Place, TextFile
 from hubkernels.spaces.checkout import REQUIREMENTS, Checkout
 
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
-from hubkernels.formats.wanted import without_secrets
+from hubkernels.redaction import without_secrets
 from hubkernels.spaces.checkout import Checkout
 
 UNKNOWN = "..."  # Stands for a part of a command that the app computes.
@@ -25,6 +25,7 @@ _PIP_OPTIONS_WITH_VALUE = (
     *("-i", "--index-url", "--extra-index-url", "-f", "--find-links", "-t", "--target", "--trusted-host"),
     *("-c", "--constraint", "-C", "--config-settings", "--no-binary", "--only-binary", "--upgrade-strategy"),
 )
+_BUILD_GOALS = ("all", "bdist_wheel", "build", "build_ext", "clean", "develop", "install")
 # These give their argument back, as far as it names a file.
 _SAME_PATH = ("str", "fspath", "abspath", "realpath", "normpath", "quote")
 
@@ -38,6 +39,11 @@ class StartupLine:
     # cpp_extension, and "toolkit" fetches or installs CUDA.
     kind: Literal["pip", "build", "load", "toolkit"]
     targets: tuple[str, ...] = ()  # Names and URLs as they are written, and folders as absolute paths.
+    is_part: bool = False  # The app's command has other steps, and `command` is only this one.
+
+    @property
+    def scope(self) -> str:
+        return " (only this step: the command has others)" if self.is_part else ""
 
     @property
     def label(self) -> str:
@@ -101,11 +107,13 @@ def _read_file(checkout: Checkout, file: Path, app: App) -> None:
         elif command := _command(call, function, assigned):
             cwd = [_text(each.value, assigned) for each in call.keywords if each.arg == "cwd"]
             start = _resolve(cwd[0], folder, checkout) if cwd else folder
-            shown = " ".join(without_secrets(command).split())[:120]
             steps = list(_steps(command, start, checkout))
-            for kind in dict.fromkeys(kind for kind, _ in steps):
-                targets = [target for each, its in steps if each == kind for target in its]
-                app.lines.append(StartupLine(name, call.lineno, shown, kind, tuple(targets)))
+            for kind, targets, text in steps:
+                shown = " ".join(without_secrets(text if steps[1:] else command).split())[:120]
+                if kind:
+                    app.lines.append(
+                        StartupLine(name, call.lineno, shown, kind, tuple(targets), bool(steps[1:]))
+                    )
 
 
 def _command(call: ast.Call, function: str, assigned: dict[str, ast.expr]) -> str:
@@ -182,30 +190,39 @@ def _path_parts(node: ast.expr) -> tuple[Sequence[ast.expr], bool]:
     return [], False
 
 
-Step = tuple[Literal["pip", "build", "toolkit"], list[str]]
+# A command's kind, which is None if it installs nothing, its targets and its text.
+Step = tuple[Literal["pip", "build", "toolkit"] | None, list[str], str]
 
 
 def _steps(command: str, folder: Path, checkout: Checkout, in_script: bool = False) -> Iterator[Step]:
-    for part in re.split(r"&&|\|\||[;\n]", command.replace("\\\n", " ")):
+    for part in re.split(r"&&|\|\||[;\n]|\s[&|]\s", command.replace("\\\n", " ")):
         part = part.strip()
         words = [word.strip("'\"") for word in _PREFIX.sub("", part, count=1).split()]
-        if not words or part.startswith(("#", "echo ")):
+        if not words or part.startswith(("#", "export ", "set -")):
             continue
         program = words[0].rpartition("/")[2]
-        if _TOOLKIT.search(part):
-            yield "toolkit", []
+        scripts = [_resolve(word, folder, checkout) for word in words[:2] if word.endswith(".sh")]
+        if program == "echo":
+            yield from [(None, [], part)] if ">" in part else []
+        elif _TOOLKIT.search(part):
+            yield "toolkit", [], part
         elif program == "cd" and words[1:]:
             folder = _resolve(words[1], folder, checkout)
         elif re.fullmatch(r"pip[0-9.]*", program) and "install" in words:
-            yield "pip", _pip_targets(words[words.index("install") + 1 :], folder, checkout)
-        elif program == "setup.py":
-            yield "build", [str(_resolve(words[0], folder, checkout).parent)]
-        elif program in ("nvcc", "make", "cmake", "ninja"):
-            yield "build", [str(folder)]
-        elif not in_script and (scripts := [word for word in words[:2] if word.endswith(".sh")]):
-            script = _resolve(scripts[0], folder, checkout)
-            if script.is_relative_to(checkout.folder) and os.path.isfile(script):  # noqa: PTH113 (It never raises.)
-                yield from _steps(script.read_text(errors="replace"), folder, checkout, in_script=True)
+            yield "pip", _pip_targets(words[words.index("install") + 1 :], folder, checkout), part
+        elif program in ("setup.py", "nvcc", "make", "cmake", "ninja"):
+            built = _resolve(words[0], folder, checkout).parent if program == "setup.py" else folder
+            # A wheel does not stand in for a goal such as `make weights`, or for a file that nvcc compiles.
+            goals = [word for word in words[1:] if re.fullmatch(r"[A-Za-z][\w./-]*", word)]
+            yield "build", [str(built), *[UNKNOWN] * any(goal not in _BUILD_GOALS for goal in goals)], part
+        elif not in_script and scripts and _is_own_file(scripts[0], checkout):
+            yield from _steps(scripts[0].read_text(errors="replace"), folder, checkout, in_script=True)
+        else:
+            yield None, [], part
+
+
+def _is_own_file(path: Path, checkout: Checkout) -> bool:
+    return Path(os.path.realpath(path)).is_relative_to(checkout.folder) and os.path.isfile(path)  # noqa: PTH113 (It never raises.)
 
 
 def _pip_targets(words: list[str], folder: Path, checkout: Checkout) -> list[str]:
@@ -219,8 +236,9 @@ def _pip_targets(words: list[str], folder: Path, checkout: Checkout) -> list[str
             word = UNKNOWN
         is_path = "://" not in word and (re.search(r"/|^\.|\.whl$", word) or before == "-e")
         if is_path and UNKNOWN not in word:
-            word = str(_resolve(word.partition("[")[0], folder, checkout))
-        targets.append(without_secrets(word))
+            path, bracket, extras = word.partition("[")
+            word = f"{_resolve(path, folder, checkout)}{bracket}{extras}"
+        targets.append(without_secrets(word, is_users_own=True))
     return targets or [UNKNOWN]
 
 

@@ -2,31 +2,28 @@
 
 import re
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
-from fnmatch import fnmatchcase
 from pathlib import Path
 
-from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
-from hubkernels.errors import HubkernelsError, ProjectError, UsageError
-from hubkernels.formats.requirements import Line
-from hubkernels.formats.wanted import Wanted, parse_wanted
+from hubkernels.errors import HubkernelsError, ProjectError, explained
 from hubkernels.progress import Progress
+from hubkernels.sources.index import Index
+from hubkernels.sources.requirement import Wanted, refuse_placeholders
+from hubkernels.sources.requirements_file import Line
+from hubkernels.sources.runtime import TORCH_FAMILY, Runtime, find_runtime, is_firm
 from hubkernels.spaces.checkout import Checkout
-from hubkernels.spaces.index import Index, installs_on
-from hubkernels.spaces.wheels import WheelFacts, read_wheel
-from hubkernels.wheel.fetch import Fetched, fetch
+from hubkernels.spaces.comments import MARK, read_source
+from hubkernels.targets.hardware import Hardware
+from hubkernels.targets.version import Version
+from hubkernels.wheel.facts import WheelFacts, read_wheel
+from hubkernels.wheel.fetch import Fetched, check_hashes, fetch
 from hubkernels.wheel.source import PackageFolder
 
-# The comment of a line that we wrote starts with this and the line's source. Any comment of the user follows.
-MARK = "hubkernels:"
-TORCH_FAMILY = ("torch", "torchvision", "torchaudio")  # runtime.py judges them, by their versions.
-
-_HUGE = ("nvidia-*", "triton")  # They come with torch, and are not downloaded.
 _DESCRIPTIONS = ("setup.py", "pyproject.toml")
 _LOOKUPS_AT_ONCE = 4
 
@@ -59,6 +56,7 @@ class Package:
 class Survey:
     checkout: Checkout
     index: Index
+    downloads: Path
     progress: Progress
     sources: ExitStack  # Keeps what was fetched.
     packages: list[Package] = field(default_factory=list)
@@ -68,9 +66,12 @@ class Survey:
     def read(self, checkout: Checkout) -> None:
         """Looks at each line and folder. What it has looked at before is not fetched again."""
         self.checkout, named = checkout, []
+        # A folder may have changed meanwhile.
+        self._known = {wanted: known for wanted, known in self._known.items() if wanted.kind != "path"}
         for line in checkout.requirements.lines:
             if line.wanted.applies(checkout.python) and line.wanted.name not in TORCH_FAMILY:
-                named.append(Package(checkout.label(line), _constrained(line.wanted, checkout), line))
+                wanted = checkout.requirements.constrained(line.wanted, checkout.python)
+                named.append(Package(checkout.label(line), wanted, line))
         with ThreadPoolExecutor(_LOOKUPS_AT_ONCE) as pool:
             self.packages = list(pool.map(self.look_at, named))
         self.folders = _extension_folders(checkout)
@@ -94,54 +95,51 @@ class Survey:
         return replace(self._known[wanted], label=package.label, line=package.line)
 
     def fetch(self, wanted: Wanted) -> Fetched:
-        python, options = self.checkout.python, self.checkout.requirements.index_options
-        return self.sources.enter_context(fetch(wanted, python, options, self.progress))
+        return self.sources.enter_context(fetch(wanted, self.index, self.progress, for_publishing=True))
 
     def source_of(self, package: Package) -> Wanted | None:
         """What the wheel on a line of ours was built from."""
-        if not package.line or not package.wanted.is_wheel or not package.line.comment.startswith(MARK):
+        if not package.line or not package.wanted.is_wheel:
             return None
-        try:
-            source = parse_wanted(split_comment(package.line.comment)[0], self.checkout.folder)
-        except UsageError as error:
-            raise UsageError(f"{package.label}, after {MARK!r}: {error.cause}", error.remedy) from None
-        return replace(source, marker=package.wanted.marker)
+        checkout = self.checkout
+        with explained(f"{package.label}, after {MARK!r}: ", ""):
+            source = read_source(package.line.comment, checkout.folder, checkout.variables)
+        if not source:
+            return None
+        return checkout.requirements.constrained(
+            replace(source, marker=package.wanted.marker), checkout.python
+        )
+
+    def runtime(self, hardware: Sequence[Hardware], named: Version | None = None) -> Runtime:
+        """`named` replaces the Space's own choice of torch."""
+        # pip would rather take another release of a package that is not pinned. Ours are built again.
+        firm = [each for each in self.packages if is_firm(each.wanted) and not self.source_of(each)]
+        wheels = [each.wheel.takes for each in firm if each.wheel]
+        return find_runtime(self.checkout.requirements, self.index, wheels, hardware, named)
+
+    def lines_of(self, name: str) -> list[Line]:
+        return self.checkout.requirements.lines_of(name, self.checkout.python)
 
     def _find(self, wanted: Wanted) -> Path | Fetched | None:
         """None for a wheel that cannot be installed there, and for one that there is no need to read."""
+        refuse_placeholders(wanted.location)
         if wanted.kind == "path" and not Path(wanted.location).exists():
             raise ProjectError(f"{wanted} does not exist.", "Correct the line, or check out the submodules.")
-        if wanted.is_wheel and not installs_on(self.checkout.python, wanted.file_name):
-            return None
-        if wanted.is_wheel:
-            return self.index.download(wanted)
-        if wanted.kind != "index":
+        if not wanted.is_wheel and not (wanted.kind == "index" and self.index.choose(wanted).is_wheel):
             return self.fetch(wanted)
-        assert wanted.name
-        if any(fnmatchcase(wanted.name, pattern) for pattern in _HUGE):
-            self.index.releases(wanted.name, wanted.specifier)
-            return None
-        chosen = self.index.choose(wanted.name, wanted.specifier)
-        if isinstance(chosen, Wanted):
-            return self.index.download(chosen)
-        return self.fetch(replace(wanted, specifier=SpecifierSet(f"=={chosen}")))
+        file = self.index.download_wheel(wanted, self.downloads)
+        if file:
+            check_hashes(file, wanted)
+        return file
 
 
 @contextmanager
 def open_survey(checkout: Checkout, progress: Progress) -> Iterator[Survey]:
     with tempfile.TemporaryDirectory(prefix="hubkernels-") as downloads, ExitStack() as sources:
-        index = Index(checkout.python, checkout.requirements.index_options, Path(downloads))
-        survey = Survey(checkout, index, progress, sources)
+        index = Index(checkout.python, checkout.requirements.index_options)
+        survey = Survey(checkout, index, Path(downloads), progress, sources)
         survey.read(checkout)
         yield survey
-
-
-def split_comment(comment: str) -> tuple[str, str]:
-    """The source that we recorded in a line's comment, and what the user wrote there."""
-    if not comment.startswith(MARK):
-        return "", comment
-    source, *own = re.split(r"\s#", comment.removeprefix(MARK), maxsplit=1)
-    return source.strip(), "".join(own).strip()
 
 
 def declared_names(source: PackageFolder) -> set[str]:
@@ -154,13 +152,6 @@ def declared_names(source: PackageFolder) -> set[str]:
         if found:
             names.add(found[1])
     return names
-
-
-def _constrained(wanted: Wanted, checkout: Checkout) -> Wanted:
-    for line in checkout.requirements.constraints:
-        if line.wanted.name == wanted.name and line.wanted.applies(checkout.python):
-            wanted = replace(wanted, specifier=wanted.specifier & line.wanted.specifier)
-    return wanted
 
 
 def _extension_folders(checkout: Checkout) -> list[Path]:

@@ -37,6 +37,20 @@ def download(url: str, target: Path, remedy: str, on_bytes: Callable[[int], None
     raise AssertionError("the last try returns or raises")
 
 
+def serves_anyone(url: str) -> bool:
+    """Whether the URL answers a request with no credentials, and not with a page that asks for some."""
+    try:
+        with (
+            _client("Cannot ask whether a source is public") as client,
+            client.stream("GET", url) as response,
+        ):
+            is_page = "html" in response.headers.get("Content-Type", "")
+            is_that_page = url.endswith(("/", ".html")) and not response.history
+            return response.is_success and (is_that_page or not is_page)
+    except (httpx2.HTTPError, httpx2.InvalidURL):
+        return False
+
+
 def _client(failure: str) -> httpx2.Client:
     """The library's own messages are not passed on, because a proxy's URL can hold a password."""
     try:

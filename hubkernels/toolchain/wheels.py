@@ -1,7 +1,6 @@
 """Wheels that hold headers or libraries, fetched by pip so that the user's index settings apply."""
 
 import os
-import re
 import subprocess
 import sys
 import time
@@ -66,8 +65,7 @@ def download_wheel(wheel: Wheel, downloads: Path, progress: Progress) -> zipfile
     log.unlink()
     if pip.returncode:
         cause = next((line for line in reversed(lines) if line.startswith("ERROR")), lines[-1])
-        # An index's URL can hold a token.
-        cause = re.sub(r"://[^/ ]*@", "://", cause.removeprefix("ERROR: "))
+        cause = cause.removeprefix("ERROR: ")
         remedy = (
             "Check the network, and that pip's index (`pip config list`, PIP_INDEX_URL) has this release."
         )

@@ -20,6 +20,7 @@ from hubkernels.errors import CompileError, ProjectError
 from hubkernels.options import Texts
 from hubkernels.progress import Progress
 from hubkernels.project.settings import Settings
+from hubkernels.redaction import without_secrets
 from hubkernels.targets.extension import Target
 from hubkernels.wheel import survey
 from hubkernels.wheel.abi import build_with_abi, lacking
@@ -28,6 +29,8 @@ from hubkernels.wheel.compilers import Compilers, report_changes
 from hubkernels.wheel.contents import Contents, read_contents
 from hubkernels.wheel.environment import Environment, install_base
 from hubkernels.wheel.failures import Attempt, backend_error, find_gaps, log_tail, raise_for_failed_job
+from hubkernels.wheel.inputs import Inputs, Watch
+from hubkernels.wheel.left_out import review_ignored
 from hubkernels.wheel.links import refuse_outside_links
 from hubkernels.wheel.patches import apply_patches
 from hubkernels.wheel.refused import kept_if_refused
@@ -35,6 +38,7 @@ from hubkernels.wheel.source import PackageFolder, Source
 
 # Flags for this machine's own compiler and processor, which a conda environment sets unasked.
 _HOST_FLAGS = ("CFLAGS", "CXXFLAGS", "CPPFLAGS", "LDFLAGS", "CUDAHOSTCXX", "CMAKE_ARGS", "CCACHE_DEPEND")
+_HUB_TOKENS = ("HF_TOKEN", "HUGGING_FACE_HUB_TOKEN")  # They are for our upload, and no package's business.
 # The variables that people set on purpose and that a build never sees, each with what to use in its place.
 _OPTION_FOR = {
     **dict.fromkeys(("CFLAGS", "CXXFLAGS", "CPPFLAGS"), "`--cxx-flags`"),
@@ -78,13 +82,16 @@ def _build(
     is_for_others: bool,
 ) -> Contents:
     progress.note(f"Building {source.name} for {target}" + (", on the stable ABI" if target.bridged else ""))
-    with run_backend(source, target, settings, requirements, progress) as (file, jobs, log):
+    with run_backend(source, target, settings, requirements, progress) as (file, jobs, log, read):
         shutil.rmtree(folder, ignore_errors=True)  # An attempt through the bridge may have got this far.
         folder.mkdir()
         unpack(file, folder)
+        source.ignored.refuse(path for path in read if path.is_file())
+        Inputs.record(read, source, target.bridged).write(folder)
         if is_for_others and isinstance(source, PackageFolder):
             compiled = [Path(name) for job in jobs for name in job.request.sources]
             refuse_outside_links(source, folder, compiled)
+            review_ignored(source, folder, progress)
         with kept_if_refused(file, source.home, progress):
             contents = read_contents(folder, file.name, source, target, log, progress)
         if not jobs:
@@ -104,8 +111,8 @@ def run_backend(
     progress: Progress,
     *,
     surveys: bool = False,
-) -> Iterator[tuple[Path, list[Job], Path]]:
-    """The backend's wheel, the compilers' jobs and the log. With `surveys`, only the syntax is checked."""
+) -> Iterator[tuple[Path, list[Job], Path, dict[Path, int]]]:
+    """The backend's wheel, its jobs, its log and the files that it read. `surveys` only checks syntax."""
     # A requirement may hold commas and spaces, so a text is one of them and is not split.
     extra = [requirements] if isinstance(requirements, str) else requirements or ()
     base = install_base(target, progress)
@@ -121,8 +128,10 @@ def run_backend(
         environment.create()
 
         supervisor = _BackendSupervisor(settings, workspace, progress)
-        variables = {**_force_build(root), **environment.variables(_without_host_flags(workspace))}
+        variables = {**_force_build(root), **environment.variables(_inherited_variables(workspace))}
         (work / "session").mkdir()
+        watch = Watch(work / "session", source, work / "source", root, base.torch)
+        variables |= watch.start()
         supervisor.variables = compilers.start_session(
             work / "session", root, supervisor, variables, "always"
         )
@@ -148,7 +157,7 @@ def run_backend(
         if survey.has_begun(work / "session") and not surveys:  # Then the wheel's binaries are empty.
             raise lacking(find_gaps(jobs, attempt.as_known), f"Full log: {log}")
         report_changes(work / "session", progress)
-        yield file, jobs, log
+        yield file, jobs, log, watch.files_read()
 
 
 class _BackendSupervisor(Supervisor):
@@ -199,6 +208,8 @@ def _workspace(source: Source, progress: Progress) -> Iterator[Path]:
             finally:
                 for temporary in ("work", TEMPORARY):
                     shutil.rmtree(folder / temporary, ignore_errors=True)
+                for log in folder.glob("build.log"):
+                    log.write_text(without_secrets(log.read_text("utf-8", errors="replace")), "utf-8")
     except OSError as error:
         raise CompileError(
             f"Cannot build {source.home}: {error}.", "Check the free space and your rights there."
@@ -213,5 +224,8 @@ def _force_build(root: Path) -> dict[str, str]:
     return dict.fromkeys(re.findall(r"\b[A-Z_0-9]+_FORCE_BUILD\b", script.read_text("latin-1")), "TRUE")
 
 
-def _without_host_flags(workspace: Path) -> dict[str, str]:
-    return {name: value for name, value in clean_environment(workspace).items() if name not in _HOST_FLAGS}
+def _inherited_variables(workspace: Path) -> dict[str, str]:
+    variables = clean_environment(workspace)
+    # A header outside our copy can be edited while it is read, and ccache must not store such a result.
+    variables["CCACHE_SLOPPINESS"] = os.environ.get("CCACHE_SLOPPINESS", "locale")
+    return {name: value for name, value in variables.items() if name not in (*_HOST_FLAGS, *_HUB_TOKENS)}

@@ -1,23 +1,31 @@
 """`wheel` for several sources and for requirements files, and the upload of what it built."""
 
 import os
-import re
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import cast
 
+from packaging.specifiers import SpecifierSet
 from typing_extensions import Unpack
 
-from hubkernels.errors import UsageError
-from hubkernels.formats.requirements import Requirements, read_requirements
-from hubkernels.formats.wanted import Wanted
+from hubkernels.errors import HubkernelsError, UsageError
 from hubkernels.hub.wheels import open_wheel_repo
 from hubkernels.options import ExtensionOptions, StrPath, Texts, refuse_unknown
 from hubkernels.progress import SILENT, Progress
+from hubkernels.project.ignored import ignored_files
+from hubkernels.sources.index import Index
+from hubkernels.sources.requirement import Wanted
+from hubkernels.sources.requirements_file import Line, Requirements, read_requirements
+from hubkernels.sources.runtime import TORCH_FAMILY, TORCH_INDEX, TakesTorch, cuda_of, find_runtime, is_firm
+from hubkernels.targets.extension import installed_versions
+from hubkernels.targets.matrix import load_matrix
+from hubkernels.targets.request import NO_CUDA
 from hubkernels.targets.version import Version
-from hubkernels.wheel import index
 from hubkernels.wheel.building import BuiltWheel, Order, build_fetched, check_writable, read_argument
+from hubkernels.wheel.facts import read_wheel
 from hubkernels.wheel.fetch import Fetched, fetch
 from hubkernels.wheel.files import is_source_file
 
@@ -30,6 +38,7 @@ def build_wheels(
     build_requirements: Texts = None,
     repo: str | None = None,
     hub: str | None = None,
+    allow_private: bool = False,
     progress: Progress = SILENT,
     **options: Unpack[ExtensionOptions],
 ) -> list[BuiltWheel]:
@@ -37,7 +46,9 @@ def build_wheels(
 
     Args:
         requirements: Files such as requirements.txt. Each line that pip would have to compile is built.
-        repo: A model repo, OWNER/NAME, that gets all the wheels in one commit once all are built.
+        repo: A public model repo, OWNER/NAME, that gets all the wheels in one commit once all are built.
+            They then hold no file that git ignores.
+        allow_private: Upload even the wheel of a source that needs a login.
     """
     refuse_unknown(options, ExtensionOptions)
     named = [read_argument(group) for group in _group_files(_as_list(sources))]
@@ -48,18 +59,23 @@ def build_wheels(
         raise UsageError("A patch is for one source, and several are named.", "Build that one by itself.")
     if hub and not repo:
         raise UsageError("`--hub` says where `--repo` is, and there is no `--repo`.", "Add it.")
-    order = Order(Path(out).absolute(), build_requirements, options, progress)
-    if not options.get("torch"):
-        order = replace(order, options={**pinned_torch(lists, order.python, progress), **options})
+    order = Order(Path(out).absolute(), build_requirements, options, progress, bool(repo), allow_private)
+    index = Index(order.python, lists.index_options)
+    given = cast(ExtensionOptions, {name: value for name, value in options.items() if value is not None})
+    order = replace(order, options={**options_of(lists, index, order), **given})
     check_writable(order.out)
 
     with ExitStack() as stack:
         destination = stack.enter_context(open_wheel_repo(repo, hub, progress)) if repo else None
         if destination:
+            progress.note(f"The wheels go to {destination.description}.")
             destination.prepare()
-        built = [order.build(each, lists.index_options) for each in named]
-        if lists.lines:
-            built += _build_lines(lists, order)
+        # All lines are fetched first, so that a bad one shows before the builds.
+        listed = list(_sources_to_compile(lists, index, order, stack))
+        built = [order.build(each, index) for each in named]
+        built += [
+            build_fetched(each, order.settings, order.out, build_requirements, progress) for each in listed
+        ]
         _refuse_same_name(built)
         if destination and built:
             urls = destination.upload({each.path.name: each.path for each in built})
@@ -85,51 +101,59 @@ def _group_files(sources: Sequence[StrPath]) -> list[StrPath | list[StrPath]]:
     return [*groups, files] if files else groups
 
 
-def pinned_torch(lists: Requirements, python: Version, progress: Progress) -> ExtensionOptions:
-    """The options that make a wheel suit the torch which the same file installs."""
-    for line in (*lists.lines, *lists.constraints):
-        if line.wanted.name != "torch" or not line.wanted.applies(python):
+def options_of(lists: Requirements, index: Index, order: Order) -> ExtensionOptions:
+    """Those that make a wheel suit the torch and the CUDA which pip installs from the same file."""
+    settings, here, matrix = order.settings, installed_versions(), load_matrix()
+    has_line = any(lists.lines_of(name, index.python) for name in TORCH_FAMILY)
+    if not has_line and not any(map(TORCH_INDEX.search, index.options)):
+        return {}
+    if settings.torch:
+        torch = max(settings.torch)
+        cuda, is_cpu = cuda_of(torch, SpecifierSet(), index.options)
+    else:
+        runtime = find_runtime(lists, index, _firm_wheels(lists, index), settings.hardware)
+        torch, cuda, is_cpu = runtime.torch, runtime.cuda, runtime.is_cpu
+        order.progress.note(f"Building for torch {torch}, which pip installs from these requirements")
+    # Naming a CUDA installs its toolkit even for a package with no GPU code, so the default stays unnamed.
+    if is_cpu or (
+        cuda and cuda != (here.cuda if here.cuda and torch == here.torch else matrix.usual_cuda(torch))
+    ):
+        return {"torch": str(torch), "cuda": str(cuda or NO_CUDA)}
+    return {"torch": str(torch)}
+
+
+def _firm_wheels(lists: Requirements, index: Index) -> Iterator[TakesTorch]:
+    """A wheel that cannot be read rules no torch out."""
+    with TemporaryDirectory(prefix="hubkernels-") as downloads:
+        for _, wanted in _packages(lists, index.python):
+            with suppress(HubkernelsError):
+                if is_firm(wanted) and (file := index.download_wheel(wanted, Path(downloads))):
+                    yield read_wheel(file, index.python).takes
+
+
+def _packages(lists: Requirements, python: Version) -> Iterator[tuple[Line, Wanted]]:
+    lines = {str(line.wanted): line for line in lists.lines if line.wanted.applies(python)}
+    for line in lines.values():
+        if line.wanted.name not in TORCH_FAMILY:
+            yield line, lists.constrained(line.wanted, python)
+
+
+def _sources_to_compile(
+    lists: Requirements, index: Index, order: Order, stack: ExitStack
+) -> Iterator[Fetched]:
+    for line, wanted in _packages(lists, index.python):
+        if wanted.is_wheel or (wanted.kind == "index" and index.choose(wanted).is_wheel):
             continue
-        for clause in line.wanted.specifier:
-            # "~=2.9" admits later releases too, and "~=2.9.0" does not.
-            pin = re.match(r"(?:===?|~=(?=\d+\.\d+\.))(\d+\.\d+)[^+]*(?:\+cu(\d+)(\d))?", str(clause))
-            if pin:
-                progress.note(f"Building for {line.wanted}, as {line} says")
-                return {"torch": pin[1], "cuda": f"{pin[2]}.{pin[3]}"} if pin[2] else {"torch": pin[1]}
-    return {}
-
-
-def _build_lines(lists: Requirements, order: Order) -> list[BuiltWheel]:
-    """All are fetched first, so that a bad line shows before the builds."""
-    with ExitStack() as stack:
-        sources = list(_sources_to_compile(lists, order, stack))
-        settings, needs = order.settings, order.build_requirements
-        return [build_fetched(each, settings, order.out, needs, order.progress) for each in sources]
-
-
-def _sources_to_compile(lists: Requirements, order: Order, stack: ExitStack) -> Iterator[Fetched]:
-    python, seen = order.python, set()
-    for line in lists.lines:
-        wanted = _constrained(line.wanted, lists, python)
-        if wanted.is_wheel or wanted.name == "torch" or not wanted.applies(python) or str(wanted) in seen:
-            continue
-        seen.add(str(wanted))
-        if wanted.kind == "index" and index.has_wheel(wanted, python, lists.index_options):
-            continue
-        fetched = stack.enter_context(fetch(wanted, python, lists.index_options, order.progress))
+        fetched = stack.enter_context(fetch(wanted, index, order.progress, for_publishing=order.is_public))
         if not fetched.source.needs_compiler:
             order.progress.note(f"{wanted} needs no compiler")
-        elif line.has_build_options:
+            continue
+        if line.has_build_options:
             raise UsageError(f"{line}: we cannot pass its options to the build.", "Remove them.")
-        else:
-            yield fetched
-
-
-def _constrained(wanted: Wanted, lists: Requirements, python: Version) -> Wanted:
-    for other in (line.wanted for line in lists.constraints):
-        if wanted.name and other.name == wanted.name and other.applies(python):
-            wanted = replace(wanted, specifier=wanted.specifier & other.specifier)
-    return wanted
+        if order.is_public and wanted.kind == "path":
+            ignored_files(line.file.resolve().parent).refuse([Path(wanted.location)])
+        order.check_access(fetched)
+        yield fetched
 
 
 def _refuse_same_name(built: Sequence[BuiltWheel]) -> None:

@@ -16,11 +16,13 @@ from hubkernels.audit import CheckReport, check_wheel
 from hubkernels.errors import UsageError, file_error
 from hubkernels.formats.folder import VariantFolder
 from hubkernels.formats.variant import Variant
-from hubkernels.formats.wanted import Wanted, parse_wanted
 from hubkernels.options import ExtensionOptions, StrPath, Texts, refuse_unknown
 from hubkernels.progress import SILENT, Progress
 from hubkernels.project.project import Project, load_project
 from hubkernels.project.settings import Settings, read_settings
+from hubkernels.project.sources import SourceTree
+from hubkernels.sources.index import Index
+from hubkernels.sources.requirement import Wanted, parse_wanted
 from hubkernels.targets.architecture import Architecture, merge_architectures
 from hubkernels.targets.extension import Target, extension_python, extension_target
 from hubkernels.targets.hardware import torch_pin
@@ -33,6 +35,7 @@ from hubkernels.wheel.backend import build_into
 from hubkernels.wheel.contents import Contents, PlainPython
 from hubkernels.wheel.fetch import Fetched, fetch
 from hubkernels.wheel.files import SOURCE_SUFFIXES, is_source_file
+from hubkernels.wheel.left_out import without_ignored
 from hubkernels.wheel.origin import Origin, write_origin
 from hubkernels.wheel.refused import kept_if_refused
 from hubkernels.wheel.source import PackageFolder, Source, open_source
@@ -95,6 +98,8 @@ class Order:
     build_requirements: Texts
     options: ExtensionOptions
     progress: Progress
+    is_public: bool = False  # The wheels are to be uploaded.
+    allow_private: bool = False
 
     @property
     def settings(self) -> Settings:
@@ -104,19 +109,25 @@ class Order:
     def python(self) -> Version:
         return extension_python(self.settings)
 
-    def build(self, source: Source | Wanted, index_options: Sequence[str] = ()) -> BuiltWheel:
+    def build(self, source: Source | Wanted, index: Index | None = None) -> BuiltWheel:
         if isinstance(source, Wanted):
-            with fetch(source, self.python, index_options, self.progress) as fetched:
+            with fetch(source, index or Index(self.python, ()), self.progress) as fetched:
+                self.check_access(fetched)
                 if fetched.source.is_kernel_project:
                     return self._kernel(fetched.source.path, fetched.origin)
                 return self.package(fetched.source, fetched.origin)
         if isinstance(source, PackageFolder) and source.is_kernel_project:
             return self._kernel(source.path, None)
         try:
+            source = source.for_publishing() if self.is_public else source
             state = source.wheel_fingerprint if isinstance(source, PackageFolder) else source.fingerprint
         except OSError as error:
             raise file_error(error) from error
         return self.package(source, Origin(source.name, state))
+
+    def check_access(self, fetched: Fetched) -> None:
+        if self.is_public and not self.allow_private:
+            fetched.refuse_private()
 
     def package(self, source: Source, origin: Origin) -> BuiltWheel:
         return _package_wheel(source, origin, self.settings, self.out, self.build_requirements, self.progress)
@@ -129,6 +140,8 @@ class Order:
                 "Name its headers and flags in build.toml.",
             )
         project = load_project(path).override(machines=["x86_64"], **self.options)
+        if self.is_public:
+            SourceTree(project).check_publishable(self.progress)
         with _files_folder() as folder:
             return _kernel_wheel(folder, project, origin, self.out, self.progress)
 
@@ -167,7 +180,7 @@ def _package_wheel(
     *,
     may_be_plain: bool = False,
 ) -> BuiltWheel:
-    with _files_folder() as folder:
+    with _files_folder() as folder, without_ignored(source, progress):
         target = _target(source, settings, progress)
         try:
             contents = build_into(

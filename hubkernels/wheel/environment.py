@@ -1,7 +1,6 @@
 """An isolated Python for a package's build, with the target's torch and a NumPy that fits it."""
 
 import os
-import re
 import subprocess
 import sys
 from collections.abc import Iterable, Mapping, Sequence
@@ -14,6 +13,7 @@ from packaging.utils import canonicalize_name
 
 from hubkernels.errors import ProjectError, ToolchainError
 from hubkernels.progress import Progress
+from hubkernels.redaction import without_secrets
 from hubkernels.targets.extension import Target, installed_versions
 from hubkernels.toolchain.importable_torch import downloaded_torch, linked_torch
 from hubkernels.toolchain.python import Interpreter, interpreter
@@ -111,7 +111,7 @@ class Environment:
             if name != "torch" and (not fits or wanted.url or wanted.extras):
                 missing.append(str(wanted))
         if missing:
-            progress.note(f"Installing the build's requirements: {', '.join(missing)}")
+            progress.note(without_secrets(f"Installing the build's requirements: {', '.join(missing)}"))
             progress.activity("Installing the build's requirements")
             constraints = self.root / "constraints.txt"
             constraints.write_text(f"torch=={torch}\n")
@@ -145,9 +145,8 @@ def _pip(python: Path, arguments: Sequence[str], what: str) -> None:
         env={**environment, "PIP_REQUIRE_VIRTUALENV": "0"},
     )
     if done.returncode:
-        lines = done.stderr.splitlines() or [f"pip ended with {done.returncode}"]
+        lines = without_secrets(done.stderr).splitlines() or [f"pip ended with {done.returncode}"]
         said = "\n".join(line[:400] for line in lines if line.lower().startswith("error")) or lines[-1]
-        said = re.sub(r"://[^/ ]*@", "://", said)  # An index's address can hold a token.
         raise ToolchainError(
             f"Cannot install {what}. pip says:\n{said}",
             "Check the network, and that pip's index (`pip config list`, PIP_INDEX_URL) has them.",

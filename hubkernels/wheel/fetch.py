@@ -4,22 +4,29 @@ import os
 import re
 import tarfile
 import zipfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from urllib.parse import urlsplit
 
 from hubkernels.errors import ProjectError, UsageError, file_error
 from hubkernels.formats.digest import hash_file
-from hubkernels.formats.wanted import Wanted, parse_wanted
 from hubkernels.progress import SILENT, Progress
-from hubkernels.targets.version import Version
+from hubkernels.redaction import is_forge, without_secrets
+from hubkernels.sources import access
+from hubkernels.sources.clone import clone
+from hubkernels.sources.index import Index, NoRelease
+from hubkernels.sources.requirement import Wanted, refuse_placeholders
 from hubkernels.toolchain.download import download
-from hubkernels.wheel import git, index
 from hubkernels.wheel.archive import unpack
 from hubkernels.wheel.origin import Origin
 from hubkernels.wheel.source import PackageFolder, open_package
+
+
+class WrongHash(ProjectError):
+    """A file is not the one that its line pins."""
 
 
 @dataclass(frozen=True)
@@ -27,62 +34,94 @@ class Fetched:
     source: PackageFolder
     origin: Origin
     is_from_index: bool = False
+    addresses: tuple[str, ...] = field(
+        default=(), repr=False
+    )  # The archive's URL, and the page that lists it.
+
+    def refuse_private(self) -> None:
+        """Raises if fetching it took a login."""
+        # We download with no credentials but those in the URL.
+        private = [url for url in self.addresses if without_secrets(url) != url and not access.is_public(url)]
+        if (top := self.source.top) and not self.addresses and (top / ".git").is_dir():
+            private += [*access.private_repositories(top), *access.private_submodules(top)]
+        if private:
+            raise access.private_source_error(f"{private[0]} needs a login, or does not answer without one.")
 
 
 @contextmanager
 def fetch(
-    wanted: Wanted, python: Version, index_options: Sequence[str] = (), progress: Progress = SILENT
+    wanted: Wanted, index: Index, progress: Progress = SILENT, *, for_publishing: bool = False
 ) -> Iterator[Fetched]:
     """A local folder is used where it is. Anything else lies in a temporary one until the block ends."""
     if wanted.is_wheel:
         raise UsageError(f"{wanted} is a wheel already.", "`hubkernels check` says where it runs.")
+    refuse_placeholders(wanted.location)
     with TemporaryDirectory(prefix="hubkernels-") as temporary:
         try:
-            fetched = _fetch(wanted, Path(temporary).resolve(), python, index_options, progress)
+            if wanted.kind == "path" and not Path(wanted.location).is_file():
+                fetched = _open_folder(wanted, for_publishing)
+            else:
+                fetched = _fetch(wanted, Path(temporary).resolve(), index, progress)
         except OSError as error:
             raise file_error(error) from error
         progress.activity("")
         yield fetched
 
 
-def _fetch(
-    wanted: Wanted, folder: Path, python: Version, index_options: Sequence[str], progress: Progress
-) -> Fetched:
-    if wanted.kind == "path" and not Path(wanted.location).is_file():
-        source = open_package(Path(wanted.location, wanted.subdirectory or ""))
-        is_relative = not re.search(r"^/|file:", str(wanted))
-        return Fetched(
-            source, Origin(str(wanted) if is_relative else source.path.name, source.wheel_fingerprint)
-        )
+def _open_folder(wanted: Wanted, for_publishing: bool) -> Fetched:
+    source = open_package(Path(wanted.location, wanted.subdirectory or ""))
+    if for_publishing:
+        source = source.for_publishing()
+    is_relative = not re.search(r"^/|file:", str(wanted))
+    return Fetched(source, Origin(str(wanted) if is_relative else source.path.name, source.wheel_fingerprint))
 
+
+def _fetch(wanted: Wanted, folder: Path, index: Index, progress: Progress) -> Fetched:
     progress.activity(f"Fetching {wanted}")
-    name = str(wanted)
+    addresses: tuple[str, ...] = ()
     if wanted.kind == "vcs":
-        top = folder / (re.sub(r"[^\w-]", "_", wanted.file_name.removesuffix(".git")) or "source")
-        commit = git.clone(wanted, top)
+        top = folder / (_safe_name(wanted).removesuffix(".git").replace(".", "_") or "source")
+        commit = clone(wanted, top)
     else:
-        archive = wanted
+        archive, addresses = wanted, (wanted.location,)
         if wanted.kind == "index":
-            sdist = index.find_sdist(wanted, python, index_options)
-            archive = parse_wanted(sdist.url.replace(" ", "%20"), folder)
+            try:
+                sdist = index.sdist(wanted)
+            except NoRelease as error:
+                cause = f"{wanted} is no file or folder, and the index has no such release"
+                raise ProjectError(f"{cause} for Python {index.python}.", error.remedy) from None
+            archive, addresses = sdist.wanted, (sdist.wanted.location, sdist.page)
             progress.note(f"Taking {archive.file_name} from the index")
         file = _bring(archive, folder, progress)
-        _check_hashes(file, wanted)
-        _check_hashes(file, archive)
+        check_hashes(file, wanted)
+        check_hashes(file, archive)
         top, commit = _unpack(file, folder / "source", wanted), hash_file(file).hex()
-        if wanted.kind == "path":
-            name = wanted.file_name
 
     path = Path(os.path.realpath(top / (wanted.subdirectory or "")))
     if not path.is_relative_to(top) or not path.is_dir():
         raise UsageError(f"{wanted} has no folder {wanted.subdirectory}.", "Correct its #subdirectory=.")
-    return Fetched(open_package(path, str(wanted), top), Origin(name, commit), wanted.kind == "index")
+    source = open_package(path, str(wanted), top)
+    return Fetched(source, Origin(_public_name(wanted), commit), wanted.kind == "index", addresses)
+
+
+def _public_name(wanted: Wanted) -> str:
+    """Any folder of an archive's URL can be a secret, whatever it looks like. The hash names the file."""
+    if wanted.kind == "path":
+        return without_secrets(wanted.file_name)
+    if wanted.kind == "url" and not is_forge(urlsplit(wanted.location).hostname or ""):
+        return re.sub(r"(://[^/?#]*/)[^?#]*/", r"\1.../", str(wanted), count=1)
+    return str(wanted)
+
+
+def _safe_name(wanted: Wanted) -> str:
+    """For a file or folder of ours. It reaches logs, and the binary through `__FILE__`."""
+    return re.sub(r"[^\w.+-]", "_", without_secrets(wanted.file_name)).lstrip(".")[:100]
 
 
 def _bring(archive: Wanted, folder: Path, progress: Progress) -> Path:
     if archive.kind == "path":
         return Path(archive.location)
-    file = folder / "download" / (re.sub(r"[^\w.+-]", "_", archive.file_name).lstrip(".")[:100] or "archive")
+    file = folder / "download" / (_safe_name(archive) or "archive")
     file.parent.mkdir()
 
     def show(count: int) -> None:
@@ -92,14 +131,14 @@ def _bring(archive: Wanted, folder: Path, progress: Progress) -> Path:
     return file
 
 
-def _check_hashes(file: Path, wanted: Wanted) -> None:
+def check_hashes(file: Path, wanted: Wanted) -> None:
     """As in pip, one of several that matches will do."""
     for pinned in wanted.hashes:
         algorithm, _, digits = pinned.partition(":")
         if algorithm in ("sha256", "sha384", "sha512") and hash_file(file, algorithm).hex() == digits.lower():
             return
     if wanted.hashes:
-        raise ProjectError(
+        raise WrongHash(
             f"{file.name} has the sha256 {hash_file(file).hex()}, and not the hash that is given for it.",
             "Find out why it has changed before you trust it.",
         )

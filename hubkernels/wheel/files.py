@@ -4,7 +4,7 @@ import hashlib
 import os
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from keyword import iskeyword
 from pathlib import Path
@@ -12,7 +12,9 @@ from string import Template
 
 from hubkernels.errors import ProjectError, UsageError
 from hubkernels.formats.digest import hash_file
+from hubkernels.git import checkout_of
 from hubkernels.paths import DATA
+from hubkernels.project.ignored import NOTHING_IGNORED, Ignored, ignored_files
 from hubkernels.text import listed
 
 SOURCE_SUFFIXES = (".cu", ".cpp", ".cc", ".cxx")
@@ -30,6 +32,17 @@ class SourceFiles:
     """They make one module. One of them has its bindings."""
 
     paths: tuple[Path, ...]
+    ignored: Ignored = NOTHING_IGNORED  # What they must not include.
+    top = None  # They are never fetched.
+
+    @property
+    def surroundings(self) -> Path:
+        return self.path.parent
+
+    def for_publishing(self) -> "SourceFiles":
+        """Whoever names an ignored file means to publish it, and the files that it includes."""
+        ignored = ignored_files(self.surroundings, checkout_of(self.path))
+        return self if any(path in ignored for path in self.paths) else replace(self, ignored=ignored)
 
     @cached_property
     def path(self) -> Path:

@@ -8,13 +8,14 @@ from typing_extensions import Unpack
 from hubkernels.bridge import Gap
 from hubkernels.builder.bridging import survey
 from hubkernels.builder.compiling import open_workshop
-from hubkernels.formats.wanted import Wanted
 from hubkernels.options import ExtensionOptions, StrPath, Texts, refuse_unknown
 from hubkernels.progress import SILENT, Progress
 from hubkernels.project.project import load_project
 from hubkernels.project.selection import select_to_build
 from hubkernels.project.settings import read_settings
 from hubkernels.project.sources import SourceTree
+from hubkernels.sources.index import Index
+from hubkernels.sources.requirement import Wanted
 from hubkernels.targets.extension import extension_python
 from hubkernels.wheel.abi import BridgeFailure, bridged
 from hubkernels.wheel.backend import run_backend
@@ -41,7 +42,9 @@ def gaps(
     with ExitStack() as stack:
         source = read_argument(path)
         if isinstance(source, Wanted):
-            source = stack.enter_context(fetch(source, extension_python(settings), (), progress)).source
+            source = stack.enter_context(
+                fetch(source, Index(extension_python(settings), ()), progress)
+            ).source
 
         if isinstance(source, PackageFolder) and source.is_kernel_project:
             project = load_project(source.path).override(**options)

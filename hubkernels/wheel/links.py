@@ -20,7 +20,7 @@ def refuse_outside_links(package: PackageFolder, wheel: Path, compiled: Iterable
     sources = [Path(os.path.realpath(source)) for source in compiled]
     paths = [package.path / name for name in package.files]
     for link, target in _outside_links(paths, package.checkout or package.path, set()):
-        if any(source.is_relative_to(target) for source in sources) or _is_packed(target, members):
+        if any(source.is_relative_to(target) for source in sources) or is_packed(target, members):
             raise ProjectError(
                 f"{link} links to a place outside the project, whose content would go into the wheel.",
                 "Replace it with a copy.",
@@ -39,7 +39,7 @@ def _outside_links(paths: Iterable[Path], project: Path, seen: set[Path]) -> Ite
             yield from _outside_links(target.rglob("*"), project, seen)
 
 
-def _is_packed(target: Path, members: dict[str, Path]) -> bool:
+def is_packed(target: Path, members: dict[str, Path]) -> bool:
     if not os.access(target, os.R_OK):
         return False
     for name, member in members.items():

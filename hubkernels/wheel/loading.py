@@ -11,12 +11,13 @@ from hubkernels.errors import LoadError, UsageError
 from hubkernels.formats.digest import hash_file
 from hubkernels.options import Abi, StrPath, Texts
 from hubkernels.progress import SILENT, Progress
-from hubkernels.project.settings import Settings, read_settings
+from hubkernels.project.settings import read_settings
 from hubkernels.targets.extension import Target, extension_target, installed_versions
 from hubkernels.targets.here import request_here
 from hubkernels.targets.machine import this_machine
 from hubkernels.targets.request import Request
 from hubkernels.toolchain.store import installed, keep
+from hubkernels.wheel.inputs import INPUTS_FILE, Inputs
 from hubkernels.wheel.source import PackageFolder, Source, open_source
 
 
@@ -36,6 +37,7 @@ def load_extension(
     jobs: int | None = None,
     memory: str | None = None,
     time_limit: int | None = None,
+    rebuild: bool = False,
     progress: Progress = SILENT,
 ) -> ModuleType:
     """Build a torch extension for this machine, unless that is done, and import it. CUDA is not initialized.
@@ -44,6 +46,7 @@ def load_extension(
         path: A folder with a setup.py or a pyproject.toml, or the files of one module. It is only read.
         module: What to import, where the package has several modules. Plain `import` finds all afterwards.
         hardware: Names as for `--for`, whose GPUs to build for in place of the visible ones.
+        rebuild: Build even if no file has changed, as after a change to a variable that setup.py reads.
     """
     settings = read_settings().override(jobs=jobs, memory=memory, time_limit=time_limit, include=include)
     recipe = {"cxx_flags": cxx_flags, "cuda_flags": cuda_flags, "link_flags": link_flags}
@@ -54,27 +57,43 @@ def load_extension(
             raise UsageError(f"{source.name} is a kernel project.", "Load it with `get_local_kernel`.")
         target = _target(source, hardware)
         pins = repr([source.fingerprint, target, this_machine().torch, settings.include, build_requirements])
-        pins += _further_pins(settings)
+        choices = [
+            settings.abi,
+            settings.headers,
+            settings.cxx_flags,
+            settings.cuda_flags,
+            settings.link_flags,
+        ]
+        pins += repr([choices, [hash_file(file) for file in settings.patch]])
     except OSError as error:
         raise UsageError(f"Cannot read {error.filename}: {error.strerror}.", "Check its rights.") from None
+
+    built: list[Path] = []
 
     def fill(folder: Path, downloads: Path) -> None:
         from hubkernels.wheel.backend import build_into  # A start that builds nothing is spared this import.
 
         build_into(folder, source, target, settings, build_requirements, progress, is_for_others=False)
+        built.append(folder)
 
-    folder = installed("extension", pins, fill, progress, local=True)
+    # Only a build shows which other files it reads. A stale entry may be in use, so the next gets a new key.
+    while True:
+        folder = installed("extension", pins, fill, progress, local=True)
+        if built or _is_current(folder, source, is_to_go=rebuild):
+            break
+        pins += folder.name
     keep(folder)
     return _import(folder, module, source)
 
 
-def _further_pins(settings: Settings) -> str:
-    """Empty for the defaults, so that what an earlier release has built is found again."""
-    choices = [settings.headers, settings.cxx_flags, settings.cuda_flags, settings.link_flags]
-    patches = [hash_file(file) for file in settings.patch]
-    if settings.abi == "aten" and not any(choices) and not patches:
-        return ""
-    return repr([settings.abi, choices, patches])
+def _is_current(folder: Path, source: Source, *, is_to_go: bool) -> bool:
+    for record in folder.glob(f"*.dist-info/{INPUTS_FILE}"):
+        if is_to_go:
+            record.unlink(missing_ok=True)
+        else:
+            inputs = Inputs.parse(record.read_bytes())
+            return not inputs.has_old_bridge and not inputs.changed_file(source.path)
+    return False
 
 
 def _target(source: Source, hardware: Texts) -> Target:

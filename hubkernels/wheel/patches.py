@@ -8,7 +8,7 @@ from pathlib import Path
 from tempfile import NamedTemporaryFile
 
 from hubkernels.errors import UsageError
-from hubkernels.wheel.git import git
+from hubkernels.git import git
 
 
 def apply_patches(patches: Sequence[Path], package: Path, top: Path) -> None:

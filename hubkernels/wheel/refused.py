@@ -20,6 +20,5 @@ def kept_if_refused(wheel: Path, home: Path, progress: Progress) -> Iterator[Non
             for earlier in folder.glob("*.whl"):
                 earlier.unlink()
             kept = shutil.copy(wheel, folder)
-        error.remedy = f"{error.remedy}\nThe refused wheel is kept for inspection: {kept}"
-        error.args = (f"{error.cause}\n{error.remedy}",)
+        error.reword(error.cause, f"{error.remedy}\nThe refused wheel is kept for inspection: {kept}")
         raise

@@ -20,7 +20,7 @@ from hubkernels.project.settings import Settings, read_settings
 from hubkernels.targets.extension import Target, extension_target, installed_versions
 from hubkernels.toolchain.importable_torch import linked_torch
 from hubkernels.toolchain.python import interpreter
-from hubkernels.toolchain.store import installed, keep
+from hubkernels.toolchain.store import installed, keep, using_toolchains
 from hubkernels.wheel.abi import bridged, lacking
 from hubkernels.wheel.compilers import Compilers, report_changes
 from hubkernels.wheel.environment import (
@@ -42,6 +42,7 @@ def run(command: Sequence[str], *, progress: Progress = SILENT, **options: Unpac
     return run_with(command, read_settings().override(**options), progress)
 
 
+@using_toolchains()
 def run_with(
     command: Sequence[str],
     settings: Settings,

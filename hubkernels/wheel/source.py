@@ -5,20 +5,22 @@ import os
 import re
 import shutil
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
-from hubkernels.errors import UsageError
+from hubkernels.errors import CompileError, UsageError
 from hubkernels.formats.digest import hash_file
+from hubkernels.git import checkout_of
 from hubkernels.options import StrPath
 from hubkernels.paths import cache_dir
+from hubkernels.project.ignored import NOTHING_IGNORED, Ignored, ignored_files
 from hubkernels.wheel.files import HEADER_SUFFIXES, SOURCE_SUFFIXES, SourceFiles, open_files
 
 _DESCRIPTIONS = ("setup.py", "pyproject.toml")
 _CXX = (*SOURCE_SUFFIXES, *HEADER_SUFFIXES, ".c")
 # What an earlier build left. A stale binary from there could stand in for one that no longer compiles.
-_LEFTOVER = re.compile(
+LEFTOVER = re.compile(
     r"(.*/)?(\.git|__pycache__|node_modules|\.eggs|_skbuild|[^/]*\.(egg-info|whl|o|(cpython-[^/]*|abi3)\.so))"
     r"|build/(lib|(lib|temp|bdist|scripts)[.-][^/]*)"
 )
@@ -37,6 +39,7 @@ class PackageFolder:
     path: Path
     top: Path | None = None  # Of the clone or archive that we made for it.
     fetched_as: str = ""  # What the user named, if that is no folder of theirs.
+    ignored: Ignored = NOTHING_IGNORED  # What a build must go without.
     needs_cuda = False  # Many have a CPU path, which only their setup.py knows of.
 
     @property
@@ -55,9 +58,30 @@ class PackageFolder:
     @cached_property
     def checkout(self) -> Path | None:
         """The top of the git checkout or the archive that it lies in."""
-        if self.top:
-            return self.top
-        return next((each for each in (self.path, *self.path.parents) if (each / ".git").exists()), None)
+        return self.top or checkout_of(self.path)
+
+    @cached_property
+    def surroundings(self) -> Path:
+        """The folder around the package whose files its build can reach, since setup.py may name ../csrc."""
+        # A submodule's .git is a file that points into the checkout around it, so we go up to that one.
+        checkouts = (parent for parent in (self.path, *self.path.parents) if (parent / ".git").is_dir())
+        top = self.top or next(checkouts, self.path)
+        return top.parent if top == self.path else top
+
+    def for_publishing(self) -> "PackageFolder":
+        """The package as it is now, without the files that git ignores."""
+        if self.top:  # We have fetched it.
+            return self
+        within = self.path if (self.path / ".git").is_dir() else self.surroundings
+        ignored = ignored_files(self.path, within)
+        ignored.refuse(self.path / name for name in _DESCRIPTIONS)
+        return replace(self, ignored=ignored)
+
+    @property
+    def left_out(self) -> list[Path]:
+        """What git ignores in the folder, and a build would otherwise have copied."""
+        inside = [path for path in self.ignored.paths if path.is_relative_to(self.path)]
+        return [path for path in inside if self._is_source(path)]
 
     @property
     def has_cuda_files(self) -> bool:
@@ -91,12 +115,13 @@ class PackageFolder:
         names = re.findall(r"(?m)^\s*path\s*=\s*(.+?)\s*$", listing)
         return [name for name in names if not (top / name).is_dir() or not _entries(top / name)]
 
-    @property
+    @cached_property
     def fingerprint(self) -> str:
         """Of all that can be reached from the folder, through links too, and of C++ that it may take in."""
+        _ = self.wheel_fingerprint  # `stage` compares with it, so it must be of the same moment.
         return self._hash(with_outside_data=True)
 
-    @property
+    @cached_property
     def wheel_fingerprint(self) -> str:
         """A wheel gets no file through a link that leaves the project, so a data set there is not read."""
         return self._hash(with_outside_data=False)
@@ -107,13 +132,16 @@ class PackageFolder:
             path = self.path / name
             is_whole = with_outside_data or Path(os.path.realpath(path)).is_relative_to(project)
             for file in sorted(path.rglob("*")) if path.is_dir() else [path]:
-                if (is_whole or file.suffix in _CXX) and file.is_file() and "__pycache__" not in file.parts:
+                if (is_whole or file.suffix in _CXX) and self._is_hashed(file):
                     state.update(bytes(file.relative_to(self.path)) + b"\0" + hash_file(file))
         if project != self.path and _LOOKS_UPWARDS.search(self._build_scripts):
-            for name in PackageFolder(project).files:
+            for name in PackageFolder(project, ignored=self.ignored).files:
                 if name.endswith(_CXX) and (project / name).is_file():
                     state.update(os.fsencode(name) + b"\0" + hash_file(project / name))
         return state.hexdigest()
+
+    def _is_hashed(self, file: Path) -> bool:
+        return file.is_file() and "__pycache__" not in file.parts and file not in self.ignored
 
     @cached_property
     def _build_scripts(self) -> str:
@@ -123,12 +151,8 @@ class PackageFolder:
         return re.sub(r"(?m)(^|\s)#.*", "", text)
 
     def stage(self, folder: Path) -> Path:
-        """A copy to build in, with links to what lies around it: setup.py may name ../csrc."""
-        # A submodule's .git is a file that points into the checkout around it, so we go up to that one.
-        checkouts = (parent for parent in (self.path, *self.path.parents) if (parent / ".git").is_dir())
-        top = self.top or next(checkouts, self.path)
-        if top == self.path:
-            top = top.parent
+        """A copy to build in, with links to what lies around it. It has the state of the fingerprints."""
+        top = self.surroundings
         # Each folder on the way down is made anew, with links to all else that the original holds.
         copy, original = folder, top
         for name in self.path.relative_to(top).parts:
@@ -136,7 +160,7 @@ class PackageFolder:
             inner = re.sub(r"[^\w.+-]", "_", name)  # nvcc hands paths to a shell.
             for neighbour in _entries(original):
                 if neighbour.name not in (name, inner):
-                    (copy / neighbour.name).symlink_to(neighbour)
+                    self._link(neighbour, copy / neighbour.name)
             copy, original = copy / inner, original / name
         for name in self.files:
             (copy / name).parent.mkdir(parents=True, exist_ok=True)
@@ -146,25 +170,58 @@ class PackageFolder:
             shutil.copytree(git, copy / ".git", symlinks=True)
         elif git.is_file():
             shutil.copy(git, copy)
+        if not self.top and replace(self).wheel_fingerprint != self.wheel_fingerprint:
+            raise changed_meanwhile(self.path)
         return copy
+
+    def _link(self, original: Path, copy: Path) -> None:
+        """A folder that holds ignored files is made anew, with links to the others."""
+        if original in self.ignored:
+            return
+        if original.is_symlink() or original not in self._above_ignored:
+            return copy.symlink_to(original)
+        copy.mkdir()
+        for entry in _entries(original):
+            self._link(entry, copy / entry.name)
+
+    @cached_property
+    def _above_ignored(self) -> set[Path]:
+        return {parent for path in self.ignored.paths for parent in path.parents}
 
     def top_of_copy(self, copy: Path) -> Path:
         """What stands for `checkout` around the result of `stage`."""
         depth = len(self.path.relative_to(self.checkout or self.path).parts)
         return (copy, *copy.parents)[depth]
 
+    def original_of(self, staged: Path, copy: Path) -> Path:
+        """For a folder that `stage` has made around `copy`, the folder that it stands for."""
+        if staged.is_relative_to(copy) or not staged.is_dir():
+            return staged
+        return Path(os.path.normpath(self.path / os.path.relpath(staged, copy)))
+
     def _walk(self, folder: Path) -> Iterator[str]:
         for path in folder.iterdir():
-            name = path.relative_to(self.path).as_posix()
-            if _LEFTOVER.fullmatch(name):
+            if not self._is_source(path) or path in self.ignored:
                 continue
             if path.is_symlink() or path.is_file():
-                yield name
-            elif path.is_dir() and path != cache_dir() and not _is_generated(path):
+                yield path.relative_to(self.path).as_posix()
+            elif path.is_dir():
                 yield from self._walk(path)
+
+    def _is_source(self, path: Path) -> bool:
+        if LEFTOVER.fullmatch(path.relative_to(self.path).as_posix()):
+            return False
+        return path.is_symlink() or not path.is_dir() or not (path == cache_dir() or _is_generated(path))
 
 
 Source = PackageFolder | SourceFiles
+
+
+def changed_meanwhile(path: Path) -> CompileError:
+    return CompileError(
+        f"{path} changed during the build, so the result could mix old code with new.",
+        "Build again. What has not changed comes from the compiler cache.",
+    )
 
 
 def open_source(paths: StrPath | Sequence[StrPath]) -> Source:

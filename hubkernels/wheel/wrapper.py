@@ -20,6 +20,7 @@ from hubkernels.wheel.arguments import (
     scan_for,
     with_header_list,
 )
+from hubkernels.wheel.input_lists import listing_inputs, with_linker_list
 from hubkernels.wheel.passes import PASS, is_for_this_pass, run_ninja
 from hubkernels.wheel.survey import Survey
 
@@ -65,11 +66,11 @@ def main() -> None:
     if recipe.portable and request.counts:
         for text in processor_notes(arguments):
             _note(session, text)
-    if not invocation.links:
-        command = _launched(tool, command, invocation, recipe, log)
+    command = _launched(tool, command, invocation, recipe, str(log.with_suffix(".d")))
     if tool == "nvcc":
         environment["CCACHE_DEPEND"] = "1"
-    code = run(command)
+    with listing_inputs(session, request, command, survey.scan, environment):
+        code = run(command)
     if code and recipe.keep_going and recipe.portable and survey.takes_over(run):
         return
     sys.stderr.buffer.write(log.read_bytes())
@@ -78,17 +79,19 @@ def main() -> None:
     sys.exit(code)
 
 
-def _launched(tool: str, command: list[str], invocation: Invocation, recipe: Recipe, log: Path) -> list[str]:
-    """ccache gets nvcc only in its depend mode, which needs the compiler's list of headers.
+def _launched(tool: str, command: list[str], invocation: Invocation, recipe: Recipe, spare: str) -> list[str]:
+    """Adds the launcher, and asks for a list of the files that are read. `spare` can take that list.
 
-    Otherwise it takes two compiles for the same if `nvcc -E` prints the same. That shows only the code for
-    one GPU, so a change to the host's code or to another GPU's would be lost.
+    ccache gets nvcc only in its depend mode, which needs the list. Otherwise it takes two compiles for the
+    same if `nvcc -E` prints the same. That shows only the code for one GPU, so a change to the host's code
+    or to another GPU's would be lost.
     """
-    if tool != "nvcc" or not recipe.launcher or Path(recipe.launcher[0]).name != "ccache":
-        return [*recipe.launcher, *command]
+    if invocation.links:
+        return command if tool == "nvcc" else with_linker_list(command, spare)
     if len(invocation.sources) == 1 and invocation.output and ("-c" in command or "-dc" in command):
-        return [*recipe.launcher, *with_header_list(command, str(log.with_suffix(".d")))]
-    return command
+        return [*recipe.launcher, *with_header_list(command, spare)]
+    is_ccache = recipe.launcher and Path(recipe.launcher[0]).name == "ccache"
+    return command if tool == "nvcc" and is_ccache else [*recipe.launcher, *command]
 
 
 def _retry_with_headers(

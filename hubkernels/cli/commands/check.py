@@ -18,12 +18,19 @@ def check(
     hub: flags.Hub = None,
     version: flags.KernelVersion = None,
     strict: Annotated[bool, Option("--strict", help="Count warnings as errors.")] = False,
+    variables: flags.Variables = None,
     json: flags.Json = False,
 ) -> None:
     """Audit variants, a wheel or a Space, yours or anyone's, without running them."""
     with show_progress() as progress:
         report = hubkernels.check(
-            target, hub=hub, version=version, hardware=hardware, strict=strict, progress=progress
+            target,
+            hub=hub,
+            version=version,
+            hardware=hardware,
+            strict=strict,
+            variables=variables,
+            progress=progress,
         )
     runtime, limits = getattr(report, "runtime", None), getattr(report, "limits", None)
     if runtime and json:

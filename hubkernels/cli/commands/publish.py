@@ -43,6 +43,14 @@ def publish(
     bench_report: Annotated[
         Path | None, Option(metavar="FILE", help="Like --bench, from `hubkernels bench --output FILE.json`.")
     ] = None,
+    trusted: Annotated[
+        list[str] | None,
+        Option(
+            "--trust-remote-code",
+            metavar="ORG/NAME",
+            help="Let this kernel of another publisher, from kernel-depends, run here. Repeatable.",
+        ),
+    ] = None,
     json: flags.Json = False,
     **options: Unpack[BuildOptions],
 ) -> None:
@@ -62,6 +70,7 @@ def publish(
             source=not no_source,
             folders=folders or (),
             bench=bench_report or bench,
+            trust_remote_code=trusted,
             progress=progress,
             **options,
         )
@@ -73,7 +82,8 @@ def publish(
 
 def _print_result(result: "hubkernels.PublishResult") -> None:
     print_table(["Variant", "State"], result.variants.items())
-    where, changes = f"{result.branch} of {result.repo_id} at {result.hub}", result.changes
+    where = f"{result.branch} of {result.repo_id} ({result.visibility}) at {result.hub}"
+    changes = result.changes
     print()
     _print_files(result)
     if result.commit is None:

@@ -23,11 +23,14 @@ _DONE = {
     "build": "built",
     "restore": "needs no wheel any more",
 }
+_UNCOMPARED = "kept, as its source cannot be fetched"
 
 
 @flags.add(_FLAGS)
 def space(
-    repo: Annotated[str, Option("--repo", metavar="OWNER/NAME", help="The model repo that gets the wheels.")],
+    repo: Annotated[
+        str, Option("--repo", metavar="OWNER/NAME", help="The public model repo for the wheels.")
+    ],
     folder: Annotated[Path, Argument(metavar="DIR", help="The Space's checkout.")] = Path(),
     hub: Annotated[
         str | None, Option("--hub", metavar="URL", help="The hub. Default: HF_ENDPOINT, else huggingface.co.")
@@ -41,6 +44,9 @@ def space(
         Option("--with", metavar="PACKAGE", help="What a build needs and does not declare. Repeatable."),
     ] = None,
     dry_run: Annotated[bool, Option("--dry-run", help="Show the plan. Build and change nothing.")] = False,
+    rebuild: Annotated[bool, Option("--rebuild", help="Build even what seems up to date.")] = False,
+    allow_private: flags.AllowPrivate = False,
+    variables: flags.Variables = None,
     as_json: flags.Json = False,
     **options: Unpack[ExtensionOptions],
 ) -> None:
@@ -53,6 +59,9 @@ def space(
             skip=skip,
             build_requirements=extra,
             dry_run=dry_run,
+            rebuild=rebuild,
+            allow_private=allow_private,
+            variables=variables,
             progress=progress,
             **options,
         )
@@ -67,7 +76,15 @@ def _show(result: "SpaceResult") -> None:
     words = {**_DONE, "build": "to be built"} if result.dry_run else _DONE
     print_lines(result.runtime, "")
     if result.wheels:
-        print_table(["Source", "Wheel"], [(each.source, words[each.action]) for each in result.wheels])
+        rows = [
+            (each.source, words[each.action] if each.is_compared else _UNCOMPARED) for each in result.wheels
+        ]
+        print_table(["Source", "Wheel"], rows)
+        print_lines("", f"The repo of wheels is {result.destination}.")
+        for each in result.wheels:
+            if each.files:
+                print_lines("", f"The wheel of {each.source} would be built from:")
+                print_lines(*(f"  {name}" for name in each.files))
     else:
         print_lines("We found nothing to build.")
     print_lines("", result.diff or "The requirements stay as they are.")

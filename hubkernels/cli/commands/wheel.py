@@ -30,9 +30,11 @@ def wheel(
         Option("--with", metavar="PACKAGE", help="What the build needs and does not declare. Repeatable."),
     ] = None,
     repo: Annotated[
-        str | None, Option("--repo", metavar="OWNER/NAME", help="Upload the wheels to this model repo.")
+        str | None,
+        Option("--repo", metavar="OWNER/NAME", help="Upload the wheels to this public model repo."),
     ] = None,
     hub: flags.Hub = None,
+    allow_private: flags.AllowPrivate = False,
     as_json: flags.Json = False,
     **options: Unpack[ExtensionOptions],
 ) -> None:
@@ -45,6 +47,7 @@ def wheel(
             build_requirements=extra,
             repo=repo,
             hub=hub,
+            allow_private=allow_private,
             progress=progress,
             **options,
         )

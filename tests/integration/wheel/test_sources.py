@@ -31,7 +31,7 @@ def test_a_requirements_file_becomes_wheels_in_a_repo(tmp_path, monkeypatch):
         (built,) = json.loads(done.stdout)
         site = pip_install(built["requirements"][-1], tmp_path / "site")
 
-    assert f"Building for {pin}" in done.stderr
+    assert f"Building for torch {installed_versions().torch}, which pip installs" in done.stderr
     assert "pure needs no compiler" in done.stderr
     assert read_origin(built["path"]) == Origin(url, head)
     assert python("import tiny.native; print(tiny.native.answer)", site) == "42"

@@ -1,24 +1,73 @@
+"""`wheel -r` reads a requirements file as `space` does."""
+
 import pytest
 from support.projects import write_files
+from support.sources import archive
+from support.spaces import use_index, write_space, write_wheel
 
-from hubkernels.formats.requirements import read_requirements
-from hubkernels.progress import SILENT
-from hubkernels.targets.version import Version
-from hubkernels.wheel.batch import pinned_torch
+import hubkernels
+from hubkernels.targets.extension import extension_target, installed_versions
+from hubkernels.wheel import batch
+
+HERE = installed_versions()
+SCRIPT = "setup(ext_modules=[Extension()])"
+
+
+@pytest.fixture
+def built(tmp_path, monkeypatch):
+    """The source and the target of each build that is asked for."""
+    index, asked = use_index(monkeypatch, tmp_path / "index"), []
+    for release in ("2.9.1", "2.10.0", "2.11.0", "2.12.0", "2.13.0"):
+        write_wheel(index, f"torch-{release}-py3-none-any.whl")
+    write_wheel(index, "tied-1-py3-none-any.whl", requires=["torch==2.10.0"])
+    write_wheel(index, "both-1-py3-none-any.whl")
+    archive(write_files(tmp_path / "op", {"setup.py": SCRIPT}), index / "both-1.tar.gz")
+    archive(tmp_path / "op", index / "op-1.tar.gz")
+
+    def build(fetched, settings, *_):
+        asked.append((fetched.origin.source, extension_target(settings)))
+        return hubkernels.BuiltWheel(tmp_path / fetched.origin.source, "", None, None, [], [])
+
+    monkeypatch.setattr(batch, "build_fetched", build)
+    return asked
 
 
 @pytest.mark.parametrize(
-    ("line", "expected"),
+    ("lines", "torch", "cuda"),
     [
-        ("Torch==2.11.*", {"torch": "2.11"}),
-        ("torch==2.9.1+cu126", {"torch": "2.9", "cuda": "12.6"}),
-        ("torch~=2.10.0", {"torch": "2.10"}),
-        ("torch~=2.10", {}),
-        ("torch>=2.9", {}),
-        ("torch==2.8.0; python_version < '3.11'", {}),
-        ("torchvision==0.24.0", {}),
+        ("Torch==2.11.*", "2.11", "13.0"),
+        ("torch==2.9.1+cu126", "2.9", "12.6"),
+        ("torch~=2.10.0", "2.10", "12.8"),
+        ("torch>=2.10,<2.12", "2.11", "13.0"),
+        ("--extra-index-url https://example.org/whl/cu126\ntorch==2.11.0", "2.11", "12.6"),
+        ("--index-url https://example.org/whl/cu126", "2.13", "12.6"),
+        ("torchvision==0.24.0", "2.9", "12.8"),
+        ("torch\ntied==1", "2.10", "12.8"),
+        ("torch<2.13\ntorch==2.8.0; python_version < '3'", "2.12", "13.0"),
     ],
 )
-def test_the_wheels_follow_the_torch_that_a_requirements_file_pins(tmp_path, line, expected):
-    lists = read_requirements(write_files(tmp_path, {"requirements.txt": line}) / "requirements.txt")
-    assert pinned_torch(lists, Version(3, 12), SILENT) == expected
+def test_the_wheels_suit_the_torch_that_pip_installs(tmp_path, built, lines, torch, cuda):
+    space = write_space(tmp_path / "space", f"{lines}\nop\n", python=HERE.python)
+    hubkernels.build_wheels(requirements=space / "requirements.txt")
+    ((_, target),) = built
+    assert (str(target.torch), str(target.cuda)) == (torch, cuda)
+    runtime = hubkernels.check(space, hardware="t4").runtime
+    assert f"torch {torch}" in runtime
+    assert f"CUDA {cuda}" in runtime
+
+
+@pytest.mark.parametrize(
+    ("lines", "options", "expected"),
+    [
+        ("both", {}, []),
+        ("--no-binary both\nboth", {}, ["both"]),
+        ("op\ntorch==2.9.1", {"torch": "2.13"}, ["op"]),
+    ],
+)
+def test_what_pip_would_compile_is_built_for_the_torch_that_is_named(
+    tmp_path, built, lines, options, expected
+):
+    hubkernels.build_wheels(requirements=write_space(tmp_path, lines) / "requirements.txt", **options)
+    assert [(name, str(target.torch)) for name, target in built] == [
+        (name, options.get("torch", str(HERE.torch))) for name in expected
+    ]

@@ -11,9 +11,9 @@ from support.projects import write_files
 from support.sources import archive, commit, git, served
 
 from hubkernels.errors import HubkernelsError, ProjectError, UsageError
-from hubkernels.formats.wanted import parse_wanted
+from hubkernels.sources.index import Index
+from hubkernels.sources.requirement import parse_wanted
 from hubkernels.targets.version import Version
-from hubkernels.wheel import index
 from hubkernels.wheel.fetch import fetch
 from hubkernels.wheel.origin import Origin
 
@@ -23,7 +23,7 @@ SCRIPT = "raise SystemExit('a fetch runs no code')\nsetup(ext_modules=[found])"
 
 def fetched(text, name="setup.py", base=Path(), options=()):
     """The origin, and the text of one file."""
-    with fetch(parse_wanted(str(text), base), PYTHON, options) as result:
+    with fetch(parse_wanted(str(text), base), Index(PYTHON, options)) as result:
         return result.origin, (result.source.path / name).read_text()
 
 
@@ -121,8 +121,8 @@ def test_a_name_gives_the_sdist_that_pip_would_take(tmp_path, monkeypatch):
         assert fetched("My.Op", options=options)[1] == "my_op-2.0.tar.gz"
         assert fetched("my-op==3.0", options=options)[1] == "my_op-3.0.tar.gz"
         assert fetched("my-op<2", options=("--no-index", f"--find-links={tmp_path}"))[1] == "my_op-1.0.tar.gz"
-        assert index.has_wheel(parse_wanted("my-op<2", tmp_path), PYTHON, options)
-        assert not index.has_wheel(parse_wanted("my-op", tmp_path), PYTHON, options)
+        assert Index(PYTHON, options).choose(parse_wanted("my-op<2", tmp_path)).is_wheel
+        assert not Index(PYTHON, options).choose(parse_wanted("my-op", tmp_path)).is_wheel
         with pytest.raises(ProjectError, match=r"only wheels of my-op 0\.5"):
             fetched("my-op<1", options=options)
         with pytest.raises(ProjectError, match="no file or folder, and the index has no such release"):

@@ -1,6 +1,8 @@
 """Shows a package's build the CUDA and the GPUs that it is built for, whatever this machine has.
 
 Many a setup.py asks torch for a GPU, and quietly leaves its kernels out if there is none.
+
+It also lists the files around the package that the build opens, for wheel/inputs.py.
 """
 
 from __future__ import annotations  # Under `run`, a Python of any version may start with this file.
@@ -8,11 +10,14 @@ from __future__ import annotations  # Under `run`, a Python of any version may s
 import json
 import os
 import sys
+import time
 from importlib.machinery import ModuleSpec, PathFinder
+from importlib.util import module_from_spec, source_from_cache
 from types import FrameType, ModuleType, SimpleNamespace
 from typing import Any
 
 TARGET = json.loads(os.environ.get("HUBKERNELS_PRETEND", "null"))
+WATCH = json.loads(os.environ.get("HUBKERNELS_WATCH", "null"))
 
 
 def pretend(torch: Any) -> None:
@@ -62,6 +67,24 @@ class AfterTorch:
         return spec
 
 
+def list_input(event: str, arguments: tuple[Any, ...]) -> None:
+    if event not in ("open", "os.listdir", "os.scandir") or not isinstance(arguments[0], (str, os.PathLike)):
+        return
+    path = os.fsdecode(os.path.abspath(arguments[0]))  # noqa: PTH100 (pathlib is slow to import)
+    if not path.startswith(tuple(WATCH["folders"])):
+        return
+    if path.endswith(f"{sys.implementation.cache_tag}.pyc") and "/__pycache__/" in path:
+        path = source_from_cache(path)
+    is_written = event == "open" and arguments[2] & (os.O_WRONLY | os.O_RDWR)
+    line = json.dumps([0 if is_written else time.time_ns(), [path]])
+    if path != WATCH["list"]:
+        with open(WATCH["list"], "a") as file:  # noqa: PTH123
+            file.write(f"{line}\n")
+
+
+if WATCH:
+    sys.addaudithook(list_input)
+
 if TARGET:
     # pip and `build` run a package's backend through this script. All below it is part of the build.
     if any(word.endswith("_in_process.py") for word in getattr(sys, "orig_argv", ())):
@@ -72,6 +95,4 @@ if TARGET:
 # This file hides the interpreter's own of the same name.
 _others = [entry for entry in sys.path if entry != __file__.rpartition(os.sep)[0]]
 if (_hidden := PathFinder.find_spec("sitecustomize", _others)) and _hidden.loader:
-    from importlib.util import module_from_spec
-
     _hidden.loader.exec_module(module_from_spec(_hidden))

@@ -1,4 +1,4 @@
-"""Finds a release on the indexes that pip is set up for.
+"""Lists a project's files on the indexes that pip is set up for.
 
 `pip download` cannot do this for us: it runs an sdist's setup.py, which for these packages needs torch.
 """
@@ -8,7 +8,7 @@ import os
 import subprocess
 import sys
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from html.parser import HTMLParser
 from pathlib import Path
@@ -20,8 +20,8 @@ from packaging.tags import Tag, compatible_tags, cpython_tags
 from packaging.utils import parse_sdist_filename, parse_wheel_filename
 from packaging.version import Version as PackageVersion
 
-from hubkernels.errors import ProjectError, ToolchainError
-from hubkernels.formats.wanted import Wanted, is_exact
+from hubkernels.errors import ToolchainError
+from hubkernels.sources.requirement import Wanted, parse_wanted, refuse_placeholders
 from hubkernels.targets.version import Version
 from hubkernels.toolchain.download import download
 
@@ -35,25 +35,16 @@ _PLATFORMS = [
 @dataclass(frozen=True)
 class IndexFile:
     version: PackageVersion
-    url: str  # With its hash as the fragment, if the index gives one. It may hold a token.
+    url: str = field(
+        repr=False
+    )  # With its hash as the fragment, if the index gives one. It may hold a token.
     is_wheel: bool
+    page: str = field(repr=False)  # What lists it.
 
-
-def find_sdist(wanted: Wanted, python: Version, options: Sequence[str]) -> IndexFile:
-    """That of the release which pip would install. `options` are pip's, from a requirements file."""
-    files = _newest_release(wanted, python, options)
-    for file in files:
-        if not file.is_wheel:
-            return file
-    raise ProjectError(
-        f"The index has only wheels of {wanted.name} {files[0].version}, and no source.",
-        "Name its git URL, as git+https://HOST/REPO@TAG.",
-    )
-
-
-def has_wheel(wanted: Wanted, python: Version, options: Sequence[str]) -> bool:
-    """Whether pip would install it without building anything."""
-    return any(file.is_wheel for file in _newest_release(wanted, python, options))
+    @property
+    def wanted(self) -> Wanted:
+        """An index must not be able to make us expand a variable."""
+        return parse_wanted(self.url.replace(" ", "%20"), Path(), variables=())
 
 
 def list_files(name: str, python: Version, options: Sequence[str], *, yanked: bool) -> list[IndexFile]:
@@ -63,25 +54,13 @@ def list_files(name: str, python: Version, options: Sequence[str], *, yanked: bo
         for link in _links(page):
             if "data-yanked" in link and not yanked:
                 continue
-            file = _read_link(link["href"], name, python)
+            file = _read_link(link["href"], page, name, python)
             if file and _admits(link.get("data-requires-python", ""), python):
                 files.append(file)
     return files
 
 
-def _newest_release(wanted: Wanted, python: Version, options: Sequence[str]) -> list[IndexFile]:
-    files = list_files(str(wanted.name), python, options, yanked=is_exact(wanted.specifier))
-    # With None, a pre-release counts only if it is asked for or there is nothing else.
-    prereleases = True if "--pre" in options else None
-    versions = list(wanted.specifier.filter({file.version for file in files}, prereleases))
-    if not versions:
-        raise ProjectError(
-            f"{wanted} is no file or folder, and the index has no such release for Python {python}.", REMEDY
-        )
-    return [file for file in files if file.version == max(versions)]
-
-
-def _read_link(url: str, project: str, python: Version) -> IndexFile | None:
+def _read_link(url: str, page: str, project: str, python: Version) -> IndexFile | None:
     """None for a file of another project or platform."""
     file = unquote(urlsplit(url).path).rpartition("/")[2]
     try:
@@ -92,7 +71,7 @@ def _read_link(url: str, project: str, python: Version) -> IndexFile | None:
             (name, version), fits = parse_sdist_filename(file), True
     except ValueError:
         return None
-    return IndexFile(version, url, file.endswith(".whl")) if fits and name == project else None
+    return IndexFile(version, url, file.endswith(".whl"), page) if fits and name == project else None
 
 
 def _admits(requires_python: str, python: Version) -> bool:
@@ -145,6 +124,7 @@ def _pip_settings(variables: frozenset[tuple[str, str]]) -> dict[str, list[str]]
 
 def _links(page: str) -> Iterator[dict[str, str]]:
     """The attributes of each link, with `href` as a whole URL."""
+    refuse_placeholders(page)
     if urlsplit(page).scheme in ("http", "https"):
         with TemporaryDirectory(prefix="hubkernels-") as temporary:
             file = Path(temporary, "the list of releases")

@@ -1,7 +1,7 @@
-"""The torch and CUDA that a Space gets, from its own files and its hardware. This machine's never count."""
+"""The torch and CUDA that pip installs from a requirements file on some hardware."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -10,20 +10,22 @@ from packaging.utils import parse_wheel_filename
 from packaging.version import Version as Release
 
 from hubkernels.errors import HubkernelsError, ToolchainError, UsageError
-from hubkernels.formats.requirements import Line
-from hubkernels.formats.wanted import Wanted
-from hubkernels.spaces.index import Index
-from hubkernels.spaces.survey import Survey
-from hubkernels.spaces.wheels import admits, public
+from hubkernels.sources.index import Index
+from hubkernels.sources.requirement import Wanted
+from hubkernels.sources.requirements_file import Line, Requirements
 from hubkernels.targets.hardware import Hardware
 from hubkernels.targets.matrix import load_matrix
 from hubkernels.targets.version import Version
 from hubkernels.text import listed
 
 COMPANIONS = ("torchvision", "torchaudio")  # Each release of them works with one of torch.
+TORCH_FAMILY = ("torch", *COMPANIONS)
+TORCH_INDEX = re.compile(r"/whl/(?:nightly/|test/)?(cpu|cu[0-9]{3})\b")
 _TORCHVISION_LEAD = 15  # torchvision 0.23 is for torch 2.8.
 _FREE_TORCHAUDIO = Version(2, 11)
 _SERIES = [Version(major, minor) for major in (1, 2, 3) for minor in range(50)]
+
+TakesTorch = Callable[[Version], bool]  # Whether a wheel that pip must install works with a release.
 
 
 @dataclass(frozen=True)
@@ -45,10 +47,13 @@ class Runtime:
         return f"{listed(each.name for each in self.hardware)}: Python {self.python}, {torch}, {backend}"
 
 
-def lines_of(name: str, survey: Survey) -> list[Line]:
-    requirements, python = survey.checkout.requirements, survey.checkout.python
-    lines = [*requirements.lines, *requirements.constraints]
-    return [line for line in lines if line.wanted.name == name and line.wanted.applies(python)]
+def admits(specifier: SpecifierSet, torch: Version) -> bool:
+    return any(f"{torch}.{patch}" in specifier for patch in range(10))
+
+
+def public(specifier: SpecifierSet) -> SpecifierSet:
+    """Without the builds that it names: "==2.11.0+cu130" becomes "==2.11.0"."""
+    return SpecifierSet(",".join(str(each).partition("+")[0].replace("===", "==") for each in specifier))
 
 
 def versions_of(wanted: Wanted) -> SpecifierSet:
@@ -57,12 +62,14 @@ def versions_of(wanted: Wanted) -> SpecifierSet:
     return wanted.specifier
 
 
-def unsuitable_companions(survey: Survey, runtime: Runtime) -> Iterator[tuple[Line, Version]]:
+def unsuitable_companions(
+    requirements: Requirements, index: Index, runtime: Runtime
+) -> Iterator[tuple[Line, Version]]:
     """Each line that gets a torchvision or torchaudio for another torch, with the version that it should."""
     for name in COMPANIONS:
-        for line in lines_of(name, survey):
+        for line in requirements.lines_of(name, index.python):
             versions = public(versions_of(line.wanted))
-            series = _companion_series(name, runtime.torch, survey.index)
+            series = _companion_series(name, runtime.torch, index)
             # The last releases of torchaudio require no torch, so pip takes them beside an older one too.
             overshoots = (
                 name == "torchaudio" and series < _FREE_TORCHAUDIO and admits(versions, _FREE_TORCHAUDIO)
@@ -75,15 +82,21 @@ def _companion_series(name: str, torch: Version, index: Index) -> Version:
     """The major and minor version of torchvision or torchaudio that goes with `torch`."""
     series = _twin(name, torch)
     if name == "torchaudio" and series > _FREE_TORCHAUDIO:  # Its last releases serve every later torch.
-        with suppress(ToolchainError):
+        with suppress(HubkernelsError):
             series = min(series, _series(index.releases(name, SpecifierSet())[-1]))
     return series
 
 
-def find_runtime(survey: Survey, hardware: Sequence[Hardware], named: Version | None = None) -> Runtime:
-    """`named` replaces the Space's own choice of torch."""
-    stated = SpecifierSet()
-    for line in lines_of("torch", survey):
+def find_runtime(
+    requirements: Requirements,
+    index: Index,
+    wheels: Iterable[TakesTorch],
+    hardware: Sequence[Hardware],
+    named: Version | None = None,
+) -> Runtime:
+    """`named` replaces the file's own choice of torch. `wheels` is read only while a choice is left."""
+    python, stated = index.python, SpecifierSet()
+    for line in requirements.lines_of("torch", python):
         stated &= versions_of(line.wanted)
     accepted = next((each.torch_releases for each in hardware if each.torch_releases), ())
     allowed = public(stated)
@@ -104,13 +117,12 @@ def find_runtime(survey: Survey, hardware: Sequence[Hardware], named: Version | 
     elif named or len(series) == 1:
         candidates = series[:1] if len(series) == 1 else []
     else:
-        candidates = _on_index(survey.index, allowed)
+        candidates = _on_index(index, allowed)
 
-    torch = named or max(_narrowed(candidates, survey))
+    torch = named or max(_narrowed(candidates, requirements, python, wheels))
     is_pinned = series == [torch] and not refusal
     is_moved = not is_pinned and (named is not None or torch != max(candidates))
-    cuda, is_cpu = _cuda(torch, stated if is_pinned else SpecifierSet(), survey)
-    python = survey.checkout.python
+    cuda, is_cpu = cuda_of(torch, stated if is_pinned else SpecifierSet(), index.options)
     return Runtime(tuple(hardware), python, torch, cuda, is_cpu, is_pinned, refusal, doubt, is_moved)
 
 
@@ -135,27 +147,22 @@ def _on_index(index: Index, allowed: SpecifierSet) -> list[Version]:
         return sorted(set(map(_series, index.releases("torch", allowed))))
     except HubkernelsError as error:
         raise ToolchainError(
-            f"Cannot tell which torch the Space gets. {error.cause}",
+            f"Cannot tell which torch pip installs. {error.cause}",
             "Pin one in requirements.txt, as in `torch==2.11.0`.",
         ) from None
 
 
-def _narrowed(candidates: list[Version], survey: Survey) -> list[Version]:
+def _narrowed(
+    candidates: list[Version], requirements: Requirements, python: Version, wheels: Iterable[TakesTorch]
+) -> list[Version]:
     """pip looks for a torch that suits the other lines too. One that suits none is that line's fault."""
-    for suitable in _suitable(candidates, survey):
-        candidates = [each for each in candidates if each in suitable] or candidates
-    return candidates
-
-
-def _suitable(candidates: list[Version], survey: Survey) -> Iterator[list[Version]]:
     for name in COMPANIONS:
-        for line in lines_of(name, survey):
+        for line in requirements.lines_of(name, python):
             versions = public(versions_of(line.wanted))
-            yield [each for each in candidates if admits(versions, _twin(name, each))]
-    for package in survey.packages:
-        # pip would rather take another release of a package that is not pinned. Ours are built again.
-        if package.wheel and is_firm(package.wanted) and not survey.source_of(package):
-            yield [each for each in candidates if package.wheel.takes(each)]
+            candidates = [each for each in candidates if admits(versions, _twin(name, each))] or candidates
+    for takes in wheels if len(candidates) > 1 else ():
+        candidates = list(filter(takes, candidates)) or candidates
+    return candidates
 
 
 def is_firm(wanted: Wanted) -> bool:
@@ -163,13 +170,13 @@ def is_firm(wanted: Wanted) -> bool:
     return wanted.kind != "index" or any(each.operator in ("==", "===") for each in wanted.specifier)
 
 
-def _cuda(torch: Version, stated: SpecifierSet, survey: Survey) -> tuple[Version | None, bool]:
+def cuda_of(torch: Version, stated: SpecifierSet, options: Sequence[str]) -> tuple[Version | None, bool]:
     """The CUDA of that torch, and whether it is a CPU build. A build such as +cu126 beats the plain one."""
     matrix = load_matrix()
     builds = re.findall(r"\+(cpu|cu[0-9]{3})", str(stated))
     if not builds:
-        for option in survey.checkout.requirements.index_options:
-            for build in re.findall(r"/whl/(?:nightly/|test/)?(cpu|cu[0-9]{3})\b", option):
+        for option in options:
+            for build in TORCH_INDEX.findall(option):
                 # An extra index that lacks this torch leaves pip with the usual one.
                 has_it = build == "cpu" or torch < min(matrix.torch) or _named(build) in matrix.cuda_of(torch)
                 if has_it or option.startswith("--index-url"):

@@ -1,24 +1,28 @@
-"""Which file a Space's pip takes for a name, and a copy of it if it is a wheel."""
+"""Which file pip takes for a name, and a copy of it if it is a wheel."""
 
 import subprocess
 import sys
 import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
 from pathlib import Path
 
 from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name, parse_wheel_filename
 from packaging.version import Version as Release
 
-from hubkernels.errors import ToolchainError
-from hubkernels.formats.wanted import Wanted, is_exact, parse_wanted, without_secrets
+from hubkernels.errors import ProjectError, ToolchainError
+from hubkernels.redaction import without_secrets
+from hubkernels.sources.index_pages import REMEDY, IndexFile, list_files, supported_tags
+from hubkernels.sources.requirement import Wanted, is_exact, refuse_placeholders
 from hubkernels.targets.version import Version
 from hubkernels.toolchain.wheels import pip_environment
-from hubkernels.wheel.index import IndexFile, list_files, supported_tags
+
+_HUGE = ("nvidia-*", "triton")  # They come with torch.
 
 
-class NoRelease(ToolchainError):
+class NoRelease(ProjectError):
     """The indexes answered, so pip will find none either."""
 
 
@@ -26,7 +30,6 @@ class NoRelease(ToolchainError):
 class Index:
     python: Version
     options: Sequence[str] = field(repr=False)  # Those of the requirements. They may hold a token.
-    downloads: Path
     _files: dict[tuple[str, bool], list[IndexFile]] = field(default_factory=dict, repr=False)
 
     def releases(self, name: str, specifier: SpecifierSet) -> list[Release]:
@@ -34,28 +37,49 @@ class Index:
         versions = {file.version for file in self._allowed_files(name, specifier)}
         matching = sorted(specifier.filter(versions, prereleases="--pre" in self.options or None))
         if not matching:
-            raise NoRelease(f"The index has no {name}{specifier} for Python {self.python}.")
+            raise NoRelease(f"The index has no {name}{specifier} for Python {self.python}.", REMEDY)
         return matching
 
-    def choose(self, name: str, specifier: SpecifierSet) -> Wanted | Release:
-        """The wheel that pip picks, or the release whose sdist it would build."""
-        releases = self.releases(name, specifier)
-        candidates = releases if "--prefer-binary" in self.options else releases[-1:]
-        files = self._allowed_files(name, specifier)
-        wheels = [file for file in files if file.is_wheel and file.version in candidates]
-        if not wheels:
-            return releases[-1]
-        newest = max(file.version for file in wheels)
-        found = [
-            parse_wanted(file.url.replace(" ", "%20"), Path()) for file in wheels if file.version == newest
+    def choose(self, wanted: Wanted) -> IndexFile:
+        """The wheel that pip picks, or the sdist that it would build."""
+        assert wanted.name
+        releases = self.releases(wanted.name, wanted.specifier)
+        files = [
+            file for file in self._allowed_files(wanted.name, wanted.specifier) if file.version in releases
         ]
-        return min(found, key=self._rank)
+        # With hashes, pip passes over each file that the index lists with another.
+        files = [file for file in files if _may_have_hash(file, wanted.hashes)] or files
+        prefers_wheels = "--prefer-binary" in self.options
+        return max(files, key=lambda file: (prefers_wheels and file.is_wheel, file.version, self._rank(file)))
 
-    def download(self, wheel: Wanted) -> Path:
-        """By pip, as the Space will. It checks the hash, and its cache serves the next run."""
+    def sdist(self, wanted: Wanted) -> IndexFile:
+        """That of the release which pip would install."""
+        chosen = self.choose(wanted)
+        for file in (chosen, *self._allowed_files(str(wanted.name), wanted.specifier)):
+            if file.version == chosen.version and not file.is_wheel:
+                return file
+        raise ProjectError(
+            f"The index has only wheels of {wanted.name} {chosen.version}, and no source.",
+            "Name its git URL, as git+https://HOST/REPO@TAG.",
+        )
+
+    def download_wheel(self, wanted: Wanted, downloads: Path) -> Path | None:
+        """The wheel that pip installs for it. None for a source, and for a wheel that need not be read."""
+        if wanted.is_wheel:
+            return self._download(wanted, downloads) if installs_on(self.python, wanted.file_name) else None
+        if wanted.kind != "index":
+            return None
+        chosen = self.choose(wanted)
+        if not chosen.is_wheel or any(fnmatchcase(str(wanted.name), pattern) for pattern in _HUGE):
+            return None
+        return self._download(chosen.wanted, downloads)
+
+    def _download(self, wheel: Wanted, downloads: Path) -> Path:
+        """By pip, which checks the hash, and whose cache serves the next run."""
+        refuse_placeholders(wheel.location)
         if wheel.kind == "path":
             return Path(wheel.location)
-        folder = tempfile.mkdtemp(dir=self.downloads)
+        folder = tempfile.mkdtemp(dir=downloads)
         fragment = "#" + wheel.hashes[0].replace(":", "=") if len(wheel.hashes) == 1 else ""
         platforms = {tag.platform for tag in parse_wheel_filename(wheel.file_name)[3]}
         command = [sys.executable, "-m", "pip", "download", "-q", "--no-deps", "--retries=2", "-d", folder]
@@ -90,11 +114,19 @@ class Index:
                 return True
         return False
 
-    def _rank(self, wheel: Wanted) -> int:
-        tags = parse_wheel_filename(wheel.file_name)[3]
-        return next(rank for rank, tag in enumerate(supported_tags(self.python)) if tag in tags)
+    def _rank(self, file: IndexFile) -> int:
+        """Higher for a wheel that suits the machine more closely, and lowest for an sdist."""
+        if not file.is_wheel:
+            return 0
+        tags = parse_wheel_filename(file.wanted.file_name)[3]
+        return max(rank for rank, tag in enumerate(reversed(supported_tags(self.python)), 1) if tag in tags)
+
+
+def _may_have_hash(file: IndexFile, hashes: Sequence[str]) -> bool:
+    listed = file.wanted.hashes
+    return not hashes or not listed or not set(listed).isdisjoint(map(str.lower, hashes))
 
 
 def installs_on(python: Version, wheel_name: str) -> bool:
-    """On a Space's Linux, as far as the wheel's tags tell."""
+    """On x86_64 Linux, as far as the wheel's tags tell."""
     return not parse_wheel_filename(wheel_name)[3].isdisjoint(supported_tags(python))

@@ -2,6 +2,7 @@
 
 import json
 import optparse
+import os
 import re
 import shlex
 from collections.abc import Iterator
@@ -10,10 +11,9 @@ from pathlib import Path
 from typing import NoReturn
 
 from hubkernels.errors import UsageError
-from hubkernels.formats.wanted import Wanted as Wanted
-from hubkernels.formats.wanted import expand_variables
-from hubkernels.formats.wanted import parse_wanted as parse_wanted
-from hubkernels.formats.wanted import without_secrets as without_secrets
+from hubkernels.redaction import without_secrets
+from hubkernels.sources.requirement import Variables, Wanted, expand_variables, parse_wanted
+from hubkernels.targets.version import Version
 
 LARGEST_FILE = 4 << 20  # Bytes. A file with the hashes of 500 packages takes about one.
 
@@ -56,6 +56,24 @@ class Requirements:
     faults: dict[Place, UsageError] = field(default_factory=dict)
     needs_hashes: bool = False  # pip then refuses each line that has none.
 
+    def lines_of(self, name: str | None, python: Version) -> list[Line]:
+        """All that speak of a package for that Python, with the constraints."""
+        lines = [*self.lines, *self.constraints]
+        return [line for line in lines if name and line.wanted.name == name and line.wanted.applies(python)]
+
+    def constrained(self, wanted: Wanted, python: Version) -> Wanted:
+        """pip takes a release that suits every line of a package, and the source that a constraint names."""
+        if wanted.kind != "index":
+            return wanted
+        for line in self.lines_of(wanted.name, python):
+            other = line.wanted
+            if other.kind == "index":
+                specifier = wanted.specifier & other.specifier
+                wanted = replace(wanted, specifier=specifier, hashes=wanted.hashes or other.hashes)
+            elif line in self.constraints:
+                return replace(other, written=wanted.written, extras=wanted.extras, marker=wanted.marker)
+        return wanted
+
 
 @dataclass(frozen=True)
 class TextFile:
@@ -78,18 +96,31 @@ class TextFile:
             raise UsageError(f"{path} is not UTF-8, so pip cannot read it.", "Save it as UTF-8.") from None
 
 
-def read_requirements(*paths: Path, base: Path | None = None, keep_faults: bool = False) -> Requirements:
+def read_requirements(
+    *paths: Path, base: Path | None = None, keep_faults: bool = False, variables: Variables = None
+) -> Requirements:
     """Follows -r and -c. As in pip, other paths start at the working directory, or else at `base`.
+
+    Naming `variables` says that the files may be a stranger's. They can then use no other variable and
+    include no file outside `base`, since an index that they choose hears whatever is taken for a name.
 
     The first line that pip would refuse raises an error, unless `keep_faults` asks for all in `.faults`.
     """
-    reader = _Reader((base or Path()).absolute())
+    reader = _Reader((base or Path()).absolute(), variables)
     for path in paths:
         reader.read(path, reader.found.lines, ())
     if not keep_faults:
         for place, error in reader.found.faults.items():
             raise UsageError(f"{place}: {error.cause}", error.remedy)
     return reader.found
+
+
+def read_line(text: str, base: Path, variables: Variables) -> Wanted:
+    """The package that one line asks for."""
+    wanted, _ = _Reader(base, variables).parse(text)
+    if not wanted:
+        raise UsageError("It names no package.", "Write a name, a URL or `./FOLDER`.")
+    return wanted
 
 
 class _Options(optparse.OptionParser):
@@ -118,11 +149,14 @@ class _Options(optparse.OptionParser):
 
 
 class _Reader:
-    def __init__(self, base: Path) -> None:
-        self.base, self.found, self.options = base, Requirements(), _Options()
+    def __init__(self, base: Path, variables: Variables) -> None:
+        self.base, self.variables = base, variables
+        self.found, self.options = Requirements(), _Options()
         self.seen: set[tuple[Path, int]] = set()
 
     def read(self, path: Path, lines: list[Line], parents: tuple[Path, ...]) -> None:
+        if self.variables is not None and not Path(os.path.realpath(path)).is_relative_to(self.base):
+            raise UsageError(f"{path} lies outside the Space.", "Put its lines into requirements.txt.")
         if path.resolve() in parents:
             raise UsageError(f"{path} includes itself.", "Remove this line.")
         if (path.resolve(), id(lines)) in self.seen:  # Two files include it.
@@ -134,18 +168,22 @@ class _Reader:
             except UsageError as error:
                 self.found.faults[place] = error
 
+    def parse(self, text: str) -> tuple[Wanted | None, dict[str, list[str]]]:
+        """A line's package and its options, which start at the first word with a dash."""
+        requirement, *rest = re.split(r"(?:^| )(?=-)", text.strip(), maxsplit=1)
+        options = self.options.read("".join(rest))
+        if not requirement and "--editable" not in options:
+            return None, options
+        written = requirement or options["--editable"][0]
+        wanted = parse_wanted(written, self.base, editable=not requirement, variables=self.variables)
+        return replace(wanted, hashes=(*wanted.hashes, *options.get("--hash", ()))), options
+
     def _read_line(self, place: Place, text: str, lines: list[Line], parents: tuple[Path, ...]) -> None:
         text, comment, *_ = (*_COMMENT.split(text, maxsplit=1), "")
         if "\0" in text:
             raise UsageError("This line holds a null character.", "Save the file as UTF-8.")
-        # The options start at the first word with a dash.
-        requirement, *rest = re.split(r"(?:^| )(?=-)", text.strip(), maxsplit=1)
-        options = self.options.read("".join(rest))
-        if requirement or "--editable" in options:
-            wanted = parse_wanted(
-                requirement or options["--editable"][0], self.base, editable=not requirement
-            )
-            wanted = replace(wanted, hashes=(*wanted.hashes, *options.get("--hash", ())))
+        wanted, options = self.parse(text)
+        if wanted:
             has_build_options = "--config-settings" in options or "--global-option" in options
             lines.append(
                 Line(place.file, place.number, place.last, wanted, comment.strip(), has_build_options)
@@ -153,7 +191,7 @@ class _Reader:
             self.found.needs_hashes |= "--hash" in options
             return
         for name, values in options.items():
-            values = [expand_variables(value) for value in values]
+            values = [expand_variables(value, self.variables) for value in values]
             if name in ("--requirement", "--constraint"):
                 included = lines if name == "--requirement" else self.found.constraints
                 self.read(self._included_file(place, values[0]), included, parents)
@@ -166,9 +204,7 @@ class _Reader:
 
     def _included_file(self, place: Place, name: str) -> Path:
         if "://" in name:
-            raise UsageError(
-                f"We do not download the list at {without_secrets(name)}.", "Put its lines into this file."
-            )
+            raise UsageError(f"We do not download the list at {name}.", "Put its lines into this file.")
         self.found.local_files[place] = name
         return place.file.parent / name
 

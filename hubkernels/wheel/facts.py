@@ -20,9 +20,11 @@ from hubkernels.audit.wheel_promise import read_tags
 from hubkernels.errors import CheckError, HubkernelsError
 from hubkernels.formats import elf
 from hubkernels.formats.gpu_code import read_architectures
-from hubkernels.formats.wanted import marker_holds
+from hubkernels.sources.requirement import marker_holds
+from hubkernels.sources.runtime import admits, public
 from hubkernels.targets.architecture import Architecture, merge_architectures
 from hubkernels.targets.version import Version
+from hubkernels.wheel.inputs import INPUTS_FILE, Inputs
 
 _LFS_POINTER = b"version https://git-lfs"
 _OF_INTEREST = re.compile(rb"libc10|libtorch|\.nv_fatbin")
@@ -40,6 +42,7 @@ class WheelFacts:
     cuda_majors: set[int] = field(default_factory=set)
     archs: list[Architecture] = field(default_factory=list)
     run_time: Extent = "nothing"  # What it compiles when it is used.
+    inputs: Inputs | None = None  # What its build read, if it says so.
 
     def takes(self, torch: Version) -> bool:
         """As far as its name and its metadata tell."""
@@ -53,15 +56,6 @@ class WheelFacts:
     def holds_torch_at(self, torch: Version) -> bool:
         """Whether its metadata keeps pip from the next release."""
         return not admits(self.torch, Version(torch.major, torch.minor + 1))
-
-
-def admits(specifier: SpecifierSet, torch: Version) -> bool:
-    return any(f"{torch}.{patch}" in specifier for patch in range(10))
-
-
-def public(specifier: SpecifierSet) -> SpecifierSet:
-    """Without the builds that it names: "==2.11.0+cu130" becomes "==2.11.0"."""
-    return SpecifierSet(",".join(str(each).partition("+")[0].replace("===", "==") for each in specifier))
 
 
 def read_wheel(file: Path, python: Version) -> WheelFacts:
@@ -100,6 +94,8 @@ def _read_metadata(archive: zipfile.ZipFile, facts: WheelFacts, python: Version)
     names = [name for name in archive.namelist() if re.fullmatch(r"[^/]+\.dist-info/METADATA", name)]
     if not names:
         raise ValueError("it has no METADATA")
+    if (record := names[0].replace("/METADATA", f"/{INPUTS_FILE}")) in archive.namelist():
+        facts.inputs = Inputs.parse(archive.read(record))
     for line in BytesHeaderParser().parsebytes(archive.read(names[0])).get_all("Requires-Dist", []):
         if re.match(r"(?i)torch\s*[(<>=!~]", str(line)):
             wanted = Requirement(str(line))

@@ -2,6 +2,8 @@
 
 import os
 import re
+import shlex
+from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
@@ -13,26 +15,15 @@ from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name, parse_wheel_filename
 
 from hubkernels.errors import UsageError
+from hubkernels.redaction import HIDDEN, VARIABLE, login_of, remember_variable, without_secrets
 from hubkernels.targets.version import Version
 
 _SCHEME = re.compile(r"[a-z][a-z0-9+.-]*://|file:", re.IGNORECASE)
 _NAMED_URL = re.compile(r"[\w.-]+\s*(\[[^\]]*\])?\s*@")
 _VERSION_CONTROL = ("git+", "hg+", "svn+", "bzr+")
 _ARCHIVES = (".whl", ".zip", ".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tbz", ".tar.xz", ".txz")
-_VARIABLE = re.compile(r"\$\{([A-Z0-9_]+)\}")
-# These choose a file. Any other parameter of a URL may be a token or a signature.
-_HARMLESS_PARAMETERS = (
-    "download",
-    "format",
-    "path",
-    "raw",
-    "ref",
-    "ref_type",
-    "rev",
-    "sha",
-    "tag",
-    "version",
-)
+
+Variables = Collection[str] | None  # The environment variables that a line may use. None allows all.
 
 
 @dataclass(frozen=True)
@@ -52,6 +43,13 @@ class Wanted:
 
     def __str__(self) -> str:
         return self.written
+
+    @property
+    def as_line(self) -> str:
+        """A line of a requirements file that asks for the same, but for its marker."""
+        written = f"-e {shlex.quote(self.written)}" if self.editable else self.written
+        hashes = [each for each in self.hashes if each.replace(":", "=") not in self.written]
+        return " ".join([written, *(f"--hash={each}" for each in hashes)])
 
     @property
     def file_name(self) -> str:
@@ -89,57 +87,62 @@ def is_exact(specifier: SpecifierSet) -> bool:
     return any(each.operator in ("==", "===") and "*" not in each.version for each in specifier)
 
 
-def parse_wanted(text: str, base: Path, *, editable: bool = False) -> Wanted:
+def parse_wanted(text: str, base: Path, *, editable: bool = False, variables: Variables = None) -> Wanted:
     """By pip's rules. A relative path starts at `base`."""
     try:
-        return _parse(text.strip(), base, editable)
+        return _parse(text.strip(), base, editable, variables)
     except ValueError as error:
-        reason = without_secrets(str(error).partition("\n")[0])
+        shown = without_secrets(text.strip())
+        refuse_placeholders(expand_variables(text, variables))
+        reason = str(error).partition("\n")[0]
         raise UsageError(
-            f"pip cannot read {without_secrets(text.strip())[:200]!r}: {reason}.",
+            f"pip cannot read {shown[:200]!r}: {reason}.",
             "Write a name such as `einops==0.8.0`, a URL such as `git+https://HOST/REPO@REV`, or `./FOLDER`.",
         ) from None
 
 
-def expand_variables(text: str) -> str:
-    """pip's `${NAME}`, which stays as it is if the variable is not set."""
-    return _VARIABLE.sub(lambda found: os.environ.get(found[1]) or found[0], text)
+def expand_variables(text: str, variables: Variables) -> str:
+    """pip's `${NAME}`, which stays as it is if the variable is not set, or is not among `variables`."""
+
+    def value_of(found: re.Match[str]) -> str:
+        value = os.environ.get(found[1]) if variables is None or found[1] in variables else None
+        remember_variable(found[1], value or "")
+        return value or found[0]
+
+    expanded = VARIABLE.sub(value_of, text)
+    # A program would take the start of such a password for the host or its port, and print it.
+    if re.search(r"[/?#]", login_of(expanded)):
+        raise UsageError(
+            f"The login of {without_secrets(text)[:200]} holds a /, a ? or a #, so that is no valid URL.",
+            "Write those characters as %2F, %3F and %23.",
+        )
+    return expanded
 
 
-def without_secrets(text: str) -> str:
-    """Takes the credentials out of each URL in a text. A `${NAME}` that stands for them is no secret."""
-
-    def login(found: re.Match[str]) -> str:
-        scheme, user = found[1], found[2]
-        is_account = scheme.lower().endswith("ssh://") and ":" not in user  # As in git@github.com.
-        # GitHub also takes a token as the user's name, so only a short name may stand before a variable.
-        is_variable = re.fullmatch(r"([\w.-]{1,19}:|\$\{\w+\}:)?\$\{\w+\}", user)
-        return found[0] if is_account or is_variable else scheme
-
-    def query(found: re.Match[str]) -> str:
-        kept = []
-        for parameter in found[2].split("&"):
-            name, _, value = parameter.partition("=")
-            if name in _HARMLESS_PARAMETERS or _VARIABLE.fullmatch(value):
-                kept.append(parameter)
-        return f"{found[1]}?{'&'.join(kept)}".removesuffix("?")
-
-    # A password with a slash makes no valid URL, and would be shown in the error that says so.
-    text = re.sub(r"://[^/\s:@\[]+:(?![0-9]*/)[^\s@/]*/[^\s@]*@", "://", text)
-    text = re.sub(r"((?:ssh)?://)([^/\s]*)@", login, text, flags=re.IGNORECASE)
-    return re.sub(r"(://[^\s?#]{0,2000})\?([^\s#'\"]*)", query, text)
+def refuse_placeholders(location: str) -> None:
+    """Called before a location is used. With a part of it missing, it would name something else."""
+    if found := VARIABLE.search(location):
+        raise UsageError(
+            f"It needs the variable {found[1]}, which is not set, or which you have not allowed it to use.",
+            f"Set it. For a Space, whose lines can send its value to any host, also pass `--env {found[1]}`.",
+        )
+    if HIDDEN in location:
+        raise UsageError(
+            f"{HIDDEN} stands for what looked like a secret in {location}.",
+            "Write ${NAME} in its place, and set that variable.",
+        )
 
 
-def _parse(text: str, base: Path, editable: bool) -> Wanted:
+def _parse(text: str, base: Path, editable: bool, variables: Variables) -> Wanted:
     # A URL may hold a semicolon, so there a space must stand beside the one that starts a marker.
     has_url = _SCHEME.match(text) or _NAMED_URL.match(text)
     written, *condition = re.split(r"\s;|;\s" if has_url else ";", text, maxsplit=1)
     written = written.strip()
     marker = Marker(condition[0].strip()) if "".join(condition).strip() else None
     marker_holds(marker, Version(3, 10))  # Some markers parse, and cannot be evaluated.
-    wanted = Wanted(without_secrets(written), "index", marker=marker, editable=editable)
+    wanted = Wanted(without_secrets(written, is_users_own=True), "index", marker=marker, editable=editable)
 
-    text = expand_variables(written)
+    text = expand_variables(written, variables)
     if _SCHEME.match(text):
         return _with_url(wanted, text, base)
     if not _NAMED_URL.match(text):

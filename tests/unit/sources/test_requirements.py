@@ -9,8 +9,9 @@ from hypothesis import strategies as st
 from pip._internal.req.req_file import parse_requirements
 
 from hubkernels.errors import UsageError
-from hubkernels.formats.requirements import read_requirements
-from hubkernels.formats.wanted import parse_wanted, without_secrets
+from hubkernels.redaction import without_secrets
+from hubkernels.sources.requirement import parse_wanted
+from hubkernels.sources.requirements_file import read_requirements
 from hubkernels.targets.version import Version
 
 SAMPLE = """\
@@ -105,7 +106,7 @@ def test_a_line_that_pip_refuses_is_named(tmp_path, line):
         ("x @ git+https://SECRET@h/b", "x @ git+https://h/b"),
         ("https://me:SEC@RET@h/b.zip?ref=v1&token=SECRET#sha256=ab", "https://h/b.zip?ref=v1#sha256=ab"),
         ("git+https://me:${TOKEN}@h/b", "git+https://me:${TOKEN}@h/b"),
-        ("git+https://me:SECRET/2@h:80/b@v1", "git+https://h:80/b@v1"),
+        ("git+https://me:SECRET%2F2@h:80/b@v1", "git+https://h:80/b@v1"),
         ("git+ssh://git@h/b", "git+ssh://git@h/b"),
     ],
 )

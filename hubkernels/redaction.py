@@ -1,0 +1,150 @@
+"""Hides secrets in text that is shown, logged or stored. Every error passes through here."""
+
+import os
+import re
+from urllib.parse import unquote
+
+HIDDEN = "***"  # Stands where a URL would name another file if the secret were simply taken out.
+VARIABLE = re.compile(r"\$\{([A-Z0-9_]+)\}")  # As pip spells one.
+
+_SHORTEST = 6  # A shorter value, such as "1" or "cu126", occurs in too many other words.
+_SECRET_VARIABLE = re.compile(r"(?i)(^|_)(TOK|TOKEN|PASS|PASSWD|PASSWORD|PAT|(API)?KEY|CREDENTIALS?)$|SECRET")
+_URL = re.compile(r"(?i)(ssh)?://\S+")
+# A password may hold "/", "?" or "#", though that makes no valid URL. After a colon, digits are a port.
+_LOGIN = re.compile(r"://([^/\s:@\[]*:(?![0-9]*/)[^\s@]*@(?:[^\s/]*@)?|[^/\s]*@)")
+_PARTS = re.compile(r"([^/?#]*)([^?#]*)(?:\?([^#]*))?(?:#(.*))?")
+_ISSUED_TOKEN = re.compile(
+    r"\b(hf_|gh[pousr]_|github_pat_|gl[a-z]{2,4}-|pypi-|eyJ)[\w-]*[A-Za-z0-9]{20}[\w-]*"
+)
+_FORGES = re.compile(r"(.*\.)?(github\.com|gitlab\.com|bitbucket\.org|codeberg\.org|huggingface\.co)")
+_BEFORE_TOKEN = ("t", "token")
+_BEFORE_HASH = ("archive", "blob", "commit", "download", "raw", "resolve", "tarball", "tree", "zipball")
+# These choose a file. Any other parameter of a URL may be a token or a signature.
+_HARMLESS_PARAMETER = re.compile(
+    r"(download|format|path|raw|ref|ref_type|rev|sha|tag|version)(=.*)?|(id|page|v)=[\d.]{1,9}|\w+=\$\{\w+\}"
+)
+_LOGIN_PARAMETER = re.compile(r"(?i)[\w-]*(token|sig|key|auth|secret|pass|credential|expires|x-amz|x-goog).*")
+_PIPS_FRAGMENT = re.compile(r"(egg|subdirectory|md5|sha\d+)=.*")
+
+_credentials: dict[str, str] = {}  # Each with what is shown in its place.
+_variables: dict[str, str] = {}
+
+
+def without_secrets(text: str, *, is_users_own: bool = False) -> str:
+    """Takes out every credential, and every value that a variable has put into a URL.
+
+    `is_users_own` is for a line as the user wrote it, which no variable has been expanded in.
+    """
+    _learn_environment()
+    known = _credentials if is_users_own else _variables | _credentials
+    text = _URL.sub(_clean_url, text)
+    for value in sorted(known, key=len, reverse=True):
+        text = _spellings(value).sub(known[value], text)
+    return _ISSUED_TOKEN.sub(HIDDEN, text)
+
+
+def remember_variable(name: str, value: str) -> None:
+    """From now on, `without_secrets` shows the variable's name in the place of its value."""
+    if len(value) >= _SHORTEST:
+        _variables[value] = f"${{{name}}}"
+
+
+def remember_credential(value: str, shown: str = HIDDEN) -> None:
+    # A password such as "postgres" would hide that word everywhere, and so give itself away.
+    is_word = len(value) < 2 * _SHORTEST and re.fullmatch("[a-z]*", value)
+    if len(value) >= _SHORTEST and not is_word and not VARIABLE.search(value):
+        _credentials.setdefault(value, shown)
+
+
+def is_secret_variable(name: str) -> bool:
+    return bool(_SECRET_VARIABLE.search(name))
+
+
+def is_forge(host: str) -> bool:
+    """These never take a token in a path, and their users' names can look like one."""
+    return bool(_FORGES.fullmatch(host))
+
+
+def login_of(url: str) -> str:
+    """Its USER:PASSWORD, or its USER."""
+    found = _LOGIN.search(url)
+    return found[1].removesuffix("@") if found else ""
+
+
+def _learn_environment() -> None:
+    for name, value in list(os.environ.items()):
+        if is_secret_variable(name) and not value.startswith("/"):  # SSH_KEY and the like name a file.
+            remember_credential(value.strip(), f"${{{name}}}" if VARIABLE.match(f"${{{name}}}") else HIDDEN)
+        if "@" in value:  # Such as an index or a proxy with a login.
+            _URL.sub(_clean_url, value)
+
+
+def _spellings(value: str) -> re.Pattern[str]:
+    """Programs change a value's case, and escape or replace its punctuation."""
+    words = re.findall(r"[^\W_]+", unquote(value))
+    letters = "".join(words)
+    if len(letters) < _SHORTEST or (letters.isalpha() and len(letters) < 2 * _SHORTEST and not words[1:]):
+        # A word such as "master" is hidden only in an address, since our own sentences may use it too.
+        return re.compile(f"(?<=[/@=:]){re.escape(value)}")
+    punctuation = r"(?:%[0-9a-f]{2}|[\W_]){1,12}"
+    return re.compile(f"{re.escape(value)}|{punctuation.join(words)}", re.IGNORECASE)
+
+
+def _clean_url(found: re.Match[str]) -> str:
+    scheme, url = found[1] or "", found[0].removeprefix(found[1] or "")
+    login = _LOGIN.match(url)
+    rest = url[login.end() :] if login else url.removeprefix("://")
+    address = rest.rstrip("'\"`),.:;")  # These end the sentence or the quotation around the URL.
+    parts = _PARTS.fullmatch(address)
+    assert parts
+    host, path, query, fragment = parts.groups("")
+    cleaned = host + (path if is_forge(host) else _clean_path(path))
+    if parameters := list(filter(None, map(_clean_parameter, query.split("&")))):
+        cleaned += "?" + "&".join(parameters)
+    if pips := [each for each in fragment.split("&") if "=" not in each or _PIPS_FRAGMENT.fullmatch(each)]:
+        cleaned += f"#{'&'.join(pips)}".removesuffix("#")
+    kept_login = _clean_login(login[1], is_ssh=bool(scheme)) if login else ""
+    return f"{scheme}://{kept_login}{cleaned}{rest[len(address) :]}"
+
+
+def _clean_login(login: str, is_ssh: bool) -> str:
+    user, _, password = login.removesuffix("@").partition(":")
+    remember_credential(password)
+    if _looks_random(user):  # GitHub also takes a token as the user's name.
+        remember_credential(user)
+        return ""
+    is_account = is_ssh and not password  # As in git@github.com.
+    is_variable = re.fullmatch(r"([\w.-]{1,19}:|\$\{\w+\}:)?\$\{\w+\}@", login)
+    return login if is_account or is_variable else ""
+
+
+def _clean_path(path: str) -> str:
+    """Some private indexes take a token as the name of a folder."""
+    *folders, file = path.split("/")
+    cleaned = []
+    for before, folder in zip(["", *folders], folders, strict=False):
+        # An index files a release under the first digits of its hash.
+        is_hash = re.fullmatch("[0-9a-f]+", folder) and (before in _BEFORE_HASH or len(before) == 2)
+        is_named = before in _BEFORE_TOKEN or re.search(r"(?i)secret|token(?!i[sz])", folder)
+        is_secret = (is_named or _looks_random(folder)) and not is_hash and folder not in _BEFORE_TOKEN
+        cleaned.append(HIDDEN if is_secret and not VARIABLE.search(folder) else folder)
+    return "/".join([*cleaned, file])
+
+
+def _clean_parameter(parameter: str) -> str:
+    if not parameter or _HARMLESS_PARAMETER.fullmatch(parameter):
+        return parameter
+    name, equals, value = parameter.partition("=")
+    if not _LOGIN_PARAMETER.fullmatch(name):
+        return f"{name}={HIDDEN}" if equals else HIDDEN
+    if _looks_random(value):
+        remember_credential(value)
+    return ""
+
+
+def _looks_random(text: str) -> bool:
+    """Names such as Pointnet2 and cu118torch2 change between letters and digits only a few times."""
+    for word in re.findall(r"[A-Za-z0-9]{8,}", unquote(text)):
+        if len(word) >= 24 or len(re.findall(r"[0-9]+|[A-Z]+[a-z]*|[a-z]+", word)) > 4:
+            return True
+    return False
