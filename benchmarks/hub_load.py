@@ -29,7 +29,7 @@ from huggingface_hub.utils import httpx  # noqa: E402
 from support.hub import hub_in_process  # noqa: E402
 from support.python_kernel import write_variant  # noqa: E402
 
-from hubkernels.formats.digest import hash_file  # noqa: E402
+from hubkernels.release.digest import hash_file  # noqa: E402
 
 REPO, V1 = "org/tiny-op", {"repo_type": "kernel", "revision": "v1"}
 MANIFEST = """

@@ -6,10 +6,10 @@ from pathlib import Path
 from hubkernels.audit import CheckReport, check_folder, check_wheel
 from hubkernels.audit.fit import fits
 from hubkernels.errors import file_error
-from hubkernels.formats.folder import find_variants
 from hubkernels.hub.locate import locate
 from hubkernels.options import Texts, words
 from hubkernels.progress import SILENT, Progress
+from hubkernels.release.folder import find_variants
 from hubkernels.spaces.checkout import is_space
 from hubkernels.targets.hardware import find_hardware
 

@@ -6,13 +6,13 @@ from collections.abc import Iterator, Mapping
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from hubkernels.audit.cxx_names import namespace_of, readable
 from hubkernels.audit.policy import KNOWN_BACKENDS, TORCH_NAMESPACES, WheelPromise, allowed_libraries
 from hubkernels.audit.report import Finding
-from hubkernels.formats.elf import DamagedBinary, Library, read_library
-from hubkernels.formats.folder import files_below
-from hubkernels.formats.variant import Variant
+from hubkernels.binaries.cxx_names import namespace_of, readable
+from hubkernels.binaries.elf import DamagedBinary, Library, read_library
 from hubkernels.paths import read_data
+from hubkernels.release.folder import files_below
+from hubkernels.release.variant import Variant
 
 Libraries = Mapping[str, Library]  # By path within the variant.
 

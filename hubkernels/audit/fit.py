@@ -8,8 +8,8 @@ from itertools import product
 
 from hubkernels.audit.policy import WheelPromise
 from hubkernels.audit.report import Fit, VariantReport
-from hubkernels.formats.choice import Installation, predict_choice
-from hubkernels.formats.variant import Variant
+from hubkernels.release.choice import Installation, predict_choice
+from hubkernels.release.variant import Variant
 from hubkernels.targets.architecture import Architecture
 from hubkernels.targets.hardware import Hardware
 from hubkernels.targets.matrix import load_matrix

@@ -12,8 +12,8 @@ from hubkernels.audit.report import CheckReport, Finding, VariantReport
 from hubkernels.audit.staleness import stale_variants
 from hubkernels.audit.symbols import symbol_findings
 from hubkernels.errors import UsageError
-from hubkernels.formats.folder import VariantFolder, find_variants
 from hubkernels.progress import SILENT, Progress
+from hubkernels.release.folder import VariantFolder, find_variants
 
 
 def check_folder(folder: Path, progress: Progress = SILENT) -> CheckReport:

@@ -10,10 +10,10 @@ from pathlib import Path
 from kernels import Metadata
 
 from hubkernels.audit.report import Finding, Severity
-from hubkernels.formats.elf import DamagedBinary
-from hubkernels.formats.folder import METADATA_FILE
-from hubkernels.formats.gpu_code import read_architectures, read_rocm_architectures
-from hubkernels.formats.variant import Variant
+from hubkernels.binaries.elf import DamagedBinary
+from hubkernels.binaries.gpu_code import read_architectures, read_rocm_architectures
+from hubkernels.release.folder import METADATA_FILE
+from hubkernels.release.variant import Variant
 from hubkernels.targets.architecture import Architecture
 from hubkernels.targets.gpus import FUTURE_GPU, lost_gpus, supported_gpus
 

@@ -10,9 +10,9 @@ from hubkernels.audit.metadata import backend_of
 from hubkernels.audit.package import Name, ParsedModule, ParsedPackage
 from hubkernels.audit.policy import python_dependencies
 from hubkernels.audit.report import Finding, Severity
-from hubkernels.formats.variant import Variant
 from hubkernels.interface.imports import NeededImport, needed_imports
 from hubkernels.paths import read_data
+from hubkernels.release.variant import Variant
 
 _DEFINES_OP = {"custom_op", "triton_op"}
 

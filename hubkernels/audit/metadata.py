@@ -7,9 +7,9 @@ from kernels import Metadata
 
 from hubkernels.audit.policy import python_dependencies
 from hubkernels.audit.report import Finding
-from hubkernels.formats.digest import digest_files
-from hubkernels.formats.folder import METADATA_FILE, VariantFolder
-from hubkernels.formats.variant import Variant
+from hubkernels.release.digest import digest_files
+from hubkernels.release.folder import METADATA_FILE, VariantFolder
+from hubkernels.release.variant import Variant
 
 _LARGEST = 16 << 20
 

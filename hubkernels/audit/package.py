@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 
 from hubkernels.audit.report import Finding
-from hubkernels.formats.folder import VariantFolder
-from hubkernels.formats.package import PackageFiles
-from hubkernels.formats.variant import Variant
+from hubkernels.release.folder import VariantFolder
+from hubkernels.release.package import PackageFiles
+from hubkernels.release.variant import Variant
 
 Name = tuple[str, ...]  # A module's dotted name within the package. The package itself is ().
 

@@ -4,8 +4,8 @@ import re
 from dataclasses import dataclass
 from functools import cache
 
-from hubkernels.formats.variant import Variant
 from hubkernels.paths import DATA, read_data
+from hubkernels.release.variant import Variant
 from hubkernels.targets.version import Version
 
 TORCH_ABI_FILE = DATA / "torch_abi.txt"

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Literal
 
 from hubkernels.errors import CheckError
-from hubkernels.formats.variant import Variant
+from hubkernels.release.variant import Variant
 from hubkernels.text import printable
 
 Severity = Literal["error", "warning"]

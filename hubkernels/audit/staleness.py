@@ -3,9 +3,9 @@
 from collections.abc import Iterable
 
 from hubkernels.errors import ProjectError
-from hubkernels.formats.folder import VariantFolder
 from hubkernels.project.project import load_project
 from hubkernels.project.sources import SourceTree
+from hubkernels.release.folder import VariantFolder
 
 
 def stale_variants(folders: Iterable[VariantFolder]) -> dict[str, str]:

@@ -8,7 +8,6 @@ from functools import cache
 import abi3info
 
 from hubkernels.audit.binaries import Libraries, bundled
-from hubkernels.audit.cxx_names import namespace_of, readable
 from hubkernels.audit.policy import (
     KNOWN_BACKENDS,
     TORCH_C_SYMBOL,
@@ -18,9 +17,10 @@ from hubkernels.audit.policy import (
     torch_c_interface,
 )
 from hubkernels.audit.report import Finding
+from hubkernels.binaries.cxx_names import namespace_of, readable
 from hubkernels.errors import ToolchainError
-from hubkernels.formats.variant import Variant
 from hubkernels.progress import Progress
+from hubkernels.release.variant import Variant
 from hubkernels.targets.version import Version
 
 _PYTHON_SYMBOL = re.compile(r"_?Py[A-Z_]")

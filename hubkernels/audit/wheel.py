@@ -19,9 +19,9 @@ from hubkernels.audit.run_time import Extent, compiled_at_run_time
 from hubkernels.audit.symbols import symbol_findings
 from hubkernels.audit.wheel_promise import read_tags, with_dependencies
 from hubkernels.errors import UsageError
-from hubkernels.formats.digest import hash_file
-from hubkernels.formats.folder import METADATA_FILE, files_below
 from hubkernels.progress import SILENT, Progress
+from hubkernels.release.digest import hash_file
+from hubkernels.release.folder import METADATA_FILE, files_below
 from hubkernels.targets.version import Version
 
 _LARGEST, _MOST_FILES = 8 << 30, 100_000  # Unpacked.

@@ -10,12 +10,12 @@ from packaging.specifiers import SpecifierSet
 from packaging.utils import parse_wheel_filename
 
 from hubkernels.audit.binaries import Libraries
-from hubkernels.audit.cxx_names import namespace_of
 from hubkernels.audit.policy import TORCH_NAMESPACES, WheelPromise, torch_c_interface
 from hubkernels.audit.report import Finding
+from hubkernels.binaries.cxx_names import namespace_of
+from hubkernels.binaries.elf import DamagedBinary
+from hubkernels.binaries.gpu_code import read_architectures
 from hubkernels.errors import UsageError
-from hubkernels.formats.elf import DamagedBinary
-from hubkernels.formats.gpu_code import read_architectures
 from hubkernels.targets.version import Version
 
 _OLD_MANYLINUX = {

@@ -9,10 +9,10 @@ from hubkernels.builder.debugging import sanitizer_environment
 from hubkernels.builder.plan import Plan, units
 from hubkernels.compile.processor import processor_notes
 from hubkernels.errors import UsageError
-from hubkernels.formats.folder import find_variants
 from hubkernels.progress import Progress
 from hubkernels.project.selection import select
 from hubkernels.project.sources import SourceTree
+from hubkernels.release.folder import find_variants
 from hubkernels.text import abridged
 
 _MANY_VARIANTS = 5

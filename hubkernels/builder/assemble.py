@@ -9,13 +9,13 @@ from typing import Any
 
 from hubkernels.builder.plan import Plan
 from hubkernels.compile.workspace import PRIVATE
-from hubkernels.formats.digest import digest_files
-from hubkernels.formats.folder import METADATA_FILE, SYMBOLS_FILE, VariantFolder
-from hubkernels.formats.release import is_bytecode
 from hubkernels.paths import DATA
 from hubkernels.progress import Progress
 from hubkernels.project.provenance import git_provenance, has_better_provenance
 from hubkernels.project.sources import SourceTree
+from hubkernels.release.digest import digest_files
+from hubkernels.release.folder import METADATA_FILE, SYMBOLS_FILE, VariantFolder
+from hubkernels.release.layout import is_bytecode
 from hubkernels.text import listed
 
 KEPT = "build.kept"  # Beside build/, so that no client loads from it and no release holds it.
@@ -152,7 +152,9 @@ def _digest(variant: Path) -> dict[str, Any]:
 def _architectures(variant: Path, tree: SourceTree, plan: Plan) -> list[str]:
     backend, noarch = plan.target.variant.backend, tree.project.manifest.torch_noarch
     if plan.steps and backend == "cuda":
-        from hubkernels.formats.gpu_code import read_architectures  # A build with nothing to do is spared it.
+        from hubkernels.binaries.gpu_code import (
+            read_architectures,  # A build with nothing to do is spared it.
+        )
 
         return [str(arch) for arch in read_architectures(variant / plan.binary)]
     if noarch and backend == "cuda":

@@ -13,9 +13,9 @@ from hubkernels.compile.jobs import GIB
 from hubkernels.compile.processor import for_any_processor
 from hubkernels.compile.workspace import short_hash
 from hubkernels.errors import ProjectError
-from hubkernels.formats.variant import Variant
 from hubkernels.project.selection import VariantTarget
 from hubkernels.project.sources import Reach
+from hubkernels.release.variant import Variant
 from hubkernels.targets.architecture import Architecture
 from hubkernels.targets.version import Version
 from hubkernels.toolchain import tools

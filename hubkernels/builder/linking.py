@@ -9,7 +9,7 @@ from hubkernels.compile.flags import link_flags
 from hubkernels.compile.jobs import GIB
 from hubkernels.compile.processor import for_any_processor
 from hubkernels.compile.workspace import PRIVATE
-from hubkernels.formats.variant import Variant
+from hubkernels.release.variant import Variant
 from hubkernels.targets.architecture import merge_architectures
 from hubkernels.toolchain import tools
 from hubkernels.toolchain.cuda import TARGET

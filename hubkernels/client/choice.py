@@ -8,10 +8,10 @@ from typing import Any
 from hubkernels.client.cache import RepoCache
 from hubkernels.client.files import CachedFolder
 from hubkernels.errors import HubkernelsError, LoadError
-from hubkernels.formats.gpu_fit import architectures_of, unserved_gpus
 from hubkernels.hub.connection import Hub
 from hubkernels.hub.failures import Fault
 from hubkernels.hub.fitting import judge_names
+from hubkernels.release.gpu_fit import architectures_of, unserved_gpus
 from hubkernels.targets.machine import Machine
 from hubkernels.text import listed
 

@@ -11,13 +11,13 @@ import kernels
 
 from hubkernels.client.cache import RepoCache
 from hubkernels.errors import LoadError
-from hubkernels.formats.folder import METADATA_FILE
-from hubkernels.formats.release import is_bytecode
 from hubkernels.hub.answers import RemoteFile
 from hubkernels.hub.connection import Hub
 from hubkernels.hub.contents import has_content
 from hubkernels.hub.download import download
 from hubkernels.hub.failures import Fault, RequestFailure
+from hubkernels.release.folder import METADATA_FILE
+from hubkernels.release.layout import is_bytecode
 
 logger = logging.getLogger("hubkernels")
 

@@ -9,10 +9,10 @@ from pathlib import Path
 from hubkernels.client.choice import Choice, Chooser
 from hubkernels.client.files import CachedFolder
 from hubkernels.errors import LoadError
-from hubkernels.formats.release import SOURCE_FOLDER
 from hubkernels.hub.answers import RemoteFile
 from hubkernels.hub.connection import Hub
 from hubkernels.progress import Progress
+from hubkernels.release.layout import SOURCE_FOLDER
 from hubkernels.targets.machine import Machine
 
 logger = logging.getLogger("hubkernels")

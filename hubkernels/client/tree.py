@@ -12,11 +12,11 @@ from hubkernels.client.choice import GpuCheck
 from hubkernels.client.files import CachedFolder
 from hubkernels.client.resolve import LoadRequest, Resolver
 from hubkernels.errors import HubError, LoadError, UsageError
-from hubkernels.formats.folder import METADATA_FILE, find_variants
 from hubkernels.hub.connection import Hub, default_hub
 from hubkernels.hub.failures import RequestFailure
 from hubkernels.hub.fitting import judge_names
 from hubkernels.hub.names import require_repo_id
+from hubkernels.release.folder import METADATA_FILE, find_variants
 from hubkernels.targets.machine import Machine
 
 DEEPEST = 100  # Levels of dependencies.

@@ -9,8 +9,8 @@ from pathlib import Path
 
 import torch
 
-from hubkernels.formats.folder import VariantFolder, find_variants
 from hubkernels.progress import Progress
+from hubkernels.release.folder import VariantFolder, find_variants
 
 _VARIABLE = "TRITON_INTERPRET"
 _IMPORT = re.compile(rb"^\s*(import|from) triton\b", re.MULTILINE)

@@ -17,10 +17,10 @@ from hubkernels.audit.report import RULES
 from hubkernels.audit.staleness import stale_variants
 from hubkernels.client.load import load_folder
 from hubkernels.errors import UsageError, VerifyError, file_error
-from hubkernels.formats.folder import find_variants
-from hubkernels.formats.release import CASES_FOLDER
 from hubkernels.hub.locate import locate
 from hubkernels.progress import Progress
+from hubkernels.release.folder import find_variants
+from hubkernels.release.layout import CASES_FOLDER
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,6 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from hubkernels.formats.release import CASES_FOLDER
 from hubkernels.golden.cases import Case
 from hubkernels.golden.compare import same_bits
 from hubkernels.golden.declared import blame, declared
@@ -24,6 +23,7 @@ from hubkernels.golden.tensors import (
     widen,
 )
 from hubkernels.golden.vectors import Vector, dump_vectors
+from hubkernels.release.layout import CASES_FOLDER
 
 
 def make_golden(project: Path, left_out: Container[Path] = ()) -> bytes | None:

@@ -12,7 +12,6 @@ import torch
 from torch import Tensor
 
 from hubkernels.errors import UsageError
-from hubkernels.formats.release import GOLDEN_FILE
 from hubkernels.golden.compare import difference, same_bits
 from hubkernels.golden.declared import describe_error
 from hubkernels.golden.interpreter import interpreting_triton
@@ -31,6 +30,7 @@ from hubkernels.golden.tensors import (
 )
 from hubkernels.golden.vectors import Vector, load_vectors
 from hubkernels.progress import SILENT, Progress
+from hubkernels.release.layout import GOLDEN_FILE
 
 _FORWARD = "the forward"
 

@@ -13,13 +13,13 @@ from huggingface_hub import constants, get_token
 from huggingface_hub.utils import httpx  # type: ignore[attr-defined]
 
 from hubkernels.errors import UsageError
-from hubkernels.formats.repo_kind import RepoKind, web_path
 from hubkernels.hub import answers, failures
 from hubkernels.hub.answers import HistoryEntry, Refs, RemoteFile, RepoState
 from hubkernels.hub.failures import Fault, RequestFailure
 from hubkernels.hub.transport import Answer, exchange
 from hubkernels.progress import SILENT, Progress
 from hubkernels.redaction import remember_credential
+from hubkernels.release.repo_kind import RepoKind, web_path
 
 T = TypeVar("T")
 

@@ -6,7 +6,7 @@ A content is written `lfs:` and a large file's SHA-256, or `git:` and a small fi
 import hashlib
 from pathlib import Path
 
-from hubkernels.formats.digest import hash_file
+from hubkernels.release.digest import hash_file
 
 
 def has_content(path: Path, content: str) -> bool:

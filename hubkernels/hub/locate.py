@@ -7,12 +7,12 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from hubkernels.errors import UsageError, file_error
-from hubkernels.formats.release import CASES_FOLDER, GOLDEN_FILE, is_bytecode, variant_of
 from hubkernels.hub.connection import Hub, open_hub
 from hubkernels.hub.fitting import judge_names
 from hubkernels.hub.names import choose_version, is_repo_id, split_revision
 from hubkernels.hub.snapshot import Snapshot
 from hubkernels.progress import SILENT, Progress
+from hubkernels.release.layout import CASES_FOLDER, GOLDEN_FILE, is_bytecode, variant_of
 
 
 @contextmanager

@@ -12,8 +12,6 @@ from itertools import zip_longest
 from pathlib import Path
 
 from hubkernels.errors import UsageError
-from hubkernels.formats.folder import METADATA_FILE, VariantMetadata
-from hubkernels.formats.release import variant_of
 from hubkernels.hub.answers import RemoteFile
 from hubkernels.hub.connection import Hub, open_hub
 from hubkernels.hub.contents import has_content
@@ -21,6 +19,8 @@ from hubkernels.hub.names import is_repo_id, require_repo_id
 from hubkernels.hub.snapshot import Snapshot
 from hubkernels.options import Texts, words
 from hubkernels.progress import SILENT, Progress
+from hubkernels.release.folder import METADATA_FILE, VariantMetadata
+from hubkernels.release.layout import variant_of
 from hubkernels.server import limits
 from hubkernels.server.blobs import Blob, Staging, check_size
 from hubkernels.server.names import check_path

@@ -4,10 +4,10 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from hubkernels.errors import HubError
-from hubkernels.formats.release import variant_of
 from hubkernels.hub.connection import Hub
 from hubkernels.hub.contents import has_content
 from hubkernels.hub.download import download
+from hubkernels.release.layout import variant_of
 
 
 class Snapshot:

@@ -7,7 +7,6 @@ from http import HTTPStatus
 from pathlib import Path, PurePosixPath
 
 from hubkernels.errors import HubError, UsageError
-from hubkernels.formats.digest import hash_file
 from hubkernels.hub import writing
 from hubkernels.hub.answers import RemoteFile
 from hubkernels.hub.connection import Hub, is_url, open_hub
@@ -16,6 +15,7 @@ from hubkernels.hub.download import download
 from hubkernels.hub.failures import RequestFailure
 from hubkernels.hub.names import require_repo_id
 from hubkernels.progress import SILENT, Progress
+from hubkernels.release.digest import hash_file
 from hubkernels.text import listed
 
 BRANCH = "main"

@@ -11,13 +11,13 @@ import huggingface_hub
 from huggingface_hub import CommitOperationAdd, HfApi
 from packaging.version import Version
 
-from hubkernels.formats.digest import hash_file
-from hubkernels.formats.repo_kind import web_path
 from hubkernels.hub.answers import checked, field, hash_in
 from hubkernels.hub.connection import Hub
 from hubkernels.hub.failures import Fault
 from hubkernels.hub.snapshot import Snapshot
 from hubkernels.hub.transport import exchange, in_time
+from hubkernels.release.digest import hash_file
+from hubkernels.release.repo_kind import web_path
 
 # Before 2.4, huggingface_hub cannot be relied on to upload to a kernel repository.
 LIBRARY_UPLOADS = Version(huggingface_hub.__version__).release >= (2, 4)

@@ -8,14 +8,14 @@ from functools import cache, partial
 
 import griffe
 
-from hubkernels.formats.folder import VariantFolder
-from hubkernels.formats.package import PackageFiles
 from hubkernels.interface.attributes import AttributeReads
 from hubkernels.interface.classes import FunctionNode, class_symbol, function_symbol, value_symbol
 from hubkernels.interface.model import LAYER_FLAGS, Interface, Symbol
 from hubkernels.interface.namespaces import OPS, UNREADABLE, Namespaces, Reader, last_name, syntax_of
 from hubkernels.interface.signatures import parameters_of, with_arguments, written_signature
 from hubkernels.interface.values import spelling
+from hubkernels.release.folder import VariantFolder
+from hubkernels.release.package import PackageFiles
 
 _DEFINITION = griffe.Function | griffe.Class | griffe.Module
 _WRAPPERS = ("compile", "cache", "lru_cache")  # What they return is called as their argument is.

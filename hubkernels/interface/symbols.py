@@ -6,10 +6,10 @@ from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
-from hubkernels.formats.folder import SYMBOLS_FILE, VariantFolder
 from hubkernels.interface.model import LAYER_FLAGS, Interface
 from hubkernels.interface.reading import interface_of
 from hubkernels.interface.signatures import schema_parameters
+from hubkernels.release.folder import SYMBOLS_FILE, VariantFolder
 
 _STRING = r'"((?:[^"\\\n]|\\.)*)"'
 # A string, a comment, a character literal, or any other character that is not blank.

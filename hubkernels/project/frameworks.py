@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 from hubkernels import bridge
 from hubkernels.errors import ProjectError
-from hubkernels.formats.variant import Variant
 from hubkernels.project.manifest import Backend, Manifest, Torch
 from hubkernels.project.settings import Settings
+from hubkernels.release.variant import Variant
 from hubkernels.targets.matrix import Matrix
 from hubkernels.targets.version import Version
 from hubkernels.text import listed

@@ -5,9 +5,9 @@ from pathlib import PurePosixPath
 from typing import Any
 
 from hubkernels.errors import UsageError
-from hubkernels.formats.folder import SIGNATURE_FILE, VariantFolder
 from hubkernels.git import ask_git, checkout_of
 from hubkernels.project.sources import SourceTree
+from hubkernels.release.folder import SIGNATURE_FILE, VariantFolder
 
 
 @lru_cache(maxsize=1)  # Every variant of a build asks.

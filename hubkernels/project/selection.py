@@ -8,12 +8,12 @@ from fnmatch import fnmatchcase
 from typing import Any
 
 from hubkernels.errors import HOW_TO_UPGRADE, ProjectError, UsageError
-from hubkernels.formats.variant import Variant
 from hubkernels.progress import Progress
 from hubkernels.project.frameworks import Framework, Skipped, frameworks_of
 from hubkernels.project.manifest import Backend, Manifest, Section
 from hubkernels.project.project import Project
 from hubkernels.project.settings import Settings
+from hubkernels.release.variant import Variant
 from hubkernels.targets.architecture import Architecture, fit_architectures, merge_architectures
 from hubkernels.targets.gpus import FUTURE_GPU
 from hubkernels.targets.matrix import Matrix, Toolkit, load_matrix

@@ -7,8 +7,6 @@ from pathlib import Path
 
 from hubkernels.client.cache import RepoCache
 from hubkernels.errors import HubError
-from hubkernels.formats.card import linked_files
-from hubkernels.formats.release import CARD_FILE
 from hubkernels.hub.connection import Hub
 from hubkernels.hub.failures import RequestFailure
 from hubkernels.hub.names import version_of, versions_in
@@ -17,6 +15,8 @@ from hubkernels.hub.writing import create_branch, delete_branch, mend
 from hubkernels.publisher.commits import BranchWriter, Overtaken, Step, is_done, until_committed
 from hubkernels.publisher.record import RECORD_FILE, Record, record_of, snapshot_at, stored_record
 from hubkernels.publisher.release import read_intact
+from hubkernels.release.card import linked_files
+from hubkernels.release.layout import CARD_FILE
 
 CARD_REMEDY = "To replace it, move what should stay to CARD.md, and publish with --overwrite-card."
 _DRAFT = "hubkernels-draft-{branch}--"

@@ -9,15 +9,15 @@ import yaml
 
 from hubkernels.benchmark.report import BenchReport
 from hubkernels.benchmark.table import markdown
-from hubkernels.formats.card import as_text, split_front_matter
-from hubkernels.formats.folder import VariantFolder
-from hubkernels.formats.release import PLOT_FILE, is_benchmark_script
-from hubkernels.formats.support import SUPPORT_HEADING, backend_name, framework_of, where_it_runs
-from hubkernels.formats.variant import Variant
 from hubkernels.interface.model import LAYER_FLAGS, Interface, Symbol
 from hubkernels.project.manifest import General
 from hubkernels.publisher.extras import licence_files
 from hubkernels.publisher.template import render
+from hubkernels.release.card import as_text, split_front_matter
+from hubkernels.release.folder import VariantFolder
+from hubkernels.release.layout import PLOT_FILE, is_benchmark_script
+from hubkernels.release.runs_on import SUPPORT_HEADING, backend_name, framework_of, where_it_runs
+from hubkernels.release.variant import Variant
 from hubkernels.targets.gpus import known_gpus
 
 OLDEST_CLIENT = "0.15"  # The first `kernels` that knows stable-ABI variants.

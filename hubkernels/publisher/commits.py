@@ -14,12 +14,12 @@ from pathlib import Path
 from typing import TypeVar
 
 from hubkernels.errors import HubError
-from hubkernels.formats.release import CASES_FOLDER, IN_PART, SOURCE_FOLDER, variant_of
 from hubkernels.hub.connection import Hub
 from hubkernels.hub.failures import RequestFailure
 from hubkernels.hub.snapshot import Snapshot
 from hubkernels.hub.writing import create_commit
 from hubkernels.publisher.record import RECORD_FILE, snapshot_at
+from hubkernels.release.layout import CASES_FOLDER, IN_PART, SOURCE_FOLDER, variant_of
 
 T = TypeVar("T")
 Step = dict[str, Path | None]  # The new content by path, or None to remove the file.

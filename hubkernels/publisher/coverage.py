@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from hubkernels.formats.choice import Installation, predict_choice
-from hubkernels.formats.folder import VariantFolder
-from hubkernels.formats.variant import Variant
+from hubkernels.release.choice import Installation, predict_choice
+from hubkernels.release.folder import VariantFolder
+from hubkernels.release.variant import Variant
 
 
 def outdated(new: Sequence[VariantFolder], kept: Sequence[VariantFolder]) -> list[VariantFolder]:

@@ -4,13 +4,13 @@ import re
 from collections.abc import Iterable
 from pathlib import Path, PurePosixPath
 
-from hubkernels.formats.card import linked_files
-from hubkernels.formats.folder import files_below
-from hubkernels.formats.release import NOTICES_FOLDER, SCRIPTS_FOLDER, is_benchmark_script, is_release_path
 from hubkernels.progress import Progress
 from hubkernels.project.project import Project
 from hubkernels.project.sources import SourceTree
 from hubkernels.publisher.template import TEMPLATE_FILE
+from hubkernels.release.card import linked_files
+from hubkernels.release.folder import files_below
+from hubkernels.release.layout import NOTICES_FOLDER, SCRIPTS_FOLDER, is_benchmark_script, is_release_path
 
 _WORDS = "(UN)?LICEN[CS]ES?|COPYING|COPYRIGHT|NOTICES?|AUTHORS|PATENTS"
 _TERMS = r"(A?L?GPL|APACHE|BSD|CC|LESSER|LIB|MIT|MPL|THIRD|\d)[\w.-]*?"

@@ -5,12 +5,12 @@ from collections.abc import Iterator, Sequence
 from functools import lru_cache
 
 from hubkernels.errors import CheckError
-from hubkernels.formats.choice import displaces
-from hubkernels.formats.folder import PublishedFolder, VariantFolder
 from hubkernels.interface.changes import additions, incompatibilities
 from hubkernels.interface.model import Interface
 from hubkernels.interface.reading import interface_of
 from hubkernels.interface.symbols import with_schemas
+from hubkernels.release.choice import displaces
+from hubkernels.release.folder import PublishedFolder, VariantFolder
 from hubkernels.targets.gpus import FUTURE_GPU, lost_gpus
 
 

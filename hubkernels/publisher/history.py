@@ -1,9 +1,9 @@
 """A branch's list of commits. Only what other tools or hubkernels 0.1.0 wrote has to be looked up in it."""
 
 from hubkernels.errors import HubError
-from hubkernels.formats.release import ROLLBACK_TITLE, withdrawn_commits
 from hubkernels.hub.failures import RequestFailure
 from hubkernels.hub.snapshot import Snapshot
+from hubkernels.release.layout import ROLLBACK_TITLE, withdrawn_commits
 
 
 class NoHistory(HubError):

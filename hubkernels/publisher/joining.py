@@ -4,9 +4,9 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from hubkernels.errors import ReleaseError, UsageError
-from hubkernels.formats.folder import SIGNATURE_FILE, VariantFolder, find_variants
 from hubkernels.project.manifest import General, Manifest
 from hubkernels.publisher.signing import refuse_stale_signature
+from hubkernels.release.folder import SIGNATURE_FILE, VariantFolder, find_variants
 from hubkernels.text import listed
 
 

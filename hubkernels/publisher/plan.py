@@ -5,8 +5,6 @@ from pathlib import Path
 
 from hubkernels.benchmark.report import BenchReport, read_report
 from hubkernels.errors import UsageError
-from hubkernels.formats.folder import METADATA_FILE, SIGNATURE_FILE, VariantFolder
-from hubkernels.formats.release import CARD_FILE, PLOT_FILE, REPORT_FILE, is_release_path, variant_of
 from hubkernels.hub.failures import RequestFailure
 from hubkernels.hub.snapshot import Snapshot
 from hubkernels.interface.model import Interface
@@ -26,6 +24,8 @@ from hubkernels.publisher.record import (
 )
 from hubkernels.publisher.release import Release, published_variants, read_intact
 from hubkernels.publisher.signing import adds_nothing
+from hubkernels.release.folder import METADATA_FILE, SIGNATURE_FILE, VariantFolder
+from hubkernels.release.layout import CARD_FILE, PLOT_FILE, REPORT_FILE, is_release_path, variant_of
 
 
 @dataclass(frozen=True)

@@ -17,9 +17,6 @@ from hubkernels.audit import check_folder
 from hubkernels.benchmark.report import BenchReport, read_report
 from hubkernels.builder.entry import variants as matrix_of
 from hubkernels.errors import ProjectError, UsageError, VerifyError, file_error
-from hubkernels.formats.card import pin_to_revision
-from hubkernels.formats.folder import VariantFolder, find_variants
-from hubkernels.formats.release import GOLDEN_FILE, PLOT_FILE, REPORT_FILE
 from hubkernels.hub.connection import is_url, open_hub
 from hubkernels.hub.names import require_repo_id, version_of
 from hubkernels.options import BuildOptions, GpuOptions, MatrixOptions, Texts, refuse_unknown, words
@@ -35,6 +32,9 @@ from hubkernels.publisher.release import Release, case_files, refuse_ignored_cop
 from hubkernels.publisher.template import TEMPLATE_FILE, read_template
 from hubkernels.publisher.trial import Trial, load_back, trusted_kernels, try_variants
 from hubkernels.publisher.upload import Upload, upload
+from hubkernels.release.card import pin_to_revision
+from hubkernels.release.folder import VariantFolder, find_variants
+from hubkernels.release.layout import GOLDEN_FILE, PLOT_FILE, REPORT_FILE
 from hubkernels.text import listed
 
 

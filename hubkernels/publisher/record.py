@@ -13,14 +13,14 @@ from pathlib import Path
 from pydantic import BaseModel, Field, ValidationError
 
 from hubkernels.errors import ProjectError
-from hubkernels.formats.folder import METADATA_FILE
-from hubkernels.formats.release import CARD_FILE, SINGLE_FILES, SOURCE_FOLDER, is_release_path, variant_of
 from hubkernels.hub.snapshot import Snapshot
 from hubkernels.project.project import load_project
 from hubkernels.project.sources import source_files
 from hubkernels.publisher.card import is_generated
 from hubkernels.publisher.history import NoHistory, standing_commits
 from hubkernels.publisher.release import read_intact
+from hubkernels.release.folder import METADATA_FILE
+from hubkernels.release.layout import CARD_FILE, SINGLE_FILES, SOURCE_FOLDER, is_release_path, variant_of
 
 RECORD_FILE = "hubkernels.json"
 

@@ -7,12 +7,12 @@ from functools import cached_property, partial
 from pathlib import Path
 
 from hubkernels.errors import ProjectError, UsageError
-from hubkernels.formats.folder import PublishedFolder, VariantFolder, files_below, find_variants
-from hubkernels.formats.release import CASES_FOLDER, GOLDEN_FILE, SOURCE_FOLDER, is_bytecode
 from hubkernels.hub.snapshot import Snapshot
 from hubkernels.project.ignored import KEEP_REMEDY, Ignored
 from hubkernels.project.manifest import General
 from hubkernels.project.project import Project
+from hubkernels.release.folder import PublishedFolder, VariantFolder, files_below, find_variants
+from hubkernels.release.layout import CASES_FOLDER, GOLDEN_FILE, SOURCE_FOLDER, is_bytecode
 
 _GENERATED = ("_ops.py",)  # A build writes its own, whatever lies in the package.
 

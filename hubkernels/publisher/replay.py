@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 
 from hubkernels.errors import VerifyError
-from hubkernels.formats.folder import VariantFolder
-from hubkernels.formats.release import GOLDEN_FILE
 from hubkernels.hub.snapshot import Snapshot
 from hubkernels.publisher.release import Release, read_intact
 from hubkernels.publisher.trial import fitting, try_variant
+from hubkernels.release.folder import VariantFolder
+from hubkernels.release.layout import GOLDEN_FILE
 
 
 def replay_golden(release: Release, changing: Sequence[VariantFolder], last: Snapshot) -> list[str]:

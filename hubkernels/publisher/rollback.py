@@ -6,8 +6,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from hubkernels.errors import ReleaseError, UsageError, file_error
-from hubkernels.formats.folder import METADATA_FILE
-from hubkernels.formats.release import CARD_FILE, ROLLBACK_TITLE, is_release_path, variant_of
 from hubkernels.hub.connection import open_hub
 from hubkernels.hub.failures import RequestFailure
 from hubkernels.hub.names import choose_version, require_repo_id, version_of
@@ -33,6 +31,8 @@ from hubkernels.publisher.record import (
     variant_ids,
 )
 from hubkernels.publisher.release import published_variants
+from hubkernels.release.folder import METADATA_FILE
+from hubkernels.release.layout import CARD_FILE, ROLLBACK_TITLE, is_release_path, variant_of
 from hubkernels.text import printable
 
 _LISTED_COMMITS = 10

@@ -4,8 +4,8 @@ import base64
 import json
 
 from hubkernels.errors import ReleaseError
-from hubkernels.formats.digest import hash_file
-from hubkernels.formats.folder import METADATA_FILE, SIGNATURE_FILE, VariantFolder
+from hubkernels.release.digest import hash_file
+from hubkernels.release.folder import METADATA_FILE, SIGNATURE_FILE, VariantFolder
 
 
 def refuse_stale_signature(variant: VariantFolder) -> None:

@@ -10,8 +10,8 @@ import jinja2
 import yaml
 
 from hubkernels.errors import ProjectError
-from hubkernels.formats.card import split_front_matter
 from hubkernels.project.project import Project
+from hubkernels.release.card import split_front_matter
 from hubkernels.text import listed, printable
 
 TEMPLATE_FILE = "CARD.md"

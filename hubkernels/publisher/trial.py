@@ -12,14 +12,14 @@ from pathlib import Path
 from typing import Any
 
 from hubkernels.errors import VerifyError
-from hubkernels.formats.folder import VariantFolder
-from hubkernels.formats.gpu_fit import architectures_of, unserved_gpus
 from hubkernels.hub.connection import Hub
 from hubkernels.hub.fitting import judge_names
 from hubkernels.hub.names import require_repo_id
 from hubkernels.progress import Progress
 from hubkernels.publisher.release import Release
 from hubkernels.redaction import is_secret_variable
+from hubkernels.release.folder import VariantFolder
+from hubkernels.release.gpu_fit import architectures_of, unserved_gpus
 from hubkernels.targets.machine import this_machine
 
 TIME_LIMIT_SECONDS = 1800

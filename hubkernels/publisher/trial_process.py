@@ -15,10 +15,10 @@ from huggingface_hub import hf_hub_download
 
 from hubkernels.client.load import load_folder
 from hubkernels.errors import HubkernelsError, LoadError
-from hubkernels.formats.release import GOLDEN_FILE
 from hubkernels.golden.loading import Kernel
 from hubkernels.golden.verification import verify_kernel
 from hubkernels.hub.failures import retrying
+from hubkernels.release.layout import GOLDEN_FILE
 
 
 def download(task: dict[str, Any]) -> dict[str, Any]:

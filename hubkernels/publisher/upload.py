@@ -6,7 +6,6 @@ from functools import partial
 from pathlib import Path
 
 from hubkernels.errors import HubError, ReleaseError
-from hubkernels.formats.release import CARD_FILE
 from hubkernels.hub.names import version_of, versions_in
 from hubkernels.hub.snapshot import Snapshot
 from hubkernels.hub.writing import mend
@@ -19,6 +18,7 @@ from hubkernels.publisher.plan import ReleasePlan, plan_release
 from hubkernels.publisher.record import RECORD_FILE, stored_record
 from hubkernels.publisher.release import Release, published_variants, read_intact
 from hubkernels.publisher.replay import replay_golden
+from hubkernels.release.layout import CARD_FILE
 from hubkernels.text import listed
 
 _LISTED_FAULTS = 10

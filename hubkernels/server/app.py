@@ -10,7 +10,7 @@ from starlette.responses import Response
 from starlette.routing import Route, Router
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from hubkernels.formats.repo_kind import RepoKind
+from hubkernels.release.repo_kind import RepoKind
 from hubkernels.server import committing, lfs, limits, pages, reading, rendering, signing_in, writing, xet
 from hubkernels.server.call import MAKE_TOKEN, Call, Site, is_loopback
 from hubkernels.server.refusal import Refusal, storage_faults

@@ -17,7 +17,7 @@ import anyio
 from pydantic import BaseModel, ValidationError
 from starlette.requests import Request
 
-from hubkernels.formats.repo_kind import RepoKind
+from hubkernels.release.repo_kind import RepoKind
 from hubkernels.server import limits, tokens
 from hubkernels.server.blobs import Staging
 from hubkernels.server.peer import is_own_user

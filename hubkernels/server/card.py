@@ -7,7 +7,7 @@ from urllib.parse import quote
 from markdown_it import MarkdownIt
 from markupsafe import Markup
 
-from hubkernels.formats.card import path_of, split_front_matter
+from hubkernels.release.card import path_of, split_front_matter
 
 _ALERT = re.compile(r"^> \[!(NOTE|TIP|IMPORTANT|WARNING|CAUTION)\][ \t]*$", re.MULTILINE)
 

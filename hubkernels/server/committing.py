@@ -8,7 +8,7 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, BaseModel, Field, RootModel
 from starlette.responses import JSONResponse, Response
 
-from hubkernels.formats.repo_kind import web_path
+from hubkernels.release.repo_kind import web_path
 from hubkernels.server import limits
 from hubkernels.server.blobs import Blob, Staging, check_size
 from hubkernels.server.call import Call, parse

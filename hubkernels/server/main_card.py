@@ -2,12 +2,12 @@
 
 from collections.abc import Mapping
 
-from hubkernels.formats.card import linked_files
-from hubkernels.formats.release import CARD_FILE, variant_of
+from hubkernels.release.card import linked_files
+from hubkernels.release.layout import CARD_FILE, variant_of
 from hubkernels.server.blobs import Blob
 from hubkernels.server.call import Call
+from hubkernels.server.commit_status import versions
 from hubkernels.server.repo import BRANCH, Commit, Repo
-from hubkernels.server.standing import versions
 
 
 def follow_merge(call: Call, repo: Repo, branch: str, before: Commit, after: Commit) -> None:

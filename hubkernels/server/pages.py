@@ -7,18 +7,18 @@ from typing import Any
 
 from starlette.responses import RedirectResponse, Response
 
-from hubkernels.formats.card import loading_calls, pin_to_revision
-from hubkernels.formats.folder import PublishedFolder
-from hubkernels.formats.release import CARD_FILE, IN_PART, variant_of
-from hubkernels.formats.support import SUPPORT_HEADING, where_it_runs
+from hubkernels.release.card import loading_calls, pin_to_revision
+from hubkernels.release.folder import PublishedFolder
+from hubkernels.release.layout import CARD_FILE, IN_PART, variant_of
+from hubkernels.release.runs_on import SUPPORT_HEADING, where_it_runs
 from hubkernels.server import limits
 from hubkernels.server.blobs import Blob
 from hubkernels.server.call import Call
 from hubkernels.server.card import render_card
+from hubkernels.server.commit_status import branch_with, marks_of, pull_requests, versions
 from hubkernels.server.refusal import Refusal
 from hubkernels.server.rendering import render, repo_in_path
 from hubkernels.server.repo import BRANCH, PULL, TAG, Commit, Repo
-from hubkernels.server.standing import branch_with, marks_of, pull_requests, versions
 from hubkernels.text import listed, printable
 
 _LATEST_COMMITS = 3

@@ -9,9 +9,9 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from starlette.responses import HTMLResponse, Response
 
 from hubkernels.server.call import Call
+from hubkernels.server.commit_status import versions
 from hubkernels.server.refusal import Refusal
 from hubkernels.server.repo import Repo
-from hubkernels.server.standing import versions
 
 _templates = Environment(
     loader=PackageLoader(__package__), autoescape=True, undefined=StrictUndefined, trim_blocks=True

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import astuple, dataclass, field
 from datetime import datetime, timezone
 
-from hubkernels.formats.repo_kind import RepoKind
+from hubkernels.release.repo_kind import RepoKind
 from hubkernels.server import limits
 from hubkernels.server.blobs import Blob
 from hubkernels.server.names import check_repo, parents

@@ -16,7 +16,7 @@ from itertools import chain
 from pathlib import Path
 
 from hubkernels.errors import HOW_TO_UPGRADE, HubError
-from hubkernels.formats.repo_kind import RepoKind
+from hubkernels.release.repo_kind import RepoKind
 from hubkernels.server import limits
 from hubkernels.server.blobs import Blob, Staging
 from hubkernels.server.refusal import Refusal, storage_faults

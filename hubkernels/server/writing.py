@@ -5,7 +5,7 @@ from typing import Literal
 from pydantic import BaseModel
 from starlette.responses import JSONResponse, Response
 
-from hubkernels.formats.repo_kind import web_path
+from hubkernels.release.repo_kind import web_path
 from hubkernels.server.call import Call, parse
 from hubkernels.server.main_card import follow_merge
 from hubkernels.server.names import check_ref

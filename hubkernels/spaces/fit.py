@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from hubkernels.audit.cxx_names import readable
+from hubkernels.binaries.cxx_names import readable
 from hubkernels.progress import Progress
 from hubkernels.sources.runtime import Runtime
 from hubkernels.targets.matrix import load_matrix

@@ -6,7 +6,7 @@ from pathlib import Path, PurePosixPath
 from urllib.parse import urlsplit
 
 from hubkernels.compile.workspace import short_hash
-from hubkernels.formats.digest import hash_file
+from hubkernels.release.digest import hash_file
 from hubkernels.sources.requirement import Wanted
 from hubkernels.spaces.checkout import Checkout
 from hubkernels.spaces.survey import Survey

@@ -11,8 +11,8 @@ from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name, parse_wheel_filename
 
 from hubkernels.errors import HubkernelsError, ProjectError, UsageError, explained
-from hubkernels.formats.digest import hash_file
 from hubkernels.hub.wheels import WheelRepo
+from hubkernels.release.digest import hash_file
 from hubkernels.sources.index import installs_on
 from hubkernels.sources.requirement import Wanted
 from hubkernels.sources.runtime import Runtime

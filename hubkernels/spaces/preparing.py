@@ -11,12 +11,12 @@ from typing_extensions import Unpack
 from hubkernels.audit.report import Finding
 from hubkernels.compile.workspace import short_hash
 from hubkernels.errors import CheckError, HubkernelsError, ProjectError, UsageError, explained, file_error
-from hubkernels.formats.digest import hash_file
 from hubkernels.hub.wheels import WheelRepo, open_wheel_repo
 from hubkernels.options import ExtensionOptions, LimitOptions, StrPath, Texts, refuse_unknown, words
 from hubkernels.progress import SILENT, Progress
 from hubkernels.project.settings import Settings, read_settings
 from hubkernels.redaction import without_secrets
+from hubkernels.release.digest import hash_file
 from hubkernels.sources.runtime import Runtime
 from hubkernels.spaces import fit
 from hubkernels.spaces.app_findings import removable_lines

@@ -18,13 +18,13 @@ from types import ModuleType
 import pytest
 
 from hubkernels.errors import HubkernelsError, ProjectError
-from hubkernels.formats.release import CASES_FOLDER
 from hubkernels.golden.interpreter import interpreting_triton
 from hubkernels.golden.loading import Kernel
 from hubkernels.golden.reference import compute_vectors
 from hubkernels.golden.verification import verify_vectors
 from hubkernels.progress import Progress
 from hubkernels.project.project import load_project
+from hubkernels.release.layout import CASES_FOLDER
 from hubkernels.testing.importing import expose
 from hubkernels.testing.task import VARIABLE, Assignment, Reply
 from hubkernels.text import printable

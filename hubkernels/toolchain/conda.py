@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
 from hubkernels.errors import ToolchainError
-from hubkernels.formats.digest import hash_file
 from hubkernels.paths import DATA
 from hubkernels.progress import Progress
+from hubkernels.release.digest import hash_file
 from hubkernels.toolchain.store import installed
 
 _REMEDY = "Check the network and HTTPS_PROXY, or set HUBKERNELS_CONDA_MIRROR to a mirror of conda-forge."

@@ -6,7 +6,7 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from hubkernels.formats.elf import read_library
+from hubkernels.binaries.elf import read_library
 from hubkernels.progress import Progress
 from hubkernels.targets.version import Version
 from hubkernels.toolchain.host import HostCompiler, host_compiler

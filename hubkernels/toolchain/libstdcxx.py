@@ -8,7 +8,7 @@ this stub, and only the newer ones from libstdc++.a.
 from collections import defaultdict
 from pathlib import Path
 
-from hubkernels.formats.elf import Export, read_exports
+from hubkernels.binaries.elf import Export, read_exports
 from hubkernels.paths import read_data
 
 # Without this, code from gcc 13 on pulls in a private std::cout.

@@ -35,7 +35,7 @@ def _from_wheel(version: Version, machine: str, progress: Progress) -> Path:
     wheel = locked_wheel("torch", str(version), machine) or Wheel("torch", f"{version}.*", machine)
 
     def fill(folder: Path, downloads: Path) -> None:
-        from hubkernels.formats.elf import read_library  # Slow to import, and a build seldom gets here.
+        from hubkernels.binaries.elf import read_library  # Slow to import, and a build seldom gets here.
 
         symbols: set[str] = set()
         with download_wheel(wheel, downloads, progress) as archive:

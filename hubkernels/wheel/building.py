@@ -14,13 +14,13 @@ from typing_extensions import Unpack
 from hubkernels import builder
 from hubkernels.audit import CheckReport, check_wheel
 from hubkernels.errors import UsageError, file_error
-from hubkernels.formats.folder import VariantFolder
-from hubkernels.formats.variant import Variant
 from hubkernels.options import ExtensionOptions, StrPath, Texts, refuse_unknown
 from hubkernels.progress import SILENT, Progress
 from hubkernels.project.project import Project, load_project
 from hubkernels.project.settings import Settings, read_settings
 from hubkernels.project.sources import SourceTree
+from hubkernels.release.folder import VariantFolder
+from hubkernels.release.variant import Variant
 from hubkernels.sources.index import Index
 from hubkernels.sources.requirement import Wanted, parse_wanted
 from hubkernels.targets.architecture import Architecture, merge_architectures

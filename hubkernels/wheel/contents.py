@@ -4,11 +4,11 @@ import re
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from hubkernels.audit.cxx_names import namespace_of, readable
 from hubkernels.audit.policy import TORCH_C_SYMBOL, TORCH_NAMESPACES, torch_c_interface
+from hubkernels.binaries import elf
+from hubkernels.binaries.cxx_names import namespace_of, readable
+from hubkernels.binaries.gpu_code import read_architectures
 from hubkernels.errors import CompileError
-from hubkernels.formats import elf
-from hubkernels.formats.gpu_code import read_architectures
 from hubkernels.progress import Progress
 from hubkernels.targets.architecture import Architecture, merge_architectures
 from hubkernels.targets.extension import Target

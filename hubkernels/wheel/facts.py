@@ -12,14 +12,14 @@ from packaging.specifiers import SpecifierSet
 from packaging.utils import parse_wheel_filename
 
 from hubkernels.audit.binaries import LIBRARY_NAME
-from hubkernels.audit.cxx_names import namespace_of
 from hubkernels.audit.policy import TORCH_NAMESPACES
 from hubkernels.audit.run_time import Extent, compiled_at_run_time
 from hubkernels.audit.wheel import refuse_oversized
 from hubkernels.audit.wheel_promise import read_tags
+from hubkernels.binaries import elf
+from hubkernels.binaries.cxx_names import namespace_of
+from hubkernels.binaries.gpu_code import read_architectures
 from hubkernels.errors import CheckError, HubkernelsError
-from hubkernels.formats import elf
-from hubkernels.formats.gpu_code import read_architectures
 from hubkernels.sources.requirement import marker_holds
 from hubkernels.sources.runtime import admits, public
 from hubkernels.targets.architecture import Architecture, merge_architectures

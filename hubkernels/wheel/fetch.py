@@ -12,9 +12,9 @@ from tempfile import TemporaryDirectory
 from urllib.parse import urlsplit
 
 from hubkernels.errors import ProjectError, UsageError, file_error
-from hubkernels.formats.digest import hash_file
 from hubkernels.progress import SILENT, Progress
 from hubkernels.redaction import is_forge, without_secrets
+from hubkernels.release.digest import hash_file
 from hubkernels.sources import access
 from hubkernels.sources.clone import clone
 from hubkernels.sources.index import Index, NoRelease

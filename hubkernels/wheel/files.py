@@ -11,10 +11,10 @@ from pathlib import Path
 from string import Template
 
 from hubkernels.errors import ProjectError, UsageError
-from hubkernels.formats.digest import hash_file
 from hubkernels.git import checkout_of
 from hubkernels.paths import DATA
 from hubkernels.project.ignored import NOTHING_IGNORED, Ignored, ignored_files
+from hubkernels.release.digest import hash_file
 from hubkernels.text import listed
 
 SOURCE_SUFFIXES = (".cu", ".cpp", ".cc", ".cxx")

@@ -12,8 +12,8 @@ from time import time_ns
 
 from hubkernels import bridge
 from hubkernels.compile.workspace import short_hash
-from hubkernels.formats.digest import hash_file
 from hubkernels.paths import DATA, cache_dir
+from hubkernels.release.digest import hash_file
 from hubkernels.wheel.input_lists import LISTS
 from hubkernels.wheel.source import LEFTOVER, PackageFolder, Source, changed_meanwhile
 

@@ -6,10 +6,10 @@ from pathlib import Path
 
 from hubkernels.builder import BuiltVariant
 from hubkernels.compile.workspace import short_hash
-from hubkernels.formats.folder import VariantFolder
-from hubkernels.formats.variant import Variant
 from hubkernels.paths import DATA
 from hubkernels.project.project import Project
+from hubkernels.release.folder import VariantFolder
+from hubkernels.release.variant import Variant
 from hubkernels.wheel.archive import PLATFORM, Identity
 
 _KERNELS = "kernels>=0.19.1"

@@ -5,9 +5,9 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from hubkernels.errors import CheckError, CompileError, ProjectError, UsageError
-from hubkernels.formats.folder import files_below
 from hubkernels.progress import Progress
 from hubkernels.project.ignored import KEEP_REMEDY
+from hubkernels.release.folder import files_below
 from hubkernels.wheel.links import is_packed
 from hubkernels.wheel.source import PackageFolder, Source
 

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from hubkernels.errors import ProjectError
-from hubkernels.formats.folder import files_below
+from hubkernels.release.folder import files_below
 from hubkernels.wheel.source import PackageFolder
 
 

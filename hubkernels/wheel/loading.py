@@ -8,10 +8,10 @@ from pathlib import Path
 from types import ModuleType
 
 from hubkernels.errors import LoadError, UsageError
-from hubkernels.formats.digest import hash_file
 from hubkernels.options import Abi, StrPath, Texts
 from hubkernels.progress import SILENT, Progress
 from hubkernels.project.settings import read_settings
+from hubkernels.release.digest import hash_file
 from hubkernels.targets.extension import Target, extension_target, installed_versions
 from hubkernels.targets.here import request_here
 from hubkernels.targets.machine import this_machine

@@ -10,11 +10,11 @@ from functools import cached_property
 from pathlib import Path
 
 from hubkernels.errors import CompileError, UsageError
-from hubkernels.formats.digest import hash_file
 from hubkernels.git import checkout_of
 from hubkernels.options import StrPath
 from hubkernels.paths import cache_dir
 from hubkernels.project.ignored import NOTHING_IGNORED, Ignored, ignored_files
+from hubkernels.release.digest import hash_file
 from hubkernels.wheel.files import HEADER_SUFFIXES, SOURCE_SUFFIXES, SourceFiles, open_files
 
 _DESCRIPTIONS = ("setup.py", "pyproject.toml")

@@ -98,7 +98,7 @@ def _retry_with_headers(
     request: TurnRequest, command: list[str], environment: dict[str, str], session: Path
 ) -> int:
     """Adds the standard headers that a file uses and never included. Returns 0 if it compiles then."""
-    from hubkernels.wheel.forgotten import forgotten_headers
+    from hubkernels.wheel.missing_includes import forgotten_headers
 
     added: list[str] = []
     while True:  # A compiler stops after some errors, so a further try can show more.

@@ -4,7 +4,7 @@ import json
 import textwrap
 import uuid
 
-from hubkernels.formats.digest import digest_files
+from hubkernels.release.digest import digest_files
 
 
 def write_variant(folder, files, *, backend="cpu", archs=None, **metadata):

@@ -8,8 +8,8 @@ from typing_extensions import Unpack
 import hubkernels
 from hubkernels.cli import flags
 from hubkernels.cli.output import print_json, print_lines, print_table, show_progress
-from hubkernels.formats.release import variant_of
 from hubkernels.options import BuildOptions
+from hubkernels.release.layout import variant_of
 
 _LISTED_FILES = 50
 

@@ -7,7 +7,7 @@ import pytest
 from support.python_kernel import write_variant
 
 from hubkernels.audit import check_folder
-from hubkernels.formats.variant import Variant
+from hubkernels.release.variant import Variant
 from hubkernels.targets.version import Version
 from hubkernels.toolchain.cuda import cuda_toolkit
 from hubkernels.toolchain.host import host_compiler

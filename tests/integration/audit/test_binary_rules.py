@@ -7,7 +7,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from support.findings import assert_only
 
-from hubkernels.formats.elf import read_library
+from hubkernels.binaries.elf import read_library
 from hubkernels.toolchain import torch as torch_toolchain
 
 CUDA_13 = "torch-stable-abi210-cu130-x86_64-linux"

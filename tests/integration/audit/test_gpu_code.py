@@ -3,8 +3,8 @@ import struct
 import pytest
 from support.findings import assert_only
 
-from hubkernels.formats.elf import section
-from hubkernels.formats.gpu_code import read_architectures
+from hubkernels.binaries.elf import section
+from hubkernels.binaries.gpu_code import read_architectures
 
 CUDA_13 = "torch-stable-abi210-cu130-x86_64-linux"
 

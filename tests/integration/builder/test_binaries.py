@@ -13,7 +13,7 @@ import torch
 from support.projects import CPU, Recorder, binary, load_library, snapshot, write_files, write_project
 
 import hubkernels
-from hubkernels.formats.gpu_code import read_architectures
+from hubkernels.binaries.gpu_code import read_architectures
 from hubkernels.toolchain.host import host_compiler
 
 QEMU = shutil.which("qemu-aarch64") or shutil.which("qemu-aarch64-static")

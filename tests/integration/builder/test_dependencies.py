@@ -9,7 +9,7 @@ import torch
 from support.projects import binary, run_cli, write_files, write_project
 
 import hubkernels
-from hubkernels.formats.gpu_code import read_architectures
+from hubkernels.binaries.gpu_code import read_architectures
 from hubkernels.targets.extension import installed_versions
 from hubkernels.toolchain import tools
 

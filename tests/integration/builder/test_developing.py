@@ -10,9 +10,9 @@ import pytest
 from support.projects import ANSWER, CPU, Recorder, binary, load_library, write_files, write_project
 
 import hubkernels
+from hubkernels.binaries.elf import read_library
 from hubkernels.builder.debugging import sanitizer_environment
 from hubkernels.errors import CompileError, ProjectError, UsageError
-from hubkernels.formats.elf import read_library
 from hubkernels.toolchain.host import host_compiler
 
 GDB, CLANGD = shutil.which("gdb"), shutil.which("clangd")

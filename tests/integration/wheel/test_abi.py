@@ -5,8 +5,8 @@ from support.extensions import module, pip_install, python, read_metadata, write
 from support.projects import Recorder, write_files
 
 import hubkernels
+from hubkernels.binaries.elf import read_library
 from hubkernels.errors import CompileError
-from hubkernels.formats.elf import read_library
 from hubkernels.targets.extension import installed_versions
 
 # Asking torch for its folder would cost an import of it.

@@ -9,8 +9,8 @@ from support.extensions import module, pip_install, python, read_metadata, write
 from support.projects import Recorder, run_cli, snapshot, write_files, write_project
 
 import hubkernels
+from hubkernels.binaries.elf import read_library
 from hubkernels.errors import CheckError, CompileError, ProjectError
-from hubkernels.formats.elf import read_library
 from hubkernels.targets.extension import installed_versions
 
 TORCH = installed_versions().torch

@@ -8,7 +8,7 @@ from support.extensions import python, write_package
 from support.projects import Recorder, run_cli, write_files, write_launcher
 
 import hubkernels
-from hubkernels.formats.gpu_code import read_architectures
+from hubkernels.binaries.gpu_code import read_architectures
 
 PIP = (sys.executable, "-m", "pip", "install", "-q", "--no-build-isolation", "--no-deps", "--no-index")
 

@@ -8,7 +8,7 @@ from packaging.version import Version
 
 from hubkernels.audit import CheckReport, Finding, VariantReport
 from hubkernels.audit.fit import fits
-from hubkernels.formats.variant import Variant
+from hubkernels.release.variant import Variant
 from hubkernels.targets.hardware import find_hardware
 from hubkernels.targets.matrix import load_matrix
 

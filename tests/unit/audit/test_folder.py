@@ -5,8 +5,8 @@ from support.findings import assert_only, forbid_listing
 from support.python_kernel import write_variant
 
 import hubkernels
-from hubkernels.audit.cxx_names import qualified_name, readable
 from hubkernels.audit.policy import torch_c_interface
+from hubkernels.binaries.cxx_names import qualified_name, readable
 from hubkernels.errors import CheckError, UsageError
 from hubkernels.targets.architecture import Architecture
 from hubkernels.targets.gpus import supported_gpus

@@ -6,9 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support.python_kernel import write_variant
 
-from hubkernels.formats.folder import VariantFolder
 from hubkernels.interface.reading import interface_of
 from hubkernels.interface.symbols import find_schemas, with_schemas, write_symbols
+from hubkernels.release.folder import VariantFolder
 
 BINDING = rb"""
 TORCH_LIBRARY_EXPAND(TORCH_EXTENSION_NAME, ops) {

@@ -4,11 +4,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hubkernels.errors import UsageError
-from hubkernels.formats.variant import Variant
 from hubkernels.paths import DATA
 from hubkernels.project.manifest import Manifest
 from hubkernels.project.selection import select
 from hubkernels.project.settings import Settings
+from hubkernels.release.variant import Variant
 from hubkernels.targets.architecture import Architecture, fit_architectures
 from hubkernels.targets.matrix import MACHINES, load_matrix
 from hubkernels.targets.version import Version

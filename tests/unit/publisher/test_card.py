@@ -9,9 +9,6 @@ from markdown_it import MarkdownIt
 from support.releases import write_manifest
 
 from hubkernels.errors import ProjectError
-from hubkernels.formats.card import pin_to_revision
-from hubkernels.formats.folder import PublishedFolder
-from hubkernels.formats.support import where_it_runs
 from hubkernels.golden.reference import make_golden
 from hubkernels.interface.model import Interface, Symbol
 from hubkernels.interface.reading import read_interface
@@ -20,6 +17,9 @@ from hubkernels.project.project import load_project
 from hubkernels.publisher.card import CardFacts, write_card
 from hubkernels.publisher.example import usage_example
 from hubkernels.publisher.template import read_template
+from hubkernels.release.card import pin_to_revision
+from hubkernels.release.folder import PublishedFolder
+from hubkernels.release.runs_on import where_it_runs
 
 
 def variant(name, size, architectures):

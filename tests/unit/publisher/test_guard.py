@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hubkernels.formats.folder import PublishedFolder
 from hubkernels.publisher.guard import api_of, find_breaks, find_stragglers
+from hubkernels.release.folder import PublishedFolder
 
 
 def variant(source="", name="torch-cpu", architectures=(), layers=""):

@@ -10,8 +10,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hubkernels.formats.folder import PublishedFolder
 from hubkernels.publisher.guard import api_of, find_breaks, find_stragglers
+from hubkernels.release.folder import PublishedFolder
 
 IMPORTS = """import enum, functools, math, torch, triton
 from dataclasses import KW_ONLY, dataclass, field

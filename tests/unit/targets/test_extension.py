@@ -2,10 +2,10 @@ import pytest
 from support.projects import Recorder
 
 from hubkernels.errors import UsageError
-from hubkernels.formats.variant import Variant
 from hubkernels.paths import DATA
 from hubkernels.progress import SILENT
 from hubkernels.project.settings import Settings
+from hubkernels.release.variant import Variant
 from hubkernels.targets.extension import Installed, extension_target
 from hubkernels.targets.matrix import load_matrix
 from hubkernels.targets.version import Version

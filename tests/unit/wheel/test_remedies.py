@@ -4,7 +4,7 @@ import pytest
 from support.projects import write_files
 
 from hubkernels.paths import DATA, read_data
-from hubkernels.wheel.forgotten import forgotten_headers
+from hubkernels.wheel.missing_includes import forgotten_headers
 from hubkernels.wheel.remedies import header_remedy, known_remedy
 from hubkernels.wheel.source import open_source
 

@@ -10,7 +10,7 @@ import struct
 from collections.abc import Iterator
 from pathlib import Path
 
-from hubkernels.formats import elf
+from hubkernels.binaries import elf
 from hubkernels.targets.architecture import Architecture
 from hubkernels.targets.version import Version
 

@@ -3,9 +3,9 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from hubkernels.formats.card import as_text
-from hubkernels.formats.folder import VariantFolder
-from hubkernels.formats.variant import Variant
+from hubkernels.release.card import as_text
+from hubkernels.release.folder import VariantFolder
+from hubkernels.release.variant import Variant
 from hubkernels.targets.architecture import Architecture
 from hubkernels.targets.gpus import FUTURE_GPU, exists_on, known_gpus, models_on
 from hubkernels.targets.version import Version

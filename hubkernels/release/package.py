@@ -5,7 +5,7 @@ import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from hubkernels.formats.folder import VariantFolder
+from hubkernels.release.folder import VariantFolder
 
 
 class PackageFiles:

@@ -4,8 +4,8 @@ import base64
 import hashlib
 from pathlib import Path
 
-from hubkernels.formats.folder import METADATA_FILE, SIGNATURE_FILE, files_below
-from hubkernels.formats.release import is_bytecode
+from hubkernels.release.folder import METADATA_FILE, SIGNATURE_FILE, files_below
+from hubkernels.release.layout import is_bytecode
 
 _UNHASHED = {METADATA_FILE, SIGNATURE_FILE}
 

@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support.python_kernel import write_variant
 
-from hubkernels.formats.folder import PublishedFolder, VariantFolder, VariantMetadata, find_variants
 from hubkernels.interface.reading import interface_of
+from hubkernels.release.folder import PublishedFolder, VariantFolder, VariantMetadata, find_variants
 
 KEYS = st.sampled_from(["name", "id", "version", "backend", "archs", "hubkernels", "source"])
 VALUES = st.recursive(

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from hubkernels.formats.folder import VariantFolder
-from hubkernels.formats.variant import Variant
+from hubkernels.release.folder import VariantFolder
+from hubkernels.release.variant import Variant
 from hubkernels.targets.architecture import Architecture
 from hubkernels.targets.machine import Machine
 from hubkernels.targets.version import Version
@@ -14,7 +14,7 @@ from hubkernels.text import listed
 def architectures_of(variant: Path) -> list[Architecture]:
     """What the binaries hold. A variant that compiles on demand, as Triton does, has only its metadata."""
     # Imported late, so that a load which reads no binary does not pay for pyelftools.
-    from hubkernels.formats.gpu_code import read_architectures
+    from hubkernels.binaries.gpu_code import read_architectures
 
     held: set[Architecture] = set()
     for binary in variant.rglob("*.so"):

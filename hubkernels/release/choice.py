@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from hubkernels.formats.variant import Variant
+from hubkernels.release.variant import Variant
 from hubkernels.targets.version import Version
 
 if TYPE_CHECKING:

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from hubkernels.errors import CheckError, UsageError
-from hubkernels.formats.release import is_bytecode
-from hubkernels.formats.variant import Variant
+from hubkernels.release.layout import is_bytecode
+from hubkernels.release.variant import Variant
 from hubkernels.targets.architecture import Architecture
 
 METADATA_FILE = "metadata.json"

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Literal
 
-from hubkernels.formats.release import ROLLBACK_TITLE, withdrawn_commits
+from hubkernels.release.layout import ROLLBACK_TITLE, withdrawn_commits
 from hubkernels.server import limits
 from hubkernels.server.repo import BRANCH, PULL, Commit, Repo
 

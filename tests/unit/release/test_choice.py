@@ -9,8 +9,8 @@ from kernels._internals import backends
 from kernels._internals import variants as client
 from packaging.version import Version as ClientVersion
 
-from hubkernels.formats.choice import Installation, displaces, predict_choice
-from hubkernels.formats.variant import Variant
+from hubkernels.release.choice import Installation, displaces, predict_choice
+from hubkernels.release.variant import Variant
 from hubkernels.targets.machine import this_machine
 from hubkernels.targets.version import Version
 

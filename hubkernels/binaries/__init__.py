@@ -1,0 +1,1 @@
+"""Reads facts from compiled files, and judges none of them."""
