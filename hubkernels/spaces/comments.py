@@ -7,9 +7,9 @@ import re
 import shlex
 from pathlib import Path
 
+from hubkernels.sources.package import PackageFolder
 from hubkernels.sources.requirement import Variables, Wanted
 from hubkernels.sources.requirements_file import read_line
-from hubkernels.wheel.source import PackageFolder
 
 MARK = "hubkernels:"
 

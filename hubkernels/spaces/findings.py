@@ -8,17 +8,17 @@ from hubkernels.audit.report import Finding, Severity
 from hubkernels.audit.run_time import Extent, compiled_at_run_time
 from hubkernels.errors import ToolchainError, UsageError
 from hubkernels.sources.index import NoRelease, installs_on
+from hubkernels.sources.package import PackageFolder
 from hubkernels.sources.runtime import Runtime, admits, is_firm, unsuitable_companions
 from hubkernels.spaces import fit
+from hubkernels.spaces.build_key import BuildKey, changed_input, doubt_about, source_hash
 from hubkernels.spaces.checkout import README, REQUIREMENTS, Checkout
-from hubkernels.spaces.identity import BuildKey, changed_input, doubt_about, source_hash
 from hubkernels.spaces.startup import App
 from hubkernels.spaces.survey import Package, Survey
 from hubkernels.targets.hardware import Hardware
 from hubkernels.text import listed
 from hubkernels.wheel.facts import WheelFacts
 from hubkernels.wheel.inputs import UNKNOWN_FILE
-from hubkernels.wheel.source import PackageFolder
 
 _RUN_SPACE = "`hubkernels space DIR --for HARDWARE --repo OWNER/NAME`"
 REMEDIES = {

@@ -13,15 +13,16 @@ from packaging.utils import canonicalize_name, parse_wheel_filename
 from hubkernels.errors import HubkernelsError, ProjectError, UsageError, explained
 from hubkernels.hub.wheels import WheelRepo
 from hubkernels.release.digest import hash_file
+from hubkernels.sources.archives import WrongHash
+from hubkernels.sources.fetch import Fetched
 from hubkernels.sources.index import installs_on
 from hubkernels.sources.requirement import Wanted
 from hubkernels.sources.runtime import Runtime
 from hubkernels.spaces import fit
+from hubkernels.spaces.build_key import BuildKey, changed_input, doubt_about, source_hash
 from hubkernels.spaces.comments import read_source, write_source
-from hubkernels.spaces.identity import BuildKey, changed_input, doubt_about, source_hash
 from hubkernels.spaces.survey import Package, Survey
 from hubkernels.wheel.facts import WheelFacts, read_wheel
-from hubkernels.wheel.fetch import Fetched, WrongHash
 from hubkernels.wheel.inputs import UNKNOWN_FILE
 
 # "keep" leaves the line alone. "reuse" takes a wheel that exists already. "restore" puts the source back

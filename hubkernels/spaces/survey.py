@@ -12,7 +12,10 @@ from packaging.utils import canonicalize_name
 
 from hubkernels.errors import HubkernelsError, ProjectError, explained
 from hubkernels.progress import Progress
+from hubkernels.sources.archives import check_hashes
+from hubkernels.sources.fetch import Fetched, fetch
 from hubkernels.sources.index import Index
+from hubkernels.sources.package import PackageFolder
 from hubkernels.sources.requirement import Wanted, refuse_placeholders
 from hubkernels.sources.requirements_file import Line
 from hubkernels.sources.runtime import TORCH_FAMILY, Runtime, find_runtime, is_firm
@@ -21,8 +24,6 @@ from hubkernels.spaces.comments import MARK, read_source
 from hubkernels.targets.hardware import Hardware
 from hubkernels.targets.version import Version
 from hubkernels.wheel.facts import WheelFacts, read_wheel
-from hubkernels.wheel.fetch import Fetched, check_hashes, fetch
-from hubkernels.wheel.source import PackageFolder
 
 _DESCRIPTIONS = ("setup.py", "pyproject.toml")
 _LOOKUPS_AT_ONCE = 4

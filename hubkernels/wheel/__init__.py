@@ -1,1 +1,1 @@
-"""Builds existing torch extensions, unmodified. Imports nothing, because each compiler call loads it."""
+"""Builds existing torch extensions, unmodified, with their own build backends."""

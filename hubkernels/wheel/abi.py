@@ -10,8 +10,6 @@ from hubkernels.options import Abi
 from hubkernels.progress import Progress
 from hubkernels.targets.extension import Target
 from hubkernels.targets.version import Version
-from hubkernels.toolchain import tools
-from hubkernels.toolchain.torch import stable_abi_headers
 
 OLDEST_TORCH = Version.parse(bridge.OLDEST_TORCH)
 
@@ -38,12 +36,6 @@ def lacking(things: Sequence[object], remedy: str = "") -> BridgeFailure:
     )
     failure.gaps = gaps
     return failure
-
-
-def bridge_flags(progress: Progress) -> list[str]:
-    """They come before a package's own, so that its includes of torch find the bridge."""
-    folders = [tools.bridge_headers().install(progress), stable_abi_headers(progress)]
-    return [*bridge.COMPILE_FLAGS, *(f"-I{folder}" for folder in folders)]
 
 
 def bridged(target: Target) -> Target:

@@ -12,29 +12,29 @@ from pathlib import Path
 
 from build import BuildBackendException, BuildException, ProjectBuilder
 
+from hubkernels.compile.compilers import Compilers, report_changes
 from hubkernels.compile.jobs import Job
 from hubkernels.compile.launcher import clean_environment
 from hubkernels.compile.supervisor import Supervisor
 from hubkernels.compile.workspace import PEAKS, TEMPORARY, open_workspace
+from hubkernels.compile.wrappers import survey
 from hubkernels.errors import CompileError, ProjectError
 from hubkernels.options import Texts
 from hubkernels.progress import Progress
 from hubkernels.project.settings import Settings
 from hubkernels.redaction import without_secrets
+from hubkernels.sources.archives import unpack_zip
+from hubkernels.sources.package import PackageFolder, Source
+from hubkernels.sources.patches import apply_patches
 from hubkernels.targets.extension import Target
-from hubkernels.wheel import survey
 from hubkernels.wheel.abi import build_with_abi, lacking
-from hubkernels.wheel.archive import unpack
-from hubkernels.wheel.compilers import Compilers, report_changes
 from hubkernels.wheel.contents import Contents, read_contents
 from hubkernels.wheel.environment import Environment, install_base
 from hubkernels.wheel.failures import Attempt, backend_error, find_gaps, log_tail, raise_for_failed_job
 from hubkernels.wheel.inputs import Inputs, Watch
 from hubkernels.wheel.left_out import review_ignored
 from hubkernels.wheel.links import refuse_outside_links
-from hubkernels.wheel.patches import apply_patches
 from hubkernels.wheel.refused import kept_if_refused
-from hubkernels.wheel.source import PackageFolder, Source
 
 # Flags for this machine's own compiler and processor, which a conda environment sets unasked.
 _HOST_FLAGS = ("CFLAGS", "CXXFLAGS", "CPPFLAGS", "LDFLAGS", "CUDAHOSTCXX", "CMAKE_ARGS", "CCACHE_DEPEND")
@@ -85,7 +85,7 @@ def _build(
     with run_backend(source, target, settings, requirements, progress) as (file, jobs, log, read):
         shutil.rmtree(folder, ignore_errors=True)  # An attempt through the bridge may have got this far.
         folder.mkdir()
-        unpack(file, folder)
+        unpack_zip(file, folder)
         source.ignored.refuse(path for path in read if path.is_file())
         Inputs.record(read, source, target.bridged).write(folder)
         if is_for_others and isinstance(source, PackageFolder):

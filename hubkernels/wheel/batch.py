@@ -16,18 +16,18 @@ from hubkernels.hub.wheels import open_wheel_repo
 from hubkernels.options import ExtensionOptions, StrPath, Texts, refuse_unknown
 from hubkernels.progress import SILENT, Progress
 from hubkernels.project.ignored import ignored_files
+from hubkernels.sources.fetch import Fetched, fetch
 from hubkernels.sources.index import Index
 from hubkernels.sources.requirement import Wanted
 from hubkernels.sources.requirements_file import Line, Requirements, read_requirements
 from hubkernels.sources.runtime import TORCH_FAMILY, TORCH_INDEX, TakesTorch, cuda_of, find_runtime, is_firm
+from hubkernels.sources.source_files import is_source_file
 from hubkernels.targets.extension import installed_versions
 from hubkernels.targets.matrix import load_matrix
 from hubkernels.targets.request import NO_CUDA
 from hubkernels.targets.version import Version
 from hubkernels.wheel.building import BuiltWheel, Order, build_fetched, check_writable, read_argument
 from hubkernels.wheel.facts import read_wheel
-from hubkernels.wheel.fetch import Fetched, fetch
-from hubkernels.wheel.files import is_source_file
 
 
 def build_wheels(

@@ -21,8 +21,12 @@ from hubkernels.project.settings import Settings, read_settings
 from hubkernels.project.sources import SourceTree
 from hubkernels.release.folder import VariantFolder
 from hubkernels.release.variant import Variant
+from hubkernels.sources.fetch import Fetched, fetch
 from hubkernels.sources.index import Index
+from hubkernels.sources.origin import Origin, write_origin
+from hubkernels.sources.package import PackageFolder, Source, open_source
 from hubkernels.sources.requirement import Wanted, parse_wanted
+from hubkernels.sources.source_files import SOURCE_SUFFIXES, is_source_file
 from hubkernels.targets.architecture import Architecture, merge_architectures
 from hubkernels.targets.extension import Target, extension_python, extension_target
 from hubkernels.targets.hardware import torch_pin
@@ -30,15 +34,11 @@ from hubkernels.targets.matrix import load_matrix
 from hubkernels.targets.request import NO_CUDA
 from hubkernels.targets.version import Version
 from hubkernels.wheel import kernel
-from hubkernels.wheel.archive import keep_as_plain, pack, restate
 from hubkernels.wheel.backend import build_into
 from hubkernels.wheel.contents import Contents, PlainPython
-from hubkernels.wheel.fetch import Fetched, fetch
-from hubkernels.wheel.files import SOURCE_SUFFIXES, is_source_file
 from hubkernels.wheel.left_out import without_ignored
-from hubkernels.wheel.origin import Origin, write_origin
+from hubkernels.wheel.packing import keep_as_plain, pack, restate
 from hubkernels.wheel.refused import kept_if_refused
-from hubkernels.wheel.source import PackageFolder, Source, open_source
 
 _FOR_PACKAGES = ("include", "headers", "cxx_flags", "cuda_flags", "link_flags", "patch")
 

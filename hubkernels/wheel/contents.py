@@ -10,13 +10,13 @@ from hubkernels.binaries.cxx_names import namespace_of, readable
 from hubkernels.binaries.gpu_code import read_architectures
 from hubkernels.errors import CompileError
 from hubkernels.progress import Progress
+from hubkernels.sources.package import Source
 from hubkernels.targets.architecture import Architecture, merge_architectures
 from hubkernels.targets.extension import Target
 from hubkernels.targets.request import NO_CUDA
 from hubkernels.text import listed
 from hubkernels.wheel.abi import OLDEST_TORCH, lacking
-from hubkernels.wheel.archive import PLATFORM
-from hubkernels.wheel.source import Source
+from hubkernels.wheel.packing import PLATFORM
 
 _CUDA_LIBRARY = re.compile(r"lib(cu|nv|torch_cuda|c10_cuda)")
 _COMES_WITH_TORCH = re.compile(r"lib(torch|c10|gomp|cu|nv|nccl)")

@@ -12,10 +12,10 @@ from hubkernels import bridge
 from hubkernels.compile.diagnosis import explain, first_error, without_colour
 from hubkernels.compile.jobs import Job
 from hubkernels.errors import CompileError
+from hubkernels.sources.package import Source
+from hubkernels.sources.source_files import ORIGIN
 from hubkernels.wheel.abi import BridgeFailure, lacking
-from hubkernels.wheel.files import ORIGIN
 from hubkernels.wheel.remedies import header_remedy, known_remedy, submodule_remedy
-from hubkernels.wheel.source import Source
 
 _MISSING_MODULE = re.compile(r"ModuleNotFoundError: No module named '([^'.]+)")
 _MISSING_HEADER = re.compile(r"fatal error: (\S+): No such file")

@@ -14,14 +14,14 @@ from hubkernels.project.project import load_project
 from hubkernels.project.selection import select_to_build
 from hubkernels.project.settings import read_settings
 from hubkernels.project.sources import SourceTree
+from hubkernels.sources.fetch import fetch
 from hubkernels.sources.index import Index
+from hubkernels.sources.package import PackageFolder
 from hubkernels.sources.requirement import Wanted
 from hubkernels.targets.extension import extension_python
 from hubkernels.wheel.abi import BridgeFailure, bridged
 from hubkernels.wheel.backend import run_backend
 from hubkernels.wheel.building import _target, read_argument
-from hubkernels.wheel.fetch import fetch
-from hubkernels.wheel.source import PackageFolder
 
 
 def gaps(

@@ -12,10 +12,10 @@ from time import time_ns
 
 from hubkernels import bridge
 from hubkernels.compile.workspace import short_hash
+from hubkernels.compile.wrappers.input_lists import LISTS
 from hubkernels.paths import DATA, cache_dir
 from hubkernels.release.digest import hash_file
-from hubkernels.wheel.input_lists import LISTS
-from hubkernels.wheel.source import LEFTOVER, PackageFolder, Source, changed_meanwhile
+from hubkernels.sources.package import LEFTOVER, PackageFolder, Source, changed_meanwhile
 
 INPUTS_FILE = "inputs.json"  # In a wheel's .dist-info.
 UNKNOWN_FILE = "a file of the machine that built it"

@@ -10,7 +10,7 @@ from hubkernels.paths import DATA
 from hubkernels.project.project import Project
 from hubkernels.release.folder import VariantFolder
 from hubkernels.release.variant import Variant
-from hubkernels.wheel.archive import PLATFORM, Identity
+from hubkernels.wheel.packing import PLATFORM, Identity
 
 _KERNELS = "kernels>=0.19.1"
 _DISTRIBUTIONS = {"tvm-ffi": "apache-tvm-ffi"}  # Where pip's name is not that of `python-depends`.

@@ -8,8 +8,8 @@ from hubkernels.errors import CheckError, CompileError, ProjectError, UsageError
 from hubkernels.progress import Progress
 from hubkernels.project.ignored import KEEP_REMEDY
 from hubkernels.release.folder import files_below
+from hubkernels.sources.package import PackageFolder, Source
 from hubkernels.wheel.links import is_packed
-from hubkernels.wheel.source import PackageFolder, Source
 
 
 @contextmanager

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from hubkernels.errors import ProjectError
 from hubkernels.release.folder import files_below
-from hubkernels.wheel.source import PackageFolder
+from hubkernels.sources.package import PackageFolder
 
 
 def refuse_outside_links(package: PackageFolder, wheel: Path, compiled: Iterable[Path]) -> None:

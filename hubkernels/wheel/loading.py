@@ -12,13 +12,13 @@ from hubkernels.options import Abi, StrPath, Texts
 from hubkernels.progress import SILENT, Progress
 from hubkernels.project.settings import read_settings
 from hubkernels.release.digest import hash_file
+from hubkernels.sources.package import PackageFolder, Source, open_source
 from hubkernels.targets.extension import Target, extension_target, installed_versions
 from hubkernels.targets.here import request_here
 from hubkernels.targets.machine import this_machine
 from hubkernels.targets.request import Request
 from hubkernels.toolchain.store import installed, keep
 from hubkernels.wheel.inputs import INPUTS_FILE, Inputs
-from hubkernels.wheel.source import PackageFolder, Source, open_source
 
 
 def load_extension(

@@ -2,9 +2,9 @@
 
 import re
 
+from hubkernels.sources.package import PackageFolder, Source
 from hubkernels.text import listed
 from hubkernels.toolchain.headers import library_with_header
-from hubkernels.wheel.source import PackageFolder, Source
 
 _PATCH = "`--patch FILE` applies a diff without touching the source."
 _BRIDGE = "`--abi stable` still has it."

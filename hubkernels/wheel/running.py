@@ -11,6 +11,7 @@ from pathlib import Path
 
 from typing_extensions import Unpack
 
+from hubkernels.compile.compilers import Compilers, report_changes
 from hubkernels.compile.disassemblers import add_disassemblers
 from hubkernels.compile.supervisor import Supervisor
 from hubkernels.errors import UsageError, file_error
@@ -22,7 +23,6 @@ from hubkernels.toolchain.importable_torch import linked_torch
 from hubkernels.toolchain.python import interpreter
 from hubkernels.toolchain.store import installed, keep, using_toolchains
 from hubkernels.wheel.abi import bridged, lacking
-from hubkernels.wheel.compilers import Compilers, report_changes
 from hubkernels.wheel.environment import (
     Environment,
     cuda_headers_of_torch,

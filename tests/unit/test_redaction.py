@@ -14,12 +14,12 @@ from support.spaces import write_space
 import hubkernels
 from hubkernels.errors import HubkernelsError, UsageError
 from hubkernels.redaction import without_secrets
+from hubkernels.sources.fetch import fetch
 from hubkernels.sources.index import Index
 from hubkernels.sources.requirement import parse_wanted
 from hubkernels.spaces.checkout import read_checkout
 from hubkernels.spaces.comments import write_source
 from hubkernels.targets.version import Version
-from hubkernels.wheel.fetch import fetch
 
 # Any piece of one gives it away, so the pieces are what the tests look for.
 PIECES = st.lists(st.text("QXZJ", min_size=3, max_size=5).map("{}7k3w9".format), min_size=1, max_size=3)

@@ -11,7 +11,7 @@ from support.spaces import commit_all, contents, use_index, write_space, write_w
 import hubkernels
 from hubkernels.errors import CheckError
 from hubkernels.spaces import fit
-from hubkernels.wheel.archive import Identity, pack
+from hubkernels.wheel.packing import Identity, pack
 
 TAGS = "cp310-cp310-linux_x86_64.whl"
 COMPILES_LATER = {"splat/__init__.py": "from torch.utils.cpp_extension import load", "splat/k.cu": "// CUDA"}

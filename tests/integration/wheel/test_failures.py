@@ -9,9 +9,9 @@ from support.extensions import module, write_package
 from support.projects import Recorder, write_files, write_launcher
 
 from hubkernels import run
+from hubkernels.compile import compilers
 from hubkernels.errors import CompileError, HubkernelsError, ProjectError, UsageError
 from hubkernels.toolchain.host import host_compiler
-from hubkernels.wheel import compilers
 
 PROBE = """\
 import subprocess, tempfile

@@ -11,8 +11,8 @@ from support.sources import archive, commit
 
 from hubkernels import build_wheels
 from hubkernels.errors import UsageError
+from hubkernels.sources.origin import Origin, read_origin
 from hubkernels.targets.extension import installed_versions
-from hubkernels.wheel.origin import Origin, read_origin
 
 
 def test_a_requirements_file_becomes_wheels_in_a_repo(tmp_path, monkeypatch):

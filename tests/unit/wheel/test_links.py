@@ -2,8 +2,8 @@ import pytest
 from support.projects import write_files
 
 from hubkernels.errors import ProjectError
+from hubkernels.sources.package import open_source
 from hubkernels.wheel.links import refuse_outside_links
-from hubkernels.wheel.source import open_source
 
 OUTSIDE = {
     "secret.txt": "first line\r\nsecond line\r\n",

@@ -3,10 +3,10 @@
 import pytest
 from support.projects import write_files
 
+from hubkernels.compile.wrappers.missing_includes import forgotten_headers
 from hubkernels.paths import DATA, read_data
-from hubkernels.wheel.missing_includes import forgotten_headers
+from hubkernels.sources.package import open_source
 from hubkernels.wheel.remedies import header_remedy, known_remedy
-from hubkernels.wheel.source import open_source
 
 
 @pytest.mark.parametrize(

@@ -3,8 +3,8 @@ from support.projects import snapshot, write_files
 from support.sources import commit
 
 from hubkernels.errors import UsageError
-from hubkernels.wheel.patches import apply_patches
-from hubkernels.wheel.source import open_source
+from hubkernels.sources.package import open_source
+from hubkernels.sources.patches import apply_patches
 
 
 def diff(name, prefixes=("a/", "b/"), old="old"):

@@ -2,7 +2,7 @@ import pytest
 from support.projects import write_files
 
 from hubkernels.errors import ProjectError, UsageError
-from hubkernels.wheel.source import open_source
+from hubkernels.sources.package import open_source
 
 BINDING = "PYBIND11_MODULE(TORCH_EXTENSION_NAME, m) {}\n"
 

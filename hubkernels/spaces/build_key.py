@@ -7,11 +7,11 @@ from urllib.parse import urlsplit
 
 from hubkernels.compile.workspace import short_hash
 from hubkernels.release.digest import hash_file
+from hubkernels.sources.fetch import Fetched
 from hubkernels.sources.requirement import Wanted
 from hubkernels.spaces.checkout import Checkout
 from hubkernels.spaces.survey import Survey
 from hubkernels.wheel.facts import WheelFacts
-from hubkernels.wheel.fetch import Fetched
 
 
 @dataclass(frozen=True)

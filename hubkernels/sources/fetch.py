@@ -2,8 +2,6 @@
 
 import os
 import re
-import tarfile
-import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -16,17 +14,13 @@ from hubkernels.progress import SILENT, Progress
 from hubkernels.redaction import is_forge, without_secrets
 from hubkernels.release.digest import hash_file
 from hubkernels.sources import access
+from hubkernels.sources.archives import check_hashes, unpack_source
 from hubkernels.sources.clone import clone
 from hubkernels.sources.index import Index, NoRelease
+from hubkernels.sources.origin import Origin
+from hubkernels.sources.package import PackageFolder, open_package
 from hubkernels.sources.requirement import Wanted, refuse_placeholders
 from hubkernels.toolchain.download import download
-from hubkernels.wheel.archive import unpack
-from hubkernels.wheel.origin import Origin
-from hubkernels.wheel.source import PackageFolder, open_package
-
-
-class WrongHash(ProjectError):
-    """A file is not the one that its line pins."""
 
 
 @dataclass(frozen=True)
@@ -95,7 +89,7 @@ def _fetch(wanted: Wanted, folder: Path, index: Index, progress: Progress) -> Fe
         file = _bring(archive, folder, progress)
         check_hashes(file, wanted)
         check_hashes(file, archive)
-        top, commit = _unpack(file, folder / "source", wanted), hash_file(file).hex()
+        top, commit = unpack_source(file, folder / "source", wanted), hash_file(file).hex()
 
     path = Path(os.path.realpath(top / (wanted.subdirectory or "")))
     if not path.is_relative_to(top) or not path.is_dir():
@@ -129,42 +123,3 @@ def _bring(archive: Wanted, folder: Path, progress: Progress) -> Path:
 
     download(archive.location, file, "Check the URL and the network.", show)
     return file
-
-
-def check_hashes(file: Path, wanted: Wanted) -> None:
-    """As in pip, one of several that matches will do."""
-    for pinned in wanted.hashes:
-        algorithm, _, digits = pinned.partition(":")
-        if algorithm in ("sha256", "sha384", "sha512") and hash_file(file, algorithm).hex() == digits.lower():
-            return
-    if wanted.hashes:
-        raise WrongHash(
-            f"{file.name} has the sha256 {hash_file(file).hex()}, and not the hash that is given for it.",
-            "Find out why it has changed before you trust it.",
-        )
-
-
-def _unpack(file: Path, folder: Path, wanted: Wanted) -> Path:
-    """The top of its files, which most archives wrap in one folder."""
-    folder.mkdir()
-    try:
-        if zipfile.is_zipfile(file) and not tarfile.is_tarfile(file):
-            unpack(file, folder)
-        elif not hasattr(tarfile, "data_filter"):
-            raise UsageError(
-                f"This Python cannot unpack {wanted} safely.",
-                "Use 3.10.12, 3.11.4 or a later one. Or unpack it yourself, and name the folder.",
-            )
-        else:
-            with tarfile.open(file) as archive:
-                archive.extractall(folder, filter="data")  # It refuses paths and links that lead outside.
-    except (tarfile.TarError, zipfile.BadZipFile, EOFError) as error:
-        reason = str(error).partition("\n")[0].rstrip(":")
-        raise ProjectError(
-            f"{wanted} cannot be unpacked: {reason}.",
-            "Name a .tar.gz or .zip file. The URL of a repository starts with git+.",
-        ) from None
-    entries = list(folder.iterdir())
-    if len(entries) == 1 and entries[0].is_dir():
-        return entries[0].resolve()
-    return folder

@@ -9,7 +9,7 @@ from hubkernels.errors import ProjectError
 from hubkernels.targets.architecture import Architecture
 from hubkernels.targets.extension import Target, default_archs
 from hubkernels.targets.version import Version
-from hubkernels.wheel.archive import pack, restate
+from hubkernels.wheel.packing import pack, restate
 
 TARGET = Target(Version(2, 11), Version(13, 0), Version(3, 12))
 

@@ -1,4 +1,4 @@
-"""The compilers' side of inputs.py: each call leaves the list of the files that it has read."""
+"""The compilers' side of wheel/inputs.py: each call leaves the list of the files that it has read."""
 
 import json
 import os

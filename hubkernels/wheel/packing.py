@@ -2,7 +2,6 @@
 
 import os
 import re
-import stat
 import zipfile
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -45,14 +44,6 @@ def _member(name: str, is_executable: bool) -> zipfile.ZipInfo:
     member = zipfile.ZipInfo(name, _EPOCH)
     member.external_attr = (0o100755 if is_executable else 0o100644) << 16  # The upper half is Unix's mode.
     return member
-
-
-def unpack(file: Path, folder: Path) -> None:
-    with zipfile.ZipFile(file) as archive:
-        for member in archive.infolist():
-            path = Path(archive.extract(member, folder))
-            if (member.external_attr >> 16) & stat.S_IXUSR:  # zipfile does not restore modes.
-                path.chmod(0o755)
 
 
 def pack(folder: Path, identity: Identity, out: Path) -> Path:

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hubkernels.compile.processor import processor_notes
-from hubkernels.wheel.arguments import Recipe, command_for, read_invocation, with_header_list
+from hubkernels.compile.wrappers.arguments import Recipe, command_for, read_invocation, with_header_list
 
 OURS = "-gencode=arch=compute_120,code=sm_120"
 RECIPE = Recipe(

@@ -11,11 +11,11 @@ from support.projects import write_files
 from support.sources import archive, commit, git, served
 
 from hubkernels.errors import HubkernelsError, ProjectError, UsageError
+from hubkernels.sources.fetch import fetch
 from hubkernels.sources.index import Index
+from hubkernels.sources.origin import Origin
 from hubkernels.sources.requirement import parse_wanted
 from hubkernels.targets.version import Version
-from hubkernels.wheel.fetch import fetch
-from hubkernels.wheel.origin import Origin
 
 PYTHON = Version(3, 12)
 SCRIPT = "raise SystemExit('a fetch runs no code')\nsetup(ext_modules=[found])"

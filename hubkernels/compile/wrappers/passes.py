@@ -13,8 +13,8 @@ from pathlib import Path
 from typing import NoReturn
 
 from hubkernels.compile.turn import TurnRequest, take_turn
-from hubkernels.wheel.arguments import Recipe
-from hubkernels.wheel.survey import UNBRIDGED, scan_shows_torch
+from hubkernels.compile.wrappers.arguments import Recipe
+from hubkernels.compile.wrappers.survey import UNBRIDGED, scan_shows_torch
 
 PASS = "HUBKERNELS_PASS"  # Set during all passes but the last.
 _HEADERS, _TORCH = "headers", "torch"

@@ -15,7 +15,7 @@ from hubkernels.options import StrPath
 from hubkernels.paths import cache_dir
 from hubkernels.project.ignored import NOTHING_IGNORED, Ignored, ignored_files
 from hubkernels.release.digest import hash_file
-from hubkernels.wheel.files import HEADER_SUFFIXES, SOURCE_SUFFIXES, SourceFiles, open_files
+from hubkernels.sources.source_files import HEADER_SUFFIXES, SOURCE_SUFFIXES, SourceFiles, open_files
 
 _DESCRIPTIONS = ("setup.py", "pyproject.toml")
 _CXX = (*SOURCE_SUFFIXES, *HEADER_SUFFIXES, ".c")

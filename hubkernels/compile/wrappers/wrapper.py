@@ -12,7 +12,7 @@ from pathlib import Path
 
 from hubkernels.compile.processor import processor_notes
 from hubkernels.compile.turn import TurnRequest, take_turn
-from hubkernels.wheel.arguments import (
+from hubkernels.compile.wrappers.arguments import (
     Invocation,
     Recipe,
     command_for,
@@ -20,9 +20,9 @@ from hubkernels.wheel.arguments import (
     scan_for,
     with_header_list,
 )
-from hubkernels.wheel.input_lists import listing_inputs, with_linker_list
-from hubkernels.wheel.passes import PASS, is_for_this_pass, run_ninja
-from hubkernels.wheel.survey import Survey
+from hubkernels.compile.wrappers.input_lists import listing_inputs, with_linker_list
+from hubkernels.compile.wrappers.passes import PASS, is_for_this_pass, run_ninja
+from hubkernels.compile.wrappers.survey import Survey
 
 SESSION = "HUBKERNELS_SESSION"  # Names the folder that holds the recipe and the compilers' logs.
 RECIPE = "recipe.json"
@@ -98,7 +98,7 @@ def _retry_with_headers(
     request: TurnRequest, command: list[str], environment: dict[str, str], session: Path
 ) -> int:
     """Adds the standard headers that a file uses and never included. Returns 0 if it compiles then."""
-    from hubkernels.wheel.missing_includes import forgotten_headers
+    from hubkernels.compile.wrappers.missing_includes import forgotten_headers
 
     added: list[str] = []
     while True:  # A compiler stops after some errors, so a further try can show more.

@@ -15,20 +15,21 @@ from hubkernels.compile.launcher import ccache_defaults, launcher_command
 from hubkernels.compile.processes import python_script
 from hubkernels.compile.supervisor import Supervisor
 from hubkernels.compile.workspace import short_hash
+from hubkernels.compile.wrappers import wrapper
+from hubkernels.compile.wrappers.arguments import Recipe
+from hubkernels.compile.wrappers.wrapper import NOTES, RECIPE, SESSION
 from hubkernels.paths import DATA
 from hubkernels.progress import SILENT, Progress
 from hubkernels.project.settings import Settings
 from hubkernels.targets.extension import Target
 from hubkernels.targets.matrix import load_matrix
+from hubkernels.toolchain import tools
 from hubkernels.toolchain.conda import install_lock
 from hubkernels.toolchain.cuda import TARGET, cuda_toolkit
 from hubkernels.toolchain.headers import header_library
 from hubkernels.toolchain.host import HostCompiler, host_compiler
 from hubkernels.toolchain.store import installed
-from hubkernels.wheel import wrapper
-from hubkernels.wheel.abi import bridge_flags
-from hubkernels.wheel.arguments import Recipe
-from hubkernels.wheel.wrapper import NOTES, RECIPE, SESSION
+from hubkernels.toolchain.torch import stable_abi_headers
 
 _WRAPPED = {"cc": "gcc", "gcc": "gcc", "c++": "g++", "g++": "g++", "ninja": "ninja"}
 _BINUTILS = (
@@ -88,7 +89,7 @@ class Compilers:
             launcher=launcher_command(settings.launcher, progress),
             identity=short_hash([programs, includes]),
             memory=_CUDA_FILE_MEMORY if target.cuda else _CPU_FILE_MEMORY,
-            bridge=bridge_flags(progress) if target.bridged else [],
+            bridge=_bridge_flags(progress) if target.bridged else [],
             keep_going=settings.abi == "stable",
             cxx_flags=list(settings.cxx_flags),
             cuda_flags=list(settings.cuda_flags),
@@ -150,6 +151,12 @@ def report_changes(session: Path, progress: Progress) -> None:
     if (session / NOTES).exists():
         for line in dict.fromkeys((session / NOTES).read_text("utf-8", errors="replace").splitlines()):
             progress.note(f"note: {line}")
+
+
+def _bridge_flags(progress: Progress) -> list[str]:
+    """They come before a package's own, so that its includes of torch find the bridge."""
+    folders = [tools.bridge_headers().install(progress), stable_abi_headers(progress)]
+    return [*bridge.COMPILE_FLAGS, *(f"-I{folder}" for folder in folders)]
 
 
 def _program(host: HostCompiler, name: str) -> Path:
