@@ -17,11 +17,12 @@ _ISSUED_TOKEN = re.compile(
     r"\b(hf_|gh[pousr]_|github_pat_|gl[a-z]{2,4}-|pypi-|eyJ)[\w-]*[A-Za-z0-9]{20}[\w-]*"
 )
 _FORGES = re.compile(r"(.*\.)?(github\.com|gitlab\.com|bitbucket\.org|codeberg\.org|huggingface\.co)")
+_FILE_IN_REPO = re.compile(r"/resolve/[0-9a-f]{40}/.*")  # As a hub names one of our wheels.
 _BEFORE_TOKEN = ("t", "token")
 _BEFORE_HASH = ("archive", "blob", "commit", "download", "raw", "resolve", "tarball", "tree", "zipball")
 # These choose a file. Any other parameter of a URL may be a token or a signature.
 _HARMLESS_PARAMETER = re.compile(
-    r"(download|format|path|raw|ref|ref_type|rev|sha|tag|version)(=.*)?|(id|page|v)=[\d.]{1,9}|\w+=\$\{\w+\}"
+    r"(download|format|path|raw|ref|ref_type|rev|sha|tag|version)(=.*)?|\w+=([\d.]{1,5}|true|false)|id=\d+|\w+=\$\{\w+\}"
 )
 _LOGIN_PARAMETER = re.compile(r"(?i)[\w-]*(token|sig|key|auth|secret|pass|credential|expires|x-amz|x-goog).*")
 _PIPS_FRAGMENT = re.compile(r"(egg|subdirectory|md5|sha\d+)=.*")
@@ -120,15 +121,18 @@ def _clean_login(login: str, is_ssh: bool) -> str:
 
 def _clean_path(path: str) -> str:
     """Some private indexes take a token as the name of a folder."""
-    *folders, file = path.split("/")
+    *folders, file = _FILE_IN_REPO.sub("/", path, count=1).split("/")
     cleaned = []
     for before, folder in zip(["", *folders], folders, strict=False):
         # An index files a release under the first digits of its hash.
         is_hash = re.fullmatch("[0-9a-f]+", folder) and (before in _BEFORE_HASH or len(before) == 2)
-        is_named = before in _BEFORE_TOKEN or re.search(r"(?i)secret|token(?!i[sz])", folder)
+        is_named = before in _BEFORE_TOKEN or re.search(
+            r"SECRET|TOKEN|([Ss]ecret|[Tt]oken)(?![A-Za-z])", folder
+        )
         is_secret = (is_named or _looks_random(folder)) and not is_hash and folder not in _BEFORE_TOKEN
         cleaned.append(HIDDEN if is_secret and not VARIABLE.search(folder) else folder)
-    return "/".join([*cleaned, file])
+    in_repo = _FILE_IN_REPO.search(path)
+    return "/".join(cleaned) + in_repo[0] if in_repo else "/".join([*cleaned, file])
 
 
 def _clean_parameter(parameter: str) -> str:

@@ -119,6 +119,8 @@ def test_a_token_that_the_shell_has_expanded_becomes_its_variable(monkeypatch):
         + "/x-1+cu118torch2.0cxx11abiFALSE.whl#sha256=ab",
         "https://github.com/m1k3y4b2c/r/releases/download/v1/x.zip",
         "git+ssh://git@example.org:22/a/b.git",
+        "http://127.0.0.1:8765/org/wheels/resolve/" + "2d77" * 10 + "/op/0a1b2c3d4e5f-0a1b2c3d/op-1.whl",
+        "https://example.org/TokenFlow/SecretSanta/x.zip?dl=1&inline=false",
         "https://example.org/get?id=12&key=${KEY}",
         "See 'http://127.0.0.1:8765/org/x', or https://example.org/a#usage.",
     ],
