@@ -68,11 +68,11 @@ def _diagnose(hub: Hub, request: LoadRequest, machine: Machine) -> Diagnosis:
 def machine_warnings(machine: Machine) -> list[str]:
     if machine.backend == "cpu" and machine.gpus:
         return ["This torch is built for the CPU and cannot use the GPU. Install a torch built for CUDA."]
-    if machine.backend != "cuda":
+    if not machine.cuda:
         return []
     if not machine.gpus:
         return ["torch is built for CUDA and so selects CUDA variants, but no GPU is visible."]
-    needed = Version.parse(str(machine.backend_version)).major
+    needed = machine.cuda.major
     if machine.driver_cuda and Version.parse(machine.driver_cuda).major < needed:
         return [
             f"torch needs a driver for CUDA {needed}, and this one ends at {machine.driver_cuda}."

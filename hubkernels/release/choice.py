@@ -5,20 +5,17 @@ Loading never uses this: there the client itself chooses. A test holds the two t
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 from hubkernels.release.variant import Variant
+from hubkernels.targets.machine import Machine
 from hubkernels.targets.version import Version
-
-if TYPE_CHECKING:
-    from hubkernels.targets.machine import Machine
 
 _NO_VERSION = Version(0, 0)
 
 
 @dataclass(frozen=True)
 class Installation:
-    """All that the client looks at. The GPU is no part of it, and a Mac is taken to be recent."""
+    """All that the client looks at, on a real or an imagined machine. A Mac is taken to be recent."""
 
     torch: Version | None
     backend: str  # What torch was built for: cpu, cuda, rocm, ...
@@ -32,7 +29,7 @@ class Installation:
     has_mlx: bool = False
 
     @classmethod
-    def of(cls, machine: "Machine") -> "Installation":
+    def of(cls, machine: Machine) -> "Installation":
         """`machine` with the tvm-ffi and MLX that are installed here."""
         from importlib import metadata, util
 
@@ -44,12 +41,12 @@ class Installation:
         return cls(
             machine.torch_version,
             machine.backend,
-            _major_minor(backend_version) if backend_version else None,
+            Version.of_release(backend_version) if backend_version else None,
             processor,
             system,
-            _major_minor(machine.python),
-            free_threaded=machine.python.endswith("t"),
-            tvm_ffi=_major_minor(tvm_ffi.version) if tvm_ffi else None,
+            Version.of_release(machine.python),
+            free_threaded=machine.python_version is None,
+            tvm_ffi=Version.of_release(tvm_ffi.version) if tvm_ffi else None,
             has_mlx=util.find_spec("mlx") is not None,
         )
 
@@ -133,7 +130,3 @@ def _rank(variant: Variant) -> tuple[int, ...]:
 def _newest_first(version: Version | None) -> tuple[int, int]:
     major, minor = version or _NO_VERSION
     return -major, -minor
-
-
-def _major_minor(text: str) -> Version:
-    return Version.parse(".".join(text.split(".")[:2]))

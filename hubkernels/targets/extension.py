@@ -1,19 +1,13 @@
 """The one torch, CUDA, Python and list of GPUs that a package with its own build is built for."""
 
-import importlib.util
-import re
-import sys
-import sysconfig
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache
-from pathlib import Path
-from typing import Any
 
 from hubkernels.errors import UsageError
 from hubkernels.progress import SILENT, Progress
 from hubkernels.targets.architecture import Architecture
 from hubkernels.targets.hardware import Hardware
+from hubkernels.targets.machine import Machine, this_machine
 from hubkernels.targets.matrix import load_matrix
 from hubkernels.targets.request import Request, archs_of_environment
 from hubkernels.targets.version import Version
@@ -21,16 +15,6 @@ from hubkernels.text import listed
 
 # Many packages do not compile for older GPUs, so those are built only when they are named.
 _OLDEST_GPU = Version(7, 5)
-
-
-@dataclass(frozen=True)
-class Installed:
-    """This process's own versions."""
-
-    torch: Version
-    cuda: Version | None
-    python: Version | None  # None if it is free-threaded, which has another ABI.
-    backend: str = "cpu"  # What torch was built for: cpu, cuda, rocm or xpu.
 
 
 @dataclass(frozen=True)
@@ -53,33 +37,16 @@ class Target:
         return f"torch {self.torch}, Python {self.python}, {gpus}"
 
 
-@cache
-def installed_versions() -> Installed:
-    """Read from torch's files, since importing it takes seconds."""
-    spec = importlib.util.find_spec("torch")
-    if not spec or not spec.origin:
-        raise UsageError("torch is not installed.", "Install it: a CPU build will do.")
-    facts: dict[str, Any] = {}
-    exec(Path(spec.origin).with_name("version.py").read_bytes(), facts)
-    builds = {"cuda": facts["cuda"], "rocm": facts.get("hip"), "xpu": facts.get("xpu")}
-    return Installed(
-        Version(*map(int, re.findall(r"[0-9]+", facts["__version__"])[:2])),
-        Version.parse(facts["cuda"]) if facts["cuda"] else None,
-        None if sysconfig.get_config_var("Py_GIL_DISABLED") else Version(*sys.version_info[:2]),
-        next((name for name, version in builds.items() if version), "cpu"),
-    )
-
-
-def extension_target(request: Request, progress: Progress = SILENT, here: Installed | None = None) -> Target:
+def extension_target(request: Request, progress: Progress = SILENT, here: Machine | None = None) -> Target:
     """What is not named is as it is installed here, or else the newest that the hardware offers."""
-    here, matrix = here or installed_versions(), load_matrix()
-    torch = _settle("torch", request.torch, here.torch, request.hardware, progress)
+    here, matrix = here or this_machine(), load_matrix()
+    torch = _settle("torch", request.torch, here.torch_version, request.hardware, progress)
     replace(request, torch=(torch,)).check()
     python = extension_python(request, progress, here)
     if request.no_cuda:
         return Target(torch, None, python)
 
-    own = matrix.toolkit_for(here.cuda) if here.cuda and torch == here.torch else None
+    own = matrix.toolkit_for(here.cuda) if here.cuda and torch == here.torch_version else None
     # A platform that installs torch by itself takes it from the usual index, whatever this machine has.
     is_installed_there = any(each.torch for each in request.hardware)
     likely = own if own and not is_installed_there else matrix.usual_cuda(torch)
@@ -105,10 +72,11 @@ def default_archs(cuda: Version) -> list[Architecture]:
     return [arch for arch in archs if arch.capability >= _OLDEST_GPU]
 
 
-def extension_python(request: Request, progress: Progress = SILENT, here: Installed | None = None) -> Version:
-    here, matrix = here or installed_versions(), load_matrix()
+def extension_python(request: Request, progress: Progress = SILENT, here: Machine | None = None) -> Version:
+    here, matrix = here or this_machine(), load_matrix()
     named = [request.python] if request.python else []
-    python = _settle("python", named, here.python or max(matrix.pythons), request.hardware, progress)
+    usual = here.python_version or max(matrix.pythons)
+    python = _settle("python", named, usual, request.hardware, progress)
     if python not in matrix.pythons:
         raise UsageError(f"We have no Python {python}.", f"Choose from {listed(matrix.pythons)}.")
     return python

@@ -1,71 +1,30 @@
 """The request for code that this very process is going to load."""
 
 import os
-import platform
-from dataclasses import dataclass, replace
-from typing import Protocol
+from dataclasses import replace
 
 from hubkernels.errors import LoadError
 from hubkernels.options import Texts
 from hubkernels.targets.architecture import Architecture, fit_architectures
-from hubkernels.targets.extension import installed_versions
 from hubkernels.targets.hardware import find_hardware
+from hubkernels.targets.machine import Machine
 from hubkernels.targets.matrix import Toolkit, load_matrix
-from hubkernels.targets.nvml import read_driver, visible
 from hubkernels.targets.request import CPU_VARIANTS, Request, archs_of_environment
 from hubkernels.targets.version import Version
 from hubkernels.text import listed
 
 
-class Host(Protocol):
-    """The facts of a `Machine` that decide what is built for it."""
-
-    @property
-    def platform(self) -> str: ...
-    @property
-    def torch_version(self) -> Version: ...
-    @property
-    def backend(self) -> str: ...
-    @property
-    def backend_version(self) -> str | None: ...
-    @property
-    def capabilities(self) -> tuple[str, ...]: ...
-
-
-@dataclass(frozen=True)
-class InstalledHost:
-    platform: str
-    torch_version: Version
-    backend: str
-    backend_version: str | None
-    capabilities: tuple[str, ...]
-
-
-def installed_host() -> InstalledHost:
-    """Read from torch's files and from the driver, for a process that need not import torch."""
-    torch = installed_versions()
-    driver = read_driver() if torch.cuda else None
-    capabilities = {gpu.capability for gpu in visible(driver.gpus if driver else (), os.environ)}
-    return InstalledHost(
-        platform=f"{platform.machine()}-{platform.system().lower()}",
-        torch_version=torch.torch,
-        backend="metal" if platform.system() == "Darwin" else torch.backend,
-        backend_version=str(torch.cuda) if torch.cuda else None,
-        capabilities=tuple(map(str, sorted(capabilities))),
-    )
-
-
-def request_here(machine: Host, hardware: Texts = None) -> Request:
+def request_here(machine: Machine, hardware: Texts = None) -> Request:
     """For the installed torch, and for the named hardware or else the visible GPUs."""
     python_only = f"torch-{machine.backend}"  # What a backend with no code of its own gets.
     if machine.backend not in ("cpu", "cuda") or not machine.platform.endswith("-linux"):
         return Request(only=(python_only,), no_cuda=True)
     processor = machine.platform.removesuffix("-linux")
     request = Request(torch=(machine.torch_version,), machines=(processor,), is_installed=True)
-    if machine.backend == "cpu":
+    if not machine.cuda:
         return replace(request, only=CPU_VARIANTS, no_cuda=True)
 
-    matrix, cuda = load_matrix(), Version.parse(str(machine.backend_version))
+    matrix, cuda = load_matrix(), machine.cuda
     version = matrix.toolkit_for(cuda)
     if not version:
         raise LoadError(

@@ -1,32 +1,47 @@
-"""What decides which variant fits here. Finding it out does not initialize CUDA."""
+"""This machine: its Python, its torch and its GPUs. Finding out imports no torch and initializes no CUDA."""
 
+import importlib.util
 import os
 import platform
+import runpy
+import sys
 import sysconfig
 from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any
 
-import kernels
-
+from hubkernels.errors import UsageError
 from hubkernels.targets.nvml import Gpu, read_driver, visible
 from hubkernels.targets.version import Version
 
 
 @dataclass(frozen=True)
 class Machine:
-    python: str
+    python: str  # Such as 3.12.1. A free-threaded Python ends in "t".
     platform: str  # As variant names end: x86_64-linux.
     kernels: str
     torch: str
     backend: str  # What torch was built for: cpu, cuda, rocm, metal or xpu.
-    backend_version: str | None
-    driver: str | None
-    driver_cuda: str | None
-    gpus: tuple[str, ...]  # Those that CUDA_VISIBLE_DEVICES leaves, each as "NVIDIA H100 (9.0)".
-    capabilities: tuple[str, ...]
+    backend_version: str | None = None
+    driver: str | None = None
+    driver_cuda: str | None = None
+    gpus: tuple[str, ...] = ()  # Those that CUDA_VISIBLE_DEVICES leaves, each as "NVIDIA H100 (9.0)".
+    capabilities: tuple[str, ...] = ()
 
     @property
     def torch_version(self) -> Version:
-        return Version.parse(".".join(self.torch.split(".")[:2]))
+        return Version.of_release(self.torch)
+
+    @property
+    def cuda(self) -> Version | None:
+        """The CUDA that torch was built for."""
+        return Version.parse(str(self.backend_version)) if self.backend == "cuda" else None
+
+    @property
+    def python_version(self) -> Version | None:
+        """None for a free-threaded Python, because its ABI is not that of the version."""
+        return None if self.python.endswith("t") else Version.of_release(self.python)
 
     def __str__(self) -> str:
         backend = f"{self.backend} {self.backend_version or ''}".strip()
@@ -41,23 +56,15 @@ class Machine:
 
 
 def this_machine() -> Machine:
-    import torch
-
-    driver = read_driver()
-    if torch.version.cuda and torch.cuda.is_initialized():  # type: ignore[no-untyped-call]
-        devices = map(torch.cuda.get_device_properties, range(torch.cuda.device_count()))
-        gpus = [Gpu(device.name, Version(device.major, device.minor)) for device in devices]
-    else:
-        gpus = visible(driver.gpus if driver else (), os.environ)
-    builds = {"cuda": torch.version.cuda, "rocm": torch.version.hip, "xpu": torch.version.xpu}
-    unversioned = "metal" if torch.backends.mps.is_built() else "cpu"
+    torch, driver, gpus = _torch_build(), read_driver(), _visible_gpus()
+    builds = {"cuda": torch["cuda"], "rocm": torch.get("hip"), "xpu": torch.get("xpu")}
+    unversioned = "metal" if platform.system() == "Darwin" else "cpu"
     backend = next((name for name, version in builds.items() if version), unversioned)
-    processor = {"arm64": "aarch64", "AMD64": "x86_64"}.get(platform.machine(), platform.machine())
     return Machine(
         python=platform.python_version() + ("t" if sysconfig.get_config_var("Py_GIL_DISABLED") else ""),
-        platform=f"{processor}-{platform.system().lower()}",
-        kernels=kernels.__version__,
-        torch=str(torch.__version__),
+        platform=this_platform(),
+        kernels=_kernels_version(),
+        torch=torch["__version__"],
         backend=backend,
         backend_version=builds.get(backend),
         driver=driver.version if driver else None,
@@ -65,3 +72,39 @@ def this_machine() -> Machine:
         gpus=tuple(map(str, gpus)),
         capabilities=tuple(str(each) for each in sorted({gpu.capability for gpu in gpus})),
     )
+
+
+def this_platform() -> str:
+    """As variant names end. macOS and Windows have other names for the same processors."""
+    processor = {"arm64": "aarch64", "AMD64": "x86_64"}.get(platform.machine(), platform.machine())
+    return f"{processor}-{platform.system().lower()}"
+
+
+def _torch_build() -> dict[str, Any]:
+    """The names in `torch.version`, which are what `kernels` goes by."""
+    return vars(sys.modules["torch.version"]) if "torch.version" in sys.modules else _read_torch_build()
+
+
+@cache
+def _read_torch_build() -> dict[str, Any]:
+    """Runs that one file, because importing torch takes seconds."""
+    spec = importlib.util.find_spec("torch")
+    if not spec or not spec.origin:
+        raise UsageError("torch is not installed.", "Install it: a CPU build will do.")
+    return runpy.run_path(str(Path(spec.origin).with_name("version.py")))
+
+
+@cache
+def _kernels_version() -> str:
+    from importlib.metadata import version  # Most commands never need this slow import.
+
+    return version("kernels")
+
+
+def _visible_gpus() -> list[Gpu]:
+    cuda = sys.modules.get("torch.cuda")
+    if cuda and _torch_build()["cuda"] and cuda.is_initialized():  # Then CUDA itself can say.
+        devices = map(cuda.get_device_properties, range(cuda.device_count()))
+        return [Gpu(device.name, Version(device.major, device.minor)) for device in devices]
+    driver = read_driver()
+    return visible(driver.gpus if driver else (), os.environ)

@@ -1,13 +1,11 @@
 """Asks the driver's management library about GPUs. Unlike CUDA, it leaves a process free to fork."""
 
-import ctypes
 import functools
 from collections.abc import Mapping, Sequence
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 
 from hubkernels.targets.version import Version
-
-LIBRARY = "libnvidia-ml.so.1"
 
 
 @dataclass(frozen=True)
@@ -30,34 +28,20 @@ class Driver:
 @functools.cache
 def read_driver() -> Driver | None:
     """None where there is no working NVIDIA driver."""
-    try:
-        nvml = ctypes.CDLL(LIBRARY)
-    except OSError:
-        return None
-    if nvml.nvmlInit_v2() != 0:
-        return None
-    try:
-        version, cuda, count = ctypes.create_string_buffer(96), ctypes.c_int(), ctypes.c_uint()
-        nvml.nvmlSystemGetDriverVersion(version, len(version))
-        nvml.nvmlSystemGetCudaDriverVersion(ctypes.byref(cuda))
-        nvml.nvmlDeviceGetCount_v2(ctypes.byref(count))
-        gpus = tuple(gpu for index in range(count.value) if (gpu := _read_gpu(nvml, index)))
-        return Driver(version.value.decode(), Version(cuda.value // 1000, cuda.value % 1000 // 10), gpus)
-    finally:
-        nvml.nvmlShutdown()
+    import pynvml as nvml  # Most commands never need this slow import.
 
-
-def _read_gpu(nvml: ctypes.CDLL, index: int) -> Gpu | None:
-    """None for a GPU that this process may not use."""
-    device, major, minor = ctypes.c_void_p(), ctypes.c_int(), ctypes.c_int()
-    if nvml.nvmlDeviceGetHandleByIndex_v2(index, ctypes.byref(device)) != 0:
-        return None
-    if nvml.nvmlDeviceGetCudaComputeCapability(device, ctypes.byref(major), ctypes.byref(minor)) != 0:
-        return None
-    name, uuid = ctypes.create_string_buffer(96), ctypes.create_string_buffer(96)
-    nvml.nvmlDeviceGetName(device, name, len(name))
-    nvml.nvmlDeviceGetUUID(device, uuid, len(uuid))
-    return Gpu(name.value.decode(), Version(major.value, minor.value), uuid.value.decode())
+    with suppress(nvml.NVMLError), ExitStack() as session:
+        nvml.nvmlInit()
+        session.callback(nvml.nvmlShutdown)
+        gpus = []
+        for index in range(nvml.nvmlDeviceGetCount()):
+            with suppress(nvml.NVMLError):  # This process may not use that GPU.
+                device = nvml.nvmlDeviceGetHandleByIndex(index)
+                capability = Version(*nvml.nvmlDeviceGetCudaComputeCapability(device))
+                gpus.append(Gpu(nvml.nvmlDeviceGetName(device), capability, nvml.nvmlDeviceGetUUID(device)))
+        major, rest = divmod(nvml.nvmlSystemGetCudaDriverVersion(), 1000)
+        return Driver(nvml.nvmlSystemGetDriverVersion(), Version(major, rest // 10), tuple(gpus))
+    return None
 
 
 def visible(gpus: Sequence[Gpu], environment: Mapping[str, str]) -> list[Gpu]:

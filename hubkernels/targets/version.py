@@ -17,6 +17,11 @@ class Version(NamedTuple):
             raise ValueError(f'{text!r} is not a version such as "2.10"')
         return cls(int(match[1]), int(match[2] or 0))
 
+    @classmethod
+    def of_release(cls, text: str) -> "Version":
+        """The start of a package's full version, such as "2.13.0a0+git1"."""
+        return cls(*map(int, re.findall("[0-9]+", text)[:2]))
+
     @property
     def compact(self) -> str:
         """The spelling in variant names: "210"."""

@@ -8,11 +8,11 @@ from hubkernels.builder.entry import build
 from hubkernels.options import DevelopOptions
 from hubkernels.progress import Progress
 from hubkernels.project.project import Project
-from hubkernels.targets.here import installed_host
+from hubkernels.targets.machine import this_machine
 
 
 def build_to_test(project: Project, progress: Progress, **options: Unpack[DevelopOptions]) -> Path:
-    if _is_only_for_gpus_and_only_python(project) and installed_host().backend == "cpu":
+    if _is_only_for_gpus_and_only_python(project) and this_machine().backend == "cpu":
         # No user with this torch would get a variant, but Triton's interpreter can run the one for CUDA.
         built = build(project, only=["torch-cuda"], progress=progress, **options)
     else:

@@ -10,9 +10,8 @@ from hubkernels.builder.debugging import sanitizer_environment
 from hubkernels.errors import UsageError
 from hubkernels.options import ComputeSanitizerTool, DevelopOptions
 from hubkernels.progress import Progress
-from hubkernels.targets.extension import installed_versions
+from hubkernels.targets.machine import this_machine
 from hubkernels.targets.matrix import load_matrix
-from hubkernels.targets.nvml import read_driver
 from hubkernels.text import suggest
 from hubkernels.toolchain.conda import install_lock
 
@@ -63,9 +62,9 @@ def _compute_sanitizer(tool: str, progress: Progress) -> Path:
         raise UsageError(
             f"compute-sanitizer has no tool {tool!r}.", suggest(tool, get_args(ComputeSanitizerTool))
         )
-    cuda, driver = installed_versions().cuda, read_driver()
-    version = load_matrix().toolkit_for(cuda) if cuda else None
-    if not version or not driver or not driver.gpus:
+    machine = this_machine()
+    version = load_matrix().toolkit_for(machine.cuda) if machine.cuda else None
+    if not version or not machine.gpus:
         raise UsageError(
             "compute-sanitizer needs an NVIDIA GPU, and a torch that is built for CUDA 12 or later.",
             "For CPU code, use `--sanitize address`.",

@@ -1,6 +1,5 @@
 """gcc with a manylinux_2_28 sysroot, and the stub libraries that we link against."""
 
-import platform
 import shutil
 import subprocess
 from dataclasses import dataclass
@@ -9,6 +8,7 @@ from pathlib import Path
 
 from hubkernels.errors import ToolchainError
 from hubkernels.progress import SILENT, Progress
+from hubkernels.targets.machine import this_platform
 from hubkernels.toolchain.conda import install_lock
 
 # Torch's libraries are not loaded globally, so a binary must name them. Empty ones do for that.
@@ -39,9 +39,9 @@ class HostCompiler:
 
 def host_compiler(machine: str = "x86_64", progress: Progress = SILENT) -> HostCompiler:
     """The compiler that runs here and makes code for `machine`."""
-    if (platform.system(), platform.machine()) != ("Linux", "x86_64"):
+    if this_platform() != "x86_64-linux":
         raise ToolchainError(
-            f"The compilers run on x86_64 Linux, and this is {platform.machine()} {platform.system()}.",
+            f"The compilers run on x86_64 Linux, and this is {this_platform()}.",
             "Build there, in CI for example. `--machine aarch64` cross-builds for Arm.",
         )
     root = install_lock(f"gcc-{machine}", progress, lambda folder: _finish(HostCompiler(folder, machine)))

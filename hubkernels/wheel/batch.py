@@ -22,7 +22,7 @@ from hubkernels.sources.requirement import Wanted
 from hubkernels.sources.requirements_file import Line, Requirements, read_requirements
 from hubkernels.sources.runtime import TORCH_FAMILY, TORCH_INDEX, TakesTorch, cuda_of, find_runtime, is_firm
 from hubkernels.sources.source_files import is_source_file
-from hubkernels.targets.extension import installed_versions
+from hubkernels.targets.machine import this_machine
 from hubkernels.targets.matrix import load_matrix
 from hubkernels.targets.request import NO_CUDA
 from hubkernels.targets.version import Version
@@ -103,7 +103,7 @@ def _group_files(sources: Sequence[StrPath]) -> list[StrPath | list[StrPath]]:
 
 def options_of(lists: Requirements, index: Index, order: Order) -> ExtensionOptions:
     """Those that make a wheel suit the torch and the CUDA which pip installs from the same file."""
-    settings, here, matrix = order.settings, installed_versions(), load_matrix()
+    settings, here, matrix = order.settings, this_machine(), load_matrix()
     has_line = any(lists.lines_of(name, index.python) for name in TORCH_FAMILY)
     if not has_line and not any(map(TORCH_INDEX.search, index.options)):
         return {}
@@ -116,7 +116,8 @@ def options_of(lists: Requirements, index: Index, order: Order) -> ExtensionOpti
         order.progress.note(f"Building for torch {torch}, which pip installs from these requirements")
     # Naming a CUDA installs its toolkit even for a package with no GPU code, so the default stays unnamed.
     if is_cpu or (
-        cuda and cuda != (here.cuda if here.cuda and torch == here.torch else matrix.usual_cuda(torch))
+        cuda
+        and cuda != (here.cuda if here.cuda and torch == here.torch_version else matrix.usual_cuda(torch))
     ):
         return {"torch": str(torch), "cuda": str(cuda or NO_CUDA)}
     return {"torch": str(torch)}

@@ -14,7 +14,8 @@ from packaging.utils import canonicalize_name
 from hubkernels.errors import ProjectError, ToolchainError
 from hubkernels.progress import Progress
 from hubkernels.redaction import without_secrets
-from hubkernels.targets.extension import Target, installed_versions
+from hubkernels.targets.extension import Target
+from hubkernels.targets.machine import this_machine
 from hubkernels.toolchain.importable_torch import downloaded_torch, linked_torch
 from hubkernels.toolchain.python import Interpreter, interpreter
 from hubkernels.toolchain.store import installed
@@ -39,9 +40,9 @@ class Base:
 
 
 def install_base(target: Target, progress: Progress) -> Base:
-    here, python = installed_versions(), interpreter(target.python, progress)
+    here, python = this_machine(), interpreter(target.python, progress)
     headers: tuple[Path, ...] = ()
-    if (here.torch, here.python) == (target.torch, target.python):
+    if (here.torch_version, here.python_version) == (target.torch, target.python):
         torch = linked_torch(Progress())
         if target.cuda and not here.cuda:
             headers = cuda_headers_of_torch(target, progress)

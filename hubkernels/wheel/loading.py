@@ -13,7 +13,7 @@ from hubkernels.progress import SILENT, Progress
 from hubkernels.project.settings import read_settings
 from hubkernels.release.digest import hash_file
 from hubkernels.sources.package import PackageFolder, Source, open_source
-from hubkernels.targets.extension import Target, extension_target, installed_versions
+from hubkernels.targets.extension import Target, extension_target
 from hubkernels.targets.here import request_here
 from hubkernels.targets.machine import this_machine
 from hubkernels.targets.request import Request
@@ -97,20 +97,22 @@ def _is_current(folder: Path, source: Source, *, is_to_go: bool) -> bool:
 
 
 def _target(source: Source, hardware: Texts) -> Target:
-    here, machine = installed_versions(), this_machine()
-    if not here.python:
+    here = this_machine()
+    if not here.python_version:
         raise LoadError("We cannot build for a free-threaded Python.", "Use one with the GIL.")
     if here.cuda and source.may_use_cuda:
-        return extension_target(request_here(machine, hardware))
+        return extension_target(request_here(here, hardware))
     if source.needs_cuda:
         raise LoadError(
-            f"{source.name} is CUDA code, and torch {machine.torch} has no CUDA to load it with.",
+            f"{source.name} is CUDA code, and torch {here.torch} has no CUDA to load it with.",
             "Install a CUDA build of torch. `hubkernels wheel` builds for another machine.",
         )
     return extension_target(Request(no_cuda=True))
 
 
 def _import(folder: Path, module: str | None, source: Source) -> ModuleType:
+    import torch  # noqa: F401 (The extension needs torch's libraries to be loaded.)
+
     names = [found.name for found in pkgutil.iter_modules([str(folder)])]
     if not module and len(names) != 1:
         raise UsageError(

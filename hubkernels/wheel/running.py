@@ -18,7 +18,8 @@ from hubkernels.errors import UsageError, file_error
 from hubkernels.options import ExtensionOptions, refuse_unknown
 from hubkernels.progress import SILENT, Progress
 from hubkernels.project.settings import Settings, read_settings
-from hubkernels.targets.extension import Target, extension_target, installed_versions
+from hubkernels.targets.extension import Target, extension_target
+from hubkernels.targets.machine import this_machine
 from hubkernels.toolchain.importable_torch import linked_torch
 from hubkernels.toolchain.python import interpreter
 from hubkernels.toolchain.store import installed, keep, using_toolchains
@@ -66,7 +67,7 @@ def run_with(
     if _own_python_serves(target, settings):
         # A build for this Python must suit its torch, unless the user names GPUs to build for.
         pretends = _has_same_cuda(target) or bool(settings.archs)
-        if pretends and target.cuda and not installed_versions().cuda:
+        if pretends and target.cuda and not this_machine().cuda:
             settings = replace(
                 settings, include=(*settings.include, *cuda_headers_of_torch(target, progress))
             )
@@ -124,14 +125,14 @@ def _flag_against_isolation(command: Sequence[str]) -> str | None:
 
 def _own_python_serves(target: Target, settings: Settings) -> bool:
     """It does unless it lacks the torch that was asked for. Another `--cuda` alone asks only for an nvcc."""
-    here = installed_versions()
-    if (here.torch, here.python) != (target.torch, target.python):
+    here = this_machine()
+    if (here.torch_version, here.python_version) != (target.torch, target.python):
         return False
     return _has_same_cuda(target) or not (settings.torch or settings.hardware)
 
 
 def _has_same_cuda(target: Target) -> bool:
-    own = installed_versions().cuda
+    own = this_machine().cuda
     if own and target.cuda:
         return own.major == target.cuda.major
     return not own and not target.cuda

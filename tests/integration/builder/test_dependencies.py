@@ -10,7 +10,7 @@ from support.projects import binary, run_cli, write_files, write_project
 
 import hubkernels
 from hubkernels.binaries.gpu_code import read_architectures
-from hubkernels.targets.extension import installed_versions
+from hubkernels.targets.machine import this_machine
 from hubkernels.toolchain import tools
 
 ATEN = """
@@ -43,7 +43,7 @@ def test_an_aten_project_compiles_loads_and_runs(tmp_path, monkeypatch):
     monkeypatch.setattr(tools, "torch_headers", lambda *_: Path(torch.__file__).with_name("include"))
     project = write_project(tmp_path / "project", torch='cxx-flags = ["-O0"]')
     write_files(project, {"torch-ext/binding.cpp": ATEN})
-    release = installed_versions().torch
+    release = this_machine().torch_version
 
     (variant,) = hubkernels.build(project, torch=str(release)).variants
 

@@ -1,8 +1,10 @@
 """When no variant fits. The GPU is a stand-in for NVML; the binaries are real."""
 
+import ctypes
 import json
 import subprocess
 
+import pynvml
 import pytest
 import torch
 from support.releases import REPO, put
@@ -11,7 +13,9 @@ from typer.testing import CliRunner
 from hubkernels import get_kernel
 from hubkernels.cli.app import app
 from hubkernels.errors import LoadError
+from hubkernels.hub.fitting import judge_names
 from hubkernels.targets import nvml
+from hubkernels.targets.machine import this_machine
 from hubkernels.targets.version import Version
 from hubkernels.toolchain.cuda import cuda_toolkit
 from hubkernels.toolchain.host import host_compiler
@@ -22,12 +26,15 @@ NVML = """
 #include <cstdlib>
 #include <cstring>
 extern "C" {
-int nvmlInit_v2() { return 0; }
+int nvmlInitWithFlags(unsigned) { return 0; }
 int nvmlShutdown() { return 0; }
 int nvmlSystemGetDriverVersion(char* text, unsigned) { strcpy(text, "580.1"); return 0; }
 int nvmlSystemGetCudaDriverVersion(int* version) { *version = atoi(getenv("DRIVER")); return 0; }
 int nvmlDeviceGetCount_v2(unsigned* count) { *count = strlen(getenv("GPUS")); return 0; }
-int nvmlDeviceGetHandleByIndex_v2(unsigned index, char** gpu) { *gpu = getenv("GPUS") + index; return 0; }
+int nvmlDeviceGetHandleByIndex_v2(unsigned index, char** gpu) {
+  *gpu = getenv("GPUS") + index;
+  return **gpu == 'x' ? 4 : 0;  // 4 is "no permission".
+}
 int nvmlDeviceGetCudaComputeCapability(char* gpu, int* a, int* b) { *a = *gpu - '0'; *b = 0; return 0; }
 int nvmlDeviceGetName(char* gpu, char* to, unsigned) { strcpy(to, *gpu == '9' ? "H100" : "A100"); return 0; }
 int nvmlDeviceGetUUID(char* gpu, char* text, unsigned) { sprintf(text, "GPU-%c", *gpu); return 0; }
@@ -71,8 +78,10 @@ def gpus(nvml_library, monkeypatch):
     def forbidden(*arguments):
         pytest.fail("loading initialized CUDA, so a forked child could not use it")
 
+    judge_names([])  # `kernels` imports tvm-ffi if it is installed, and that import asks CUDA for a GPU.
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
-    monkeypatch.setattr(nvml, "LIBRARY", str(nvml_library))
+    monkeypatch.setattr(pynvml, "nvmlLib", ctypes.CDLL(nvml_library))
+    monkeypatch.setattr(pynvml, "_nvmlGetFunctionPointer_cache", {})
     monkeypatch.setattr(torch.version, "cuda", "13.0")
     monkeypatch.setattr(torch.cuda, "is_initialized", lambda: False)
     for name in ("is_available", "_lazy_init", "get_device_capability", "get_device_properties"):
@@ -117,6 +126,11 @@ def test_a_machine_with_two_kinds_of_gpu_loads_and_warns(hub, gpus, binary_for_8
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "GPU-9")
     with pytest.raises(LoadError, match=r"none for a GPU of 9\.0"):
         get_kernel(REPO)
+
+
+def test_a_gpu_that_this_process_may_not_use_is_left_out(gpus):
+    gpus("x9")
+    assert this_machine().gpus == ("H100 (9.0)",)
 
 
 def test_ptx_needs_a_driver_as_new_as_its_toolkit(hub, gpus):

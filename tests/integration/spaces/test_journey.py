@@ -16,11 +16,11 @@ from support.spaces import commit_all, contents, use_index, write_space, write_w
 
 import hubkernels
 from hubkernels.errors import CompileError, HubError, UsageError
-from hubkernels.targets.extension import installed_versions
+from hubkernels.targets.machine import this_machine
 from hubkernels.wheel import environment
 
 REPO = "org/wheels"
-HERE = installed_versions()  # The Space names the same, so that nothing is downloaded.
+HERE = this_machine()  # The Space names the same, so that nothing is downloaded.
 APP = "import os\nos.system('pip install ./ext')\nimport other\n"
 
 
@@ -43,9 +43,9 @@ def first(tmp_path_factory):
     """A Space with a git requirement and an extension of its own, after its first run."""
     root = tmp_path_factory.mktemp("journey")
     commit = commit_all(write_package(root / "upstream"))
-    lines = f"\ufeff# Models\r\ntorch=={HERE.torch}.0\r\n"
+    lines = f"\ufeff# Models\r\ntorch=={HERE.torch_version}.0\r\n"
     lines += "git+https://me:SECRET@example.invalid/tiny ; os_name=='posix' # Ours\r\n"
-    space = write_space(root / "space", lines, python=HERE.python, **{"app.py": APP})
+    space = write_space(root / "space", lines, python=HERE.python_version, **{"app.py": APP})
     write_other(space / "ext")
     with hub_in_thread(root / "hub") as hub, pytest.MonkeyPatch.context() as patch:
         patch.setenv("HF_TOKEN", hub.token)
@@ -83,7 +83,7 @@ def test_the_rewritten_lines_install_with_no_compiler(first, hub, tmp_path):
     assert hub.api.list_repo_commits(REPO)[-2].title == "Add tiny_ext, other"
     tiny, other = (each.url for each in first.result.wheels)
     assert (first.space / "requirements.txt").read_bytes().decode() == (
-        f"\ufeff# Models\r\ntorch=={HERE.torch}.0\r\n"
+        f"\ufeff# Models\r\ntorch=={HERE.torch_version}.0\r\n"
         f'tiny-ext @ {tiny} ; os_name == "posix"  # hubkernels: git+https://example.invalid/tiny  # Ours\r\n'
         f"other @ {other}  # hubkernels: ./ext\r\n"
     )
@@ -117,7 +117,9 @@ def test_only_what_has_changed_is_built_again(space, hub):
 def test_a_dry_run_changes_nothing_and_sees_what_another_python_needs(space, hub):
     readme = space / "README.md"
     readme.write_text(
-        readme.read_text().replace(str(HERE.python), "3.10" if HERE.python > (3, 10) else "3.12")
+        readme.read_text().replace(
+            str(HERE.python_version), "3.10" if HERE.python_version > (3, 10) else "3.12"
+        )
     )
     before, result = contents(space), prepare(space, hub, dry_run=True)
     assert actions(result) == ["build", "build"]
@@ -128,18 +130,18 @@ def test_a_dry_run_changes_nothing_and_sees_what_another_python_needs(space, hub
 @pytest.mark.slow
 def test_a_tied_wheel_gets_a_pin_and_follows_the_hardware_and_the_torch(hub, tmp_path, monkeypatch):
     monkeypatch.setattr(environment, "torch_headers", lambda *_, **__: tmp_path)  # The source includes none.
-    write_wheel(use_index(monkeypatch, tmp_path / "index"), f"torch-{HERE.torch}.0-py3-none-any.whl")
-    space = write_space(tmp_path / "space", python=HERE.python)
+    write_wheel(use_index(monkeypatch, tmp_path / "index"), f"torch-{HERE.torch_version}.0-py3-none-any.whl")
+    space = write_space(tmp_path / "space", python=HERE.python_version)
     write_cuda_package(space / "ops")
     assert actions(prepare(space, hub, abi="aten")) == ["build"]
-    assert (space / "requirements.txt").read_text().endswith(f"./ops\ntorch=={HERE.torch}.*\n")
+    assert (space / "requirements.txt").read_text().endswith(f"./ops\ntorch=={HERE.torch_version}.*\n")
 
     def plan(**options):
         return actions(prepare(space, hub, dry_run=True, **options))
 
     assert plan() == plan(abi="aten") == ["keep"]
     assert plan(abi="aten", hardware="a100") == ["build"]
-    assert plan(abi="aten", torch=f"2.{HERE.torch.minor - 1}") == ["build"]
+    assert plan(abi="aten", torch=f"2.{HERE.torch_version.minor - 1}") == ["build"]
     assert plan(abi="aten", cxx_flags="-DOTHER") == ["build"]
     with pytest.raises(UsageError, match="was built with options"):
         plan(hardware="a100")
@@ -152,7 +154,9 @@ def test_a_release_whose_extension_is_optional_may_be_plain_python(hub, tmp_path
     files = {"setup.py": script, "lazy.py": "", "fast.cpp": ""}
     index = use_index(monkeypatch, tmp_path / "index")
     archive(write_files(tmp_path / "lazy", files), index / "lazy-1.tar.gz")
-    space = write_space(tmp_path / "space", f"torch=={HERE.torch}.0\nlazy\n", python=HERE.python)
+    space = write_space(
+        tmp_path / "space", f"torch=={HERE.torch_version}.0\nlazy\n", python=HERE.python_version
+    )
     progress = Recorder()
     result = prepare(space, hub, progress=progress)
     assert "/lazy-1-py3-none-any.whl#sha256=" in result.wheels[0].url

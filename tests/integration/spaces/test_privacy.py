@@ -13,11 +13,11 @@ from support.spaces import use_index, write_space
 
 import hubkernels
 from hubkernels.errors import CompileError, ProjectError, UsageError
-from hubkernels.targets.extension import installed_versions
+from hubkernels.targets.machine import this_machine
 
 REPO = "org/wheels"
-HERE = installed_versions()
-PIN = f"torch=={HERE.torch}.0\n"
+HERE = this_machine()
+PIN = f"torch=={HERE.torch_version}.0\n"
 EVERYTHING = "package_data={'tiny': ['*', '.*']}"
 
 
@@ -71,7 +71,7 @@ def uploaded(hub, tmp_path):
 
 
 def test_ignored_files_and_folders_stay_out_of_a_spaces_wheels(hub, tmp_path):
-    space, progress = write_space(tmp_path / "space", PIN, python=HERE.python), Recorder()
+    space, progress = write_space(tmp_path / "space", PIN, python=HERE.python_version), Recorder()
     copying = "import glob, os, shutil\nfor file in glob.glob('../conf/*'): shutil.copy(file, 'tiny')\n"
     write_package(
         space / "ext", setup=EVERYTHING, prelude=f"{copying}print(os.environ, file=open('tiny/x', 'w'))"

@@ -15,10 +15,10 @@ from support.spaces import contents, use_index, write_space, write_wheel
 import hubkernels
 from hubkernels import bridge
 from hubkernels.errors import CompileError, ProjectError, UsageError
-from hubkernels.targets.extension import installed_versions
+from hubkernels.targets.machine import this_machine
 
-HERE = installed_versions()
-PIN = f"torch=={HERE.torch}.0\n"
+HERE = this_machine()
+PIN = f"torch=={HERE.torch_version}.0\n"
 HEAD = '#include "../common files/k.h"\n#include <vendor.h>\nextern "C" int part();'
 PRELUDE = "import glob, shutil\nfor file in glob.glob('../python/*.py'): shutil.copy(file, 'tiny')"
 LINKING = "library_dirs=['../lib'], libraries=['part']"
@@ -49,7 +49,7 @@ def first(hub, tmp_path_factory):
     root = tmp_path_factory.mktemp("stale")
     include = write_files(root / "include", {"vendor.h": "#define V 20"})
     files = {"common files/k.h": "#define K 1", "python/a.py": "", "lib/a.c": "int part() { return 300; }"}
-    space = write_space(root / "space", f"{PIN}-e baker\n", python=HERE.python, **files)
+    space = write_space(root / "space", f"{PIN}-e baker\n", python=HERE.python_version, **files)
     subprocess.run("gcc -fPIC -c a.c && ar rc libpart.a a.o", shell=True, cwd=space / "lib", check=True)
     sources = {"native.cpp": module("native", "K + V + part()", HEAD)}
     write_package(space / "baker", sources, prelude=PRELUDE, extension=LINKING)
@@ -107,7 +107,7 @@ def test_a_header_that_changes_while_it_is_compiled_is_an_error(first, space, hu
 
 
 def test_a_folder_that_changes_after_the_plan_is_known_by_what_was_built(hub, tmp_path):
-    space = write_space(tmp_path / "space", f"{PIN}./ext\n", python=HERE.python)
+    space = write_space(tmp_path / "space", f"{PIN}./ext\n", python=HERE.python_version)
     write_package(space / "ext", {"native.cpp": module("native", "1")})
 
     def edit(request):
@@ -123,7 +123,7 @@ def test_a_hash_is_kept_and_enforced(hub, tmp_path, monkeypatch):
     index = use_index(monkeypatch, tmp_path / "index")
     file = archive(write_package(tmp_path / "op"), index / "tiny_ext-1.2.tar.gz")
     line = f"tiny-ext==1.2 --hash=sha256:{hashlib.sha256(file.read_bytes()).hexdigest()}"
-    space = write_space(tmp_path / "space", f"{PIN}{line}\n", python=HERE.python)
+    space = write_space(tmp_path / "space", f"{PIN}{line}\n", python=HERE.python_version)
     prepare(space, hub)
     before = contents(space)
     assert (space / "requirements.txt").read_text().endswith(f"# hubkernels: {line}\n")

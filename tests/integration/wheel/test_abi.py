@@ -7,7 +7,7 @@ from support.projects import Recorder, write_files
 import hubkernels
 from hubkernels.binaries.elf import read_library
 from hubkernels.errors import CompileError
-from hubkernels.targets.extension import installed_versions
+from hubkernels.targets.machine import this_machine
 
 # Asking torch for its folder would cost an import of it.
 WITH_TORCH = {
@@ -53,7 +53,7 @@ def test_stable_names_each_gap_and_auto_falls_back(tmp_path, build):
 
     write_files(root, {"two.cpp": module("two")})
     built = build(root, abi="auto", progress=(progress := Recorder()))
-    torch = installed_versions().torch
+    torch = this_machine().torch_version
     assert built.torch == f"torch=={torch}.*"
     reason = "the bridge lacks one.cpp:2: <c10/util/Flags.h>"
     assert f"Building against ATen, for torch {torch} alone: {reason}" in progress.notes

@@ -8,7 +8,7 @@ from support.projects import write_files, write_launcher
 
 from hubkernels import load_extension
 from hubkernels.errors import LoadError
-from hubkernels.targets.extension import installed_versions
+from hubkernels.targets.machine import this_machine
 
 INLINE = """\
 int factor();
@@ -21,8 +21,9 @@ PYBIND11_MODULE(doubler, m) { m.def("twice", &twice); }
 def test_source_files_get_load_inlines_headers_and_the_second_start_compiles_nothing(tmp_path):
     write_files(tmp_path, {"ops.cpp": INLINE, "factor.cpp": "int factor() { return 2; }"})
     code = f"""if True:
-        import hubkernels, torch
+        import hubkernels
         doubler = hubkernels.load_extension({[str(file) for file in tmp_path.iterdir()]!r})
+        import torch
         print(doubler.twice(torch.tensor(21)).item(), doubler.__file__)
     """
     unoptimized = write_launcher(tmp_path / "quick", 'exec "$@" -O0 -g0')
@@ -49,7 +50,7 @@ def test_a_changed_package_is_built_again_and_is_not_mixed_with_the_old(tmp_path
     assert load_extension(root, "tiny.native").answer == 2
 
 
-@pytest.mark.skipif(installed_versions().cuda, reason="needs a CPU build of torch")
+@pytest.mark.skipif(this_machine().cuda, reason="needs a CPU build of torch")
 def test_cuda_code_beside_a_cpu_torch_is_refused_before_any_build(tmp_path):
     with pytest.raises(LoadError, match="has no CUDA"):
         load_extension(write_files(tmp_path, {"ops.cu": INLINE}) / "ops.cu")

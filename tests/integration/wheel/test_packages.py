@@ -11,9 +11,9 @@ from support.projects import Recorder, run_cli, snapshot, write_files, write_pro
 import hubkernels
 from hubkernels.binaries.elf import read_library
 from hubkernels.errors import CheckError, CompileError, ProjectError
-from hubkernels.targets.extension import installed_versions
+from hubkernels.targets.machine import this_machine
 
-TORCH = installed_versions().torch
+TORCH = this_machine().torch_version
 OWN = "cp{0}{1}-cp{0}{1}".format(*sys.version_info)
 NEW_LIBRARY = """\
 #include <charconv>
@@ -147,5 +147,5 @@ def test_a_kernel_project_is_packed_with_its_variants(tmp_path, build):
     assert built.path.name.endswith("-cp39-abi3-manylinux_2_28_x86_64.whl")
     assert "Requires-Dist: torch>=2.10\nRequires-Dist: kernels" in read_metadata(built.path)
     code = "import tiny_op.layers as layers, tiny_op; print(layers is tiny_op.layers, layers.get_backend())"
-    if not installed_versions().cuda:  # A CUDA torch takes no CPU variant.
+    if not this_machine().cuda:  # A CUDA torch takes no CPU variant.
         assert python(code, pip_install(built.path, tmp_path / "site")) == "True cpu"

@@ -12,7 +12,7 @@ from support.sources import archive, commit
 from hubkernels import build_wheels
 from hubkernels.errors import UsageError
 from hubkernels.sources.origin import Origin, read_origin
-from hubkernels.targets.extension import installed_versions
+from hubkernels.targets.machine import this_machine
 
 
 def test_a_requirements_file_becomes_wheels_in_a_repo(tmp_path, monkeypatch):
@@ -20,7 +20,7 @@ def test_a_requirements_file_becomes_wheels_in_a_repo(tmp_path, monkeypatch):
     head = commit(write_package(tmp_path / "repo" / "python").parent, {})
     url = f"git+file://{tmp_path}/repo@main#subdirectory=python"
     archive(write_files(tmp_path / "pure", {"setup.py": "setup(name='pure')"}), tmp_path / "pure-1.tar.gz")
-    pin = f"torch=={installed_versions().torch}.*"
+    pin = f"torch=={this_machine().torch_version}.*"
     lines = [pin, "--no-index", "-f .", "pure", "ready", url, "absent; python_version < '3'"]
     write_files(tmp_path, {"requirements.txt": "\r\n".join(lines), "ready-1-py3-none-any.whl": ""})
 
@@ -31,7 +31,7 @@ def test_a_requirements_file_becomes_wheels_in_a_repo(tmp_path, monkeypatch):
         (built,) = json.loads(done.stdout)
         site = pip_install(built["requirements"][-1], tmp_path / "site")
 
-    assert f"Building for torch {installed_versions().torch}, which pip installs" in done.stderr
+    assert f"Building for torch {this_machine().torch_version}, which pip installs" in done.stderr
     assert "pure needs no compiler" in done.stderr
     assert read_origin(built["path"]) == Origin(url, head)
     assert python("import tiny.native; print(tiny.native.answer)", site) == "42"

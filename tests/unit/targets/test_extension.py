@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 from support.projects import Recorder
 
@@ -6,13 +8,13 @@ from hubkernels.paths import DATA
 from hubkernels.progress import SILENT
 from hubkernels.project.settings import Settings
 from hubkernels.release.variant import Variant
-from hubkernels.targets.extension import Installed, extension_target
+from hubkernels.targets.extension import extension_target
+from hubkernels.targets.machine import Machine
 from hubkernels.targets.matrix import load_matrix
-from hubkernels.targets.version import Version
 from hubkernels.wheel.kernel import torch_requirement
 
-LAPTOP = Installed(Version(2, 13), None, Version(3, 11))
-SPACE = Installed(Version(2, 11), Version(12, 8), Version(3, 10))
+LAPTOP = Machine("3.11.7", "x86_64-linux", "0.19.3", "2.13.0+cpu", "cpu")
+SPACE = Machine("3.10.13", "x86_64-linux", "0.19.3", "2.11.0+cu128", "cuda", "12.8")
 
 
 def choose_target(here, progress=SILENT, **options):
@@ -45,13 +47,13 @@ def no_list_in_the_environment(monkeypatch):
         ),
         (SPACE, {"hardware": "zerogpu", "cuda": "12.8"}, "torch 2.11, Python 3.10, CUDA 12.8 (9.0, 12.0)"),
         (
-            Installed(Version(2, 9), Version(12, 6), SPACE.python),
+            replace(SPACE, torch="2.9.1", backend_version="12.6"),
             {"hardware": "zerogpu"},
             "torch 2.9, Python 3.10, CUDA 12.8 (9.0, 12.0)",
         ),
         (SPACE, {"torch": "2.99", "archs": ["9.0"]}, "torch 2.99, Python 3.10, CUDA 13.2 (9.0)"),
         (
-            Installed(SPACE.torch, Version(13, 1), SPACE.python),
+            replace(SPACE, backend_version="13.1"),
             {"archs": "9.0"},
             "torch 2.11, Python 3.10, CUDA 13.0 (9.0)",
         ),

@@ -1,9 +1,12 @@
+import subprocess
+import sys
 from dataclasses import replace
 
 import pytest
+import torch
 
 from hubkernels.client.advice import other_torch
-from hubkernels.targets.machine import Machine
+from hubkernels.targets.machine import Machine, this_machine
 from hubkernels.targets.nvml import Gpu, visible
 from hubkernels.targets.version import Version
 
@@ -30,6 +33,25 @@ def test_visible_gpus(gpus, setting, order, expected):
     assert (
         visible(gpus, {name: value for name, value in environment.items() if value is not None}) == expected
     )
+
+
+def test_this_machine_is_the_same_without_importing_torch():
+    code = (
+        "import sys; from hubkernels.targets.machine import this_machine;"
+        "print(this_machine(), {'torch', 'kernels'} & set(sys.modules))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == f"{this_machine()} set()\n"
+    assert this_machine().torch == torch.__version__
+
+
+@pytest.mark.parametrize(
+    ("system", "processor", "expected"),
+    [("Darwin", "arm64", "aarch64-darwin"), ("Windows", "AMD64", "x86_64-windows")],
+)
+def test_the_platform_is_spelt_as_in_variant_names(monkeypatch, system, processor, expected):
+    monkeypatch.setattr("platform.system", lambda: system)
+    monkeypatch.setattr("platform.machine", lambda: processor)
+    assert this_machine().platform == expected
 
 
 MACHINE = Machine(

@@ -6,10 +6,11 @@ from support.sources import archive
 from support.spaces import use_index, write_space, write_wheel
 
 import hubkernels
-from hubkernels.targets.extension import extension_target, installed_versions
+from hubkernels.targets.extension import extension_target
+from hubkernels.targets.machine import this_machine
 from hubkernels.wheel import batch
 
-HERE = installed_versions()
+HERE = this_machine()
 SCRIPT = "setup(ext_modules=[Extension()])"
 
 
@@ -47,7 +48,7 @@ def built(tmp_path, monkeypatch):
     ],
 )
 def test_the_wheels_suit_the_torch_that_pip_installs(tmp_path, built, lines, torch, cuda):
-    space = write_space(tmp_path / "space", f"{lines}\nop\n", python=HERE.python)
+    space = write_space(tmp_path / "space", f"{lines}\nop\n", python=HERE.python_version)
     hubkernels.build_wheels(requirements=space / "requirements.txt")
     ((_, target),) = built
     assert (str(target.torch), str(target.cuda)) == (torch, cuda)
@@ -69,5 +70,5 @@ def test_what_pip_would_compile_is_built_for_the_torch_that_is_named(
 ):
     hubkernels.build_wheels(requirements=write_space(tmp_path, lines) / "requirements.txt", **options)
     assert [(name, str(target.torch)) for name, target in built] == [
-        (name, options.get("torch", str(HERE.torch))) for name in expected
+        (name, options.get("torch", str(HERE.torch_version))) for name in expected
     ]
