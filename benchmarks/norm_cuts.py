@@ -17,7 +17,7 @@ from pathlib import Path
 
 import kernels
 import torch
-from norm_shapes import Shape, random_shapes
+from norm_shapes import Shape, random_shapes, small_plane_shapes
 
 CASES = runpy.run_path(str(Path(__file__).parent.parent / "cases" / "norm.py"))  # The shapes of `bench`.
 MODELS = [*(sizes for sizes, _ in CASES["GROUP_SHAPES"]), (2, 640, 64, 64)]
@@ -30,6 +30,7 @@ def problems(seed, count):
         known.append(Shape(sizes, str(CASES["DTYPES"][dtype]).removeprefix("torch."), last, sizes[1]))
     yield from product(known, (False, True), [5])
     yield from product(random_shapes(seed, count, (1, 100), grouped=True), (False, True), [1])
+    yield from product(small_plane_shapes(seed, 3 * count), (False, True), [1])
     yield from product(random_shapes(seed, 10 * count, (0.5, 500), share_last=0.75), [False], [1])
     yield from product(random_shapes(seed + 1, 3 * count, (0.3, 200), share_last=0.6), [True], [1])
 
@@ -58,6 +59,9 @@ def candidates(shape, backward):
     yield "auto", None
     if shape.groups == shape.sizes[1]:
         yield from for_instance_norm(shape)
+    else:
+        for threads, accesses in product((64, 128, 256), (1, 2, 4, 8)):
+            yield "groups", (32, threads, accesses, 1, 1, 1)
     on_chip = math.ceil(shape.nbytes * (1 + backward) / 24.5e6)
     for strip in (32, 64, 128, 256, 512, 2048) if shape.channels_last else (128,):
         yield from on_patches(strip, False, {1, *(math.ceil(on_chip * part) for part in (1, 0.75, 0.5))})

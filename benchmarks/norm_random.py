@@ -1,6 +1,8 @@
-"""Instance norm over the memory floor on 100 seeded random inputs, and beside torch.compile on its worst.
+"""A norm over the memory floor on 100 seeded random inputs, and beside torch.compile on its worst.
 
-python benchmarks/norm_random.py build [--seed N] [--worst N]
+    python benchmarks/norm_random.py build [--seed N] [--worst N] [--small-planes]
+
+It times instance norm on any shape, or group norm with SiLU on small contiguous planes.
 """
 
 import argparse
@@ -12,18 +14,26 @@ from pathlib import Path
 import kernels
 import torch
 import torch.nn.functional as F
-from norm_shapes import random_shapes
+from norm_shapes import random_shapes, small_plane_shapes
 
 from hubkernels.benchmark.timing import CudaTimer, copies_for
 
 
 def arguments_for(shape):
     x = shape.tensor()
-    return x, None, None, x.new_empty(shape.sizes[1]).normal_(), x.new_empty(shape.sizes[1]).normal_()
+    return x, shape.groups, x.new_empty(shape.sizes[1]).normal_(), x.new_empty(shape.sizes[1]).normal_()
 
 
-def eager(*arguments):
-    return F.instance_norm(*arguments)
+def eager(x, groups, weight, bias):
+    if groups == x.shape[1]:
+        return F.instance_norm(x, weight=weight, bias=bias)
+    return F.silu(F.group_norm(x, groups, weight, bias))
+
+
+def fused(kernel, x, groups, weight, bias):
+    if groups == x.shape[1]:
+        return kernel.instance_norm(x, weight=weight, bias=bias)
+    return kernel.group_norm(x, groups, weight, bias, activation="silu")
 
 
 def compiled():
@@ -49,11 +59,13 @@ def main():
     parser.add_argument("build", type=Path, help="a folder of variants")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--worst", type=int, default=15, help="how many to compile")
+    parser.add_argument("--small-planes", action="store_true", help="time group norm")
     arguments = parser.parse_args()
-    ours, timer, ratios = kernels.get_local_kernel(arguments.build).instance_norm, CudaTimer(), {}
+    draw = small_plane_shapes if arguments.small_planes else random_shapes
+    ours, timer, ratios = partial(fused, kernels.get_local_kernel(arguments.build)), CudaTimer(), {}
 
     with timer.session():
-        for shape in random_shapes(arguments.seed, 100):
+        for shape in draw(arguments.seed, 100):
             times = measure(timer, shape, ours=ours)
             ratios[shape] = times["ours"] / times["floor"]
         mean, most = statistics.geometric_mean(ratios.values()), max(ratios.values())
@@ -63,7 +75,7 @@ def main():
             pool.map(fill_compile_cache, worst)
         for shape in worst:
             times = measure(timer, shape, ours=ours, compile=compiled())
-            print(*shape[:3], *(f"{name} {time:.1f}" for name, time in times.items()), sep=" | ")
+            print(*shape, *(f"{name} {time:.1f}" for name, time in times.items()), sep=" | ")
 
 
 if __name__ == "__main__":

@@ -57,3 +57,17 @@ def random_shapes(seed, count, megabytes=(1, 500), grouped=False, share_last=0.5
         if samples <= 4096 and megabytes[0] <= shape.nbytes / 1e6 <= megabytes[1]:
             shapes.append(shape)
     return shapes
+
+
+def small_plane_shapes(seed, count, megabytes=(0.1, 100)):
+    """Contiguous input of group norm, with planes from 2 × 2 to 32 × 32."""
+    generator, shapes = random.Random(seed), []
+    while len(shapes) < count:
+        dtype = generator.choice(["float16", "bfloat16", "float32"])
+        groups = generator.choice([1, 4, 8, 16, 32, 32, 32, 32])
+        channels = groups * generator.choice([2, 3, 4, 8, 10, 16, 20, 32, 40, 64, 80])
+        side = generator.choice([2, 3, 4, 5, 6, 7, 7, 8, 8, 10, 12, 14, 16, 19, 24, 28, 32])
+        shape = Shape((round(2048 ** generator.random()), channels, side, side), dtype, False, groups)
+        if megabytes[0] <= shape.nbytes / 1e6 <= megabytes[1]:
+            shapes.append(shape)
+    return shapes

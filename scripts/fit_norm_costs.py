@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-KERNELS = ["Packed", "Registers", "Scalars", "Planes", "Columns", "Patches"]
+KERNELS = ["Packed", "Registers", "Scalars", "HeldGroups", "PackedGroups", "Planes", "Columns", "Patches"]
 STEPS, RATE = 600, 0.002
 INDIFFERENCE = 0.02  # While fitting, a plan that seems slower by this fraction is chosen 1/e times as often.
 SQUARES = 0.3  # The squared errors keep the prices sensible for plans that were never timed.

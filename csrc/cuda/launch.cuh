@@ -35,6 +35,12 @@ __device__ inline int settled(int value) {
   return value;
 }
 
+template <typename T>
+__device__ T* settled(T* address) {
+  asm volatile("" : "+l"(address));
+  return address;
+}
+
 // Whether the code that runs has the instructions of compute capability 9.0, such as that wait. The GPU's generation
 // does not tell: a new one may be running PTX of an old one.
 inline bool has_hopper_code(const void* kernel, const Device& device) {

@@ -27,6 +27,39 @@ def test_every_strategy_on_every_card(activation, strategy, shape, groups, chann
             assert_accurate(activation, shape, groups, dtype, "cuda", channels_last=channels_last, mean=3)
 
 
+SMALL_PLANES = [  # With the groups. Planes of whole vectors come first, and then others.
+    ((3, 33, 8, 8), 11),
+    ((2, 1280, 8, 8), 32),
+    ((37, 14, 2, 4), 7),
+    ((5, 24, 10, 12), 8),
+    ((3, 12, 16, 32), 4),
+    ((9, 300, 4, 4), 1),
+    ((5, 33, 7, 7), 11),
+    ((3, 320, 7, 7), 32),
+    ((33, 12, 1, 3), 4),
+    ((5, 22, 6, 7), 11),
+    ((3, 18, 21, 23), 9),
+]
+
+
+@pytest.mark.parametrize(("shape", "groups"), SMALL_PLANES, ids=str)
+@pytest.mark.parametrize("dtype", DTYPES, ids=str)
+@pytest.mark.parametrize("mean", [0, 100])
+def test_whole_groups_in_a_block(activation, shape, groups, dtype, mean):
+    with forced(activation, "groups"):
+        for function, addend in (("silu", True), ("leaky_relu", True), (None, False)):
+            assert_accurate(activation, shape, groups, dtype, "cuda", function, mean=mean, addend=addend)
+
+
+@pytest.mark.parametrize(("shape", "groups"), SMALL_PLANES, ids=str)
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float16], ids=str)
+def test_a_block_of_whole_groups_repeats_exactly(activation, shape, groups, dtype):
+    tensors = inputs(shape, dtype, "cuda")
+    with forced(activation, "groups"):
+        first, second = (from_ops(activation, *tensors, groups, "silu") for _ in range(2))
+    assert_same(first, second)
+
+
 LIGHT = [
     ((3, 12, 3, 3), 4, False),
     ((1, 4, 181, 183), 2, False),
@@ -82,6 +115,20 @@ def test_past_two_billion_elements(activation, channels_last):
     found = from_ops(activation, x, weight, bias, addend, grad, 2, "silu")
     for name in ("output", "grad_input"):
         for copy in (found[name][:, :, :256], found[name][:, :, -256:]):
+            assert (copy - exact[name]).norm() < 1e-3 * exact[name].norm()
+
+
+@pytest.mark.parametrize("side", [7, 8])
+def test_small_planes_past_two_billion_elements(activation, side):
+    if torch.cuda.mem_get_info()[0] + torch.cuda.memory_reserved() < 24 << 30:
+        pytest.skip("needs 24 GB")
+    x, weight, bias, _, grad = inputs((5, 512, side, side), torch.float16, "cuda")
+    exact = from_torch(*widen(x, weight, bias, None, grad), 32, "silu")
+    x, grad = (each.repeat(2**31 // x.numel() + 2, 1, 1, 1) for each in (x, grad))
+    with forced(activation, "groups"):
+        found = from_ops(activation, x, weight, bias, None, grad, 32, "silu")
+    for name in ("output", "grad_input"):
+        for copy in (found[name][:5], found[name][-5:]):
             assert (copy - exact[name]).norm() < 1e-3 * exact[name].norm()
 
 

@@ -42,6 +42,7 @@ ON_PIPELINE = ("block", "team", "relay")
 ON_PATCHES = ("patches", "cluster", "cooperative", "launches")
 PLANS = [
     *((strategy, *each) for strategy in ("packed", "registers") for each in SMALL),
+    *(("groups", *each) for each in SMALL[:3]),
     ("registers", (2, 33, 125, 127), False),
     *SCALARS,
     *((strategy, *each) for strategy in ON_PIPELINE for each in LARGE if has_whole_vectors(*each)),
@@ -77,7 +78,7 @@ def test_every_strategy_on_smaller_cards(activation, strategy, shape, channels_l
         assert_accurate(norm, shape, torch.float16, "cuda", activation="leaky_relu", **options)
         assert_accurate(norm, shape, torch.float32, "cuda", activation="relu", **options)
         assert_accurate(norm, shape, torch.bfloat16, "cuda", training=False, **options)
-        if strategy in ON_PATCHES:
+        if strategy in (*ON_PATCHES, "groups"):
             assert_accurate(norm, shape, torch.float32, "cuda", activation="silu", **options)
 
 

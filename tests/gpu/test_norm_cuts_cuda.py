@@ -55,6 +55,15 @@ def test_any_lanes_of_scalars_in_any_cluster(activation, lanes, members, shape, 
         norm.assert_accurate(activation.instance_norm, shape, dtype, "cuda", **options)
 
 
+@pytest.mark.parametrize("threads", [64, 256])
+@pytest.mark.parametrize("accesses", [1, 2, 8])
+@pytest.mark.parametrize("shape", [(7, 15, 7, 7), (7, 15, 8, 11), (7, 15, 16, 31)], ids=str)
+@pytest.mark.parametrize("dtype", DTYPES, ids=str)
+def test_cuts_into_whole_groups(activation, threads, accesses, shape, dtype):
+    with forced(activation, "groups", cut=(32, threads, accesses, 1, 1, 1)):
+        group_norm.assert_accurate(activation, shape, 5, dtype, "cuda", mean=3)
+
+
 @pytest.mark.parametrize(("strategy", "cut"), ON_PATCHES, ids=str)
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float16], ids=str)
 def test_a_cut_into_patches_repeats_exactly(activation, strategy, cut, dtype):

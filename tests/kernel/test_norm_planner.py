@@ -106,7 +106,7 @@ def launch_fault(request, plan):
 
 def threads_by_registers(problem, plan):
     """The most on a multiprocessor, by the kernels' launch bounds."""
-    if plan["strategy"] in (*ON_PATCHES, "scalars"):
+    if plan["strategy"] in (*ON_PATCHES, "scalars", "groups"):
         return 512
     return 640 if problem.channels_last else 1024
 
@@ -137,7 +137,16 @@ def test_any_problem_gets_a_plan_that_fits_the_gpu_or_a_part_of_it(plan_all, cap
         problem = random_problem(generator, 2 ** generator.choice([14, 24, 28, 35]))
         requests.append(Request(generator.choice([whole, whole, part]), problem))
     strategies = {plan["strategy"] for plan in plan_all(requests)}
-    assert strategies >= {"packed", "registers", "scalars", "block", "team", "patches", "cooperative"}
+    assert strategies >= {
+        "packed",
+        "registers",
+        "scalars",
+        "groups",
+        "block",
+        "team",
+        "patches",
+        "cooperative",
+    }
 
 
 @pytest.mark.parametrize("capability", GPUS)
@@ -160,3 +169,21 @@ def test_with_any_cut_each_element_goes_once_to_its_own_plane(plan_all, strategy
         requests.append(Request(gpu, random_problem(generator, 20_000), strategy, cut))
     plans = plan_all(requests)
     assert {plan["strips"] for plan in plans if plan["strategy"] == strategy} == {0, 1}
+
+
+def test_a_block_of_groups_has_whole_groups_whole_vectors_and_lanes_for_each_plane(plan_all):
+    generator = random.Random(0)
+    problems = [random_problem(generator, 2**20)._replace(channels_last=False) for _ in range(1500)]
+    plans = plan_all([Request(GPUS["9.0"], problem) for problem in problems])
+    chosen = [each for each in zip(problems, plans, strict=True) if each[1]["strategy"] == "groups"]
+    assert {plan["kernel"] for _, plan in chosen} == {"HeldGroups", "PackedGroups"}
+    for problem, plan in chosen:
+        planes, plane_bytes = plan["width"], problem.size * problem.element_bytes
+        assert planes % problem.group_planes == planes * plane_bytes % 16 == 0
+        assert planes * plan["lanes"] <= plan["threads"]
+        assert plan["blocks"] == ceil(problem.samples * problem.channels / planes)
+        if plan["kernel"] == "HeldGroups":
+            assert plane_bytes % 16 == 0
+            assert plane_bytes <= plan["lanes"] * 4 * 16
+        else:
+            assert plan["shared_bytes"] == planes * (plane_bytes * (1 + problem.backward) + 8)

@@ -95,6 +95,8 @@ void launch(const Problem& problem, const AnyPlan& any, const cuda::Device& devi
     case Kernel::Packed: return launch_packed(problem, *plan, device);
     case Kernel::Registers: return launch_registers(problem, *plan, device);
     case Kernel::Scalars: return launch_scalars(problem, *plan, device);
+    case Kernel::HeldGroups:
+    case Kernel::PackedGroups: return launch_groups(problem, *plan, device);
     case Kernel::Planes: return launch_planes(problem, *plan, workspace, device);
     case Kernel::Columns: return launch_columns(problem, *plan, workspace, device);
   }
@@ -122,8 +124,8 @@ void force_plan(std::string strategy, int64_t multiprocessors, int64_t shared_by
   const auto name = std::find(std::begin(kStrategyNames), std::end(kStrategyNames), strategy);
   if (name == std::end(kStrategyNames)) {
     throw std::runtime_error(
-        "strategy must be auto, packed, registers, scalars, block, team, relay, patches, cluster, cooperative or "
-        "launches, not '" +
+        "strategy must be auto, packed, registers, scalars, groups, block, team, relay, patches, cluster, "
+        "cooperative or launches, not '" +
         strategy + "'");
   }
   if (multiprocessors < 0 || multiprocessors > 4096 || (shared_bytes != 0 && shared_bytes < 64 * kKiB)) {

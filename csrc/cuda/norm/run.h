@@ -32,6 +32,7 @@ struct TeamRefused {};
 void launch_packed(const Problem&, const Plan&, const cuda::Device&);
 void launch_registers(const Problem&, const Plan&, const cuda::Device&);
 void launch_scalars(const Problem&, const Plan&, const cuda::Device&);
+void launch_groups(const Problem&, const Plan&, const cuda::Device&);
 void launch_planes(const Problem&, const Plan&, void* workspace, const cuda::Device&);
 void launch_columns(const Problem&, const Plan&, void* workspace, const cuda::Device&);
 void launch_flat(const Problem&, const void* coefficients, const cuda::Device&);

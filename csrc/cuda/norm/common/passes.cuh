@@ -313,6 +313,13 @@ __device__ void unpack(const uint4 (&bits)[kInputs], float (&in)[kInputs][N]) {
   for (int i = 0; i < kInputs; ++i) cuda::bits_as<cuda::Vector<T>>(bits[i]).unpack(in[i]);
 }
 
+// Hides that these bits were converted before: keeping the floats would take twice the registers.
+template <typename T, int kInputs, int N>
+__device__ void unpack_again(uint4 (&bits)[kInputs], float (&in)[kInputs][N]) {
+  for (uint4& each : bits) asm volatile("" : "+r"(each.x), "+r"(each.y), "+r"(each.z), "+r"(each.w));
+  unpack<T>(bits, in);
+}
+
 template <typename T, int N>
 __device__ uint4 pack(const float (&values)[N]) {
   return cuda::bits_as<uint4>(cuda::Vector<T>::pack(values));

@@ -35,6 +35,18 @@ void add_for_instance_norm(std::vector<Choice>& choices, const Problem& problem)
   }
 }
 
+void add_for_groups(std::vector<Choice>& choices, const Problem& problem) {
+  // The backward of larger planes is often faster on patches, and the costs cannot tell when.
+  if (problem.backward() && problem.size > 128) return;
+  // Each plane adds up its whole group, so that work grows with the square of the group's planes.
+  if (problem.group_planes > 80) return;
+  for (const int threads : {64, 128, 256}) {
+    for (const int accesses : {1, 2, 4, 8}) {
+      choices.push_back({Strategy::Groups, {.threads = threads, .accesses = accesses}});
+    }
+  }
+}
+
 void add_on_patches(std::vector<Choice>& choices, const Problem& problem, const Limits& limits, int strip, bool flat) {
   const auto add = [&](Strategy strategy, int threads, int accesses, int team, int rounds) {
     choices.push_back({strategy, {strip, threads, accesses, kPatchThreads / threads, team, rounds, flat}});
@@ -58,6 +70,7 @@ void add_on_patches(std::vector<Choice>& choices, const Problem& problem, const 
 std::vector<Choice> choices_for(const Problem& problem, const Limits& limits) {
   std::vector<Choice> choices;
   if (problem.group_planes == 1) add_for_instance_norm(choices, problem);
+  if (problem.group_planes > 1 || problem.activation == Activation::Silu) add_for_groups(choices, problem);
   // A second launch pays only for large input of large samples, whose rows are no whole sectors.
   const bool large = problem.input_bytes() > limits.l2_bytes / 2 && problem.size >= 1024;
   const bool flat = large && problem.channels_last && problem.pixel_bytes() % 32 != 0 && problem.channels < 1 << 20;

@@ -38,6 +38,16 @@ Work work_of(const Problem& problem, const Plan& plan) {
     work.entries = plan.lanes > kWarp;
     return work;
   }
+  if (plan.kernel == Kernel::HeldGroups || plan.kernel == Kernel::PackedGroups) {
+    Work work{.most_threads = 1024, .steps = vectors};
+    if (plan.kernel == Kernel::HeldGroups) {
+      work.width = plan.lanes * 16;
+      if (problem.backward() && bytes == 2) work.most_threads = 704;  // It needs up to 88 registers.
+    }
+    const int readings = bytes == 4 && !problem.backward() ? 2 : 1;  // Of the table: the first finds the pivot.
+    work.entries = readings * ceil_div(problem.group_planes, plan.lanes);
+    return work;
+  }
   Work work{plan.kernel == Kernel::Columns ? kColumnThreads : 1024};
   if (plan.kernel == Kernel::Scalars) {
     work.steps = ceil_div<int64_t>(problem.size, plan.threads / plan.lanes * plan.members * 8 / inputs);

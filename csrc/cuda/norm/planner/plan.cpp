@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <numeric>
 #include <stdexcept>
 
 #include "cuda/norm/planner/choice.h"
@@ -210,6 +211,29 @@ std::optional<Plan> plan_instance_norm(const Problem& problem, const Limits& lim
   return plan;
 }
 
+// A lane has up to `accesses` vectors. A block has as many groups as its threads take, or the fewest that it can have.
+std::optional<Plan> plan_groups(const Problem& problem, const Limits& limits, Cut cut) {
+  if (cut.accesses == 0) cut = {.threads = 128, .accesses = kRegisterVectors};
+  const int64_t vector = 16 / element_size(problem.dtype);
+  // A warp can hold so many elements. In larger planes, the rough pivot would also show.
+  if (problem.channels_last || problem.size > kWarp * kRegisterVectors * vector) return std::nullopt;
+  const bool held = problem.size % vector == 0;
+  const int accesses = held ? std::min(cut.accesses, kRegisterVectors) : cut.accesses;
+  const int lanes = std::min(power_of_two_from(ceil_div(problem.size, accesses * vector)), kWarp);
+  // Each block must start at a whole group and at a whole vector.
+  const int64_t fewest = std::lcm(problem.group_planes, vector / std::gcd(problem.size, vector));
+  if (fewest * lanes > kGroupThreads) return std::nullopt;
+  const int planes = fewest * std::max<int64_t>(cut.threads / (fewest * lanes), 1);
+  const int run_bytes = held ? 0 : planes * problem.size * problem.inputs() * element_size(problem.dtype);
+  const Plan plan{.kernel = held ? Kernel::HeldGroups : Kernel::PackedGroups,
+                  .threads = ceil_div(planes * lanes, kWarp) * kWarp,
+                  .lanes = lanes,
+                  .blocks = ceil_div<int64_t>(problem.planes(), planes),
+                  .shared_bytes = run_bytes + planes * kSumBytes,
+                  .width = planes};
+  return plan.shared_bytes <= limits.shared_bytes(1) ? std::optional(plan) : std::nullopt;
+}
+
 std::string name_of(Strategy strategy) { return std::string(kStrategyNames[static_cast<int>(strategy)]); }
 
 // For the strategies on patches.
@@ -227,6 +251,7 @@ Strategy strategy_of(const Plan& plan) {
   if (plan.kernel == Kernel::Packed) return Strategy::Packed;
   if (plan.kernel == Kernel::Registers) return Strategy::Registers;
   if (plan.kernel == Kernel::Scalars) return Strategy::Scalars;
+  if (plan.kernel == Kernel::HeldGroups || plan.kernel == Kernel::PackedGroups) return Strategy::Groups;
   if (plan.members == 1) return Strategy::Block;
   return plan.relay ? Strategy::Relay : Strategy::Team;
 }
@@ -241,6 +266,7 @@ Strategy strategy_of(const PatchPlan& plan) {
 
 std::optional<AnyPlan> try_plan(const Problem& problem, const Limits& limits, Strategy strategy, Cut cut) {
   if (const auto meeting = meeting_of(strategy)) return plan_patches(problem, limits, *meeting, cut);
+  if (strategy == Strategy::Groups) return plan_groups(problem, limits, cut);
   if (problem.group_planes > 1) return std::nullopt;
   return plan_instance_norm(problem, limits, strategy, cut);
 }
@@ -294,6 +320,7 @@ std::string describe(const Problem& problem, const Limits& limits, const AnyPlan
   } else {
     add("lanes", std::get<Plan>(any).lanes);
     add("members", std::get<Plan>(any).members);
+    add("width", std::get<Plan>(any).width);
   }
   text += R"(, "kernel": ")" + std::string(kKernelNames[static_cast<int>(kernel_of(any))]) + R"(", "costs": {)";
   const Costs costs = costs_of(problem, limits, any);

@@ -14,27 +14,31 @@
 
 namespace activation::norm {
 
-enum class Kernel { Packed, Registers, Scalars, Planes, Columns, Patches };
-constexpr std::string_view kKernelNames[] = {"Packed", "Registers", "Scalars", "Planes", "Columns", "Patches"};
+enum class Kernel { Packed, Registers, Scalars, HeldGroups, PackedGroups, Planes, Columns, Patches };
+constexpr std::string_view kKernelNames[] = {"Packed",       "Registers", "Scalars", "HeldGroups",
+                                             "PackedGroups", "Planes",    "Columns", "Patches"};
 
-constexpr int kRegisterVectors = 4;  // What a thread of the Registers kernel holds of each input.
+constexpr int kRegisterVectors = 4;  // What a thread of Registers or HeldGroups holds of each input.
 constexpr int kHeldScalars = 32;     // What a thread of the Scalars kernel holds, of all inputs together.
 constexpr int kScalarThreads = 512;
+constexpr int kGroupThreads = 512;
 constexpr int kColumnThreads = 640;  // The Columns kernel needs 96 registers. Planes fits 1024 threads.
 
 // The shared memory of pipeline.cuh's Mailbox.
 constexpr int mailbox_bytes(int sum_rows, int width) { return (4 * kPlaneBytes + 2 * sum_rows * kSumBytes) * width; }
 
-// For the kernels that serve only instance norm. The general one has a PatchPlan.
+// For all kernels but the general one, which has a PatchPlan.
 struct Plan {
   Kernel kernel;
   int threads;  // In a block.
-  int lanes;    // Neighbouring threads that share a plane (Packed, Registers) or a row (Scalars, Columns).
+  int lanes;    // Neighbouring threads that share a plane, or in channels-last input a row.
   int64_t blocks;
   int shared_bytes;
+  // The planes in a bundle. In groups.cu they are whole groups. In the pipeline they are 1 or a slice of the channels,
+  // rounded up to a power of two.
+  int width;
 
   // The rest is for the kernels of pipeline.cuh.
-  int width;  // The planes in a bundle, 1 or a slice of the channels, rounded up to a power of two.
   int slices, bundles;
   int sum_rows;      // The sums of each plane that a block's workers hand in: one for each warp.
   int members = 1;   // The blocks in the team that works on a bundle, or in a cluster of the Scalars kernel.
@@ -59,6 +63,7 @@ enum class Strategy {
   Packed,
   Registers,
   Scalars,
+  Groups,
   Block,
   Team,
   Relay,
@@ -68,8 +73,8 @@ enum class Strategy {
   Launches,
   TeamOrRelay
 };
-constexpr std::string_view kStrategyNames[] = {"auto",  "packed",  "registers", "scalars",     "block",   "team",
-                                               "relay", "patches", "cluster",   "cooperative", "launches"};
+constexpr std::string_view kStrategyNames[] = {"auto", "packed", "registers", "scalars", "groups",      "block",
+                                               "team", "relay",  "patches",   "cluster", "cooperative", "launches"};
 
 using AnyPlan = std::variant<Plan, PatchPlan>;
 

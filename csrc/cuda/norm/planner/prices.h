@@ -1,4 +1,4 @@
-// Microseconds on an H100 for a unit of each cost (costs.h), in each kernel. A cost that is left out is free there.
+// Microseconds on Hopper for a unit of each cost (costs.h), in each kernel. A cost that is left out is free there.
 // scripts/fit_norm_costs.py fits the prices to the timings of benchmarks/norm_cuts.py, and prints these cases.
 #pragma once
 
@@ -42,6 +42,26 @@ constexpr Costs prices_of(Kernel kernel) {
           .narrow_traffic = 0.00857,
           .split_lines = 0.0093,
           .split_sectors = 0.0172,
+      };
+    case Kernel::HeldGroups:
+      return {
+          .launch = 3.58,
+          .block_sums = 0.164,
+          .warps = 0.0649,
+          .warp_steps = 0.0508,
+          .serial_steps = 2.43,
+          .unhidden_traffic = 0.0159,
+          .narrow_traffic = 0.0164,
+      };
+    case Kernel::PackedGroups:
+      return {
+          .launch = 3.98,
+          .block_sums = 0.142,
+          .warps = 0.0696,
+          .warp_steps = 0.775,
+          .serial_steps = 2.07,
+          .unhidden_traffic = 0.016,
+          .idle_traffic = 0.00795,
       };
     case Kernel::Planes:
       return {

@@ -85,9 +85,7 @@ __global__ __launch_bounds__(1024) void registers_kernel(const __grid_constant__
 #pragma unroll
   for (int step = 0; step < kRegisterVectors; ++step) {
     if (!has(step)) continue;
-    // Hides that these bits were converted before: keeping the floats would take twice the registers.
-    for (uint4& bits : held[step]) asm volatile("" : "+r"(bits.x), "+r"(bits.y), "+r"(bits.z), "+r"(bits.w));
-    unpack<T>(held[step], in);
+    unpack_again<T>(held[step], in);
     Pass::apply(problem, state, in, out);
     store_vector(static_cast<T*>(problem.output) + first + step * lanes * kVector, out);
   }
