@@ -17,7 +17,8 @@ from typing import Any
 from filelock import FileLock
 from huggingface_hub import constants
 
-from hubkernels.hub.names import is_commit, version_of
+from hubkernels.hub.names import is_commit
+from hubkernels.release.versions import version_of
 
 NOTE_FORMAT = 1
 

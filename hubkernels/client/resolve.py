@@ -20,8 +20,9 @@ from hubkernels.client.from_source import build_now, built_before
 from hubkernels.errors import LoadError, UsageError
 from hubkernels.hub.connection import Hub, checked_endpoint, default_hub
 from hubkernels.hub.failures import RequestFailure
-from hubkernels.hub.names import choose_version, is_commit, versions_in
+from hubkernels.hub.names import choose_version, is_commit
 from hubkernels.hub.transport import in_background
+from hubkernels.release.versions import versions_in
 from hubkernels.targets.machine import Machine
 
 logger = logging.getLogger("hubkernels")

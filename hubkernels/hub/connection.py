@@ -102,10 +102,6 @@ class Hub:
                 return False
             raise
 
-    def account(self) -> dict[str, Any]:
-        """What the hub knows of the token's owner."""
-        return self.read("your account", "api/whoami-v2", lambda answer: answers.checked(answer, dict))
-
     def read(self, repo_id: str, path: str, parse: Callable[[Any], T] = lambda answer: answer) -> T:
         def attempt() -> T:
             with self.explained(repo_id), self.send("GET", path) as answer:

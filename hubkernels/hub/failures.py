@@ -1,26 +1,20 @@
 """Tells a hub's outage, which passes, from its refusal, which stands, and words both for the user."""
 
-import random
 import re
-import time
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass
-from email.utils import parsedate_to_datetime
-from http import HTTPStatus
 from typing import TypeVar
 
 from huggingface_hub.utils import httpx, parse_ratelimit_headers  # type: ignore[attr-defined]
 
 from hubkernels.errors import HubError
 from hubkernels.progress import SILENT, Progress
+from hubkernels.retrying import Outage, is_temporary, retry, retry_after
 from hubkernels.text import printable
 
 T = TypeVar("T")
 
-PAUSES = (0.5, 1, 2, 4)  # Seconds before each retry, unless the hub names a time.
-LONGEST_PAUSE = 310  # The Hub's rate limits count over five minutes.
-
+NO_ANSWER = "no answer in time"
 _TOKEN_REMEDY = "set HF_TOKEN to a valid token, or log in with `hf auth login`"
 
 
@@ -57,7 +51,7 @@ class Fault(Exception):
             if isinstance(response := getattr(error, "response", None), httpx.Response):
                 return cls.of_response(response)
             if isinstance(error, httpx.TimeoutException):
-                return cls("no answer in time")
+                return cls(NO_ANSWER)
             if isinstance(error, httpx.RequestError):
                 return cls(str(error) or "the connection broke")
             error = error.__cause__
@@ -65,11 +59,7 @@ class Fault(Exception):
 
     @property
     def is_outage(self) -> bool:
-        if self.status is None:
-            return True
-        # A full disk, or a call that the server does not have, stays as it is.
-        stands = self.status in (HTTPStatus.INSUFFICIENT_STORAGE, HTTPStatus.NOT_IMPLEMENTED)
-        return self.status in (408, 429) or (self.status >= 500 and not stands)
+        return self.status is None or is_temporary(self.status)
 
     def without_secrets(self, token: str | None = None) -> str:
         """One short line. A hub may echo the token, and a signed URL is a credential too."""
@@ -92,7 +82,7 @@ class RequestFailure(HubError):
         is_model: bool = False,
         kind: str = "kernel",
     ) -> None:
-        self.fault, self.status, self.code = fault, fault.status, fault.code
+        self.fault, self.status, self.code, self.action = fault, fault.status, fault.code, action
         self.detail = fault.without_secrets(token)
         self.is_outage = fault.is_outage
         # Only these say that the user may not have the kernel. Any other status may be a proxy's.
@@ -149,33 +139,25 @@ class RequestFailure(HubError):
 
 
 def retrying(attempt: Callable[[], T], progress: Progress = SILENT) -> T:
-    """Call `attempt` again after an outage, as late as the hub asks. It may also call the stock client."""
-    pauses = iter(PAUSES)
-    while True:
-        try:
-            return attempt()
-        except Exception as error:
-            fault = error.fault if isinstance(error, RequestFailure) else Fault.behind(error)
-            if fault is None or not fault.is_outage or fault.lasting:
-                raise
-            usual = next(pauses, None)
-            if usual is None or (fault.pause or 0) > LONGEST_PAUSE:
-                fault.lasting = True  # A caller that retries in its turn must not multiply the tries.
-                raise
-            detail = error.detail if isinstance(error, RequestFailure) else fault.without_secrets()
-            pause = fault.pause or usual
-            progress.note(f"The hub failed ({detail}). Trying again in {pause:.3g} s.")
-            time.sleep(pause + random.uniform(0, usual / 2))  # A job's processes should not return as one.
+    """Call `attempt` again after a hub's outage. It may also call the stock client."""
+    try:
+        return retry(attempt, _outage_of, progress)
+    except RequestFailure as failure:
+        failure.fault.lasting = True  # A caller that retries in its turn must not multiply the tries.
+        raise
+
+
+def _outage_of(error: Exception) -> Outage | None:
+    fault = error.fault if isinstance(error, RequestFailure) else Fault.behind(error)
+    if fault is None or not fault.is_outage or fault.lasting:
+        return None
+    # A commit that timed out gets all its tries: they find out whether it landed, or make it smaller.
+    is_write = isinstance(error, RequestFailure) and error.action != "read"
+    detail = error.detail if isinstance(error, RequestFailure) else fault.without_secrets()
+    return Outage(f"The hub failed ({detail})", fault.pause, detail == NO_ANSWER and not is_write)
 
 
 def _asked_pause(response: httpx.Response) -> float | None:
-    after = response.headers.get("Retry-After", "").strip()
-    if re.fullmatch("[0-9]{1,9}", after):
-        return float(after)
-    with suppress(ValueError, OverflowError):
-        return max(0.0, parsedate_to_datetime(after).timestamp() - time.time())
-    with suppress(ValueError, OverflowError):
-        limit = parse_ratelimit_headers(response.headers)
-        if limit and limit.remaining == 0:
-            return float(limit.reset_in_seconds)
-    return None
+    limit = parse_ratelimit_headers(response.headers)
+    until_reset = limit.reset_in_seconds if limit and limit.remaining == 0 else None
+    return retry_after(response.headers) or until_reset

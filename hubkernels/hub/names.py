@@ -7,6 +7,7 @@ from huggingface_hub.errors import HFValidationError
 from huggingface_hub.utils import validate_repo_id  # type: ignore[attr-defined]
 
 from hubkernels.errors import UsageError
+from hubkernels.release.versions import versions_in
 from hubkernels.text import listed
 
 
@@ -34,17 +35,6 @@ def split_revision(target: str, version: int | None) -> tuple[str, str | None]:
 
 def is_commit(revision: str) -> bool:
     return re.fullmatch(r"[0-9a-f]{40}|[0-9a-f]{64}", revision) is not None
-
-
-def version_of(branch: str) -> int | None:
-    """The major version that a branch such as `v2` holds."""
-    return int(branch[1:]) if re.fullmatch(r"v(0|[1-9][0-9]{0,8})", branch) else None
-
-
-def versions_in(branches: Iterable[str]) -> list[int]:
-    """Newest first."""
-    versions = map(version_of, branches)
-    return sorted((version for version in versions if version is not None), reverse=True)
 
 
 def choose_version(repo_id: str, branches: Iterable[str], version: int | None) -> int:

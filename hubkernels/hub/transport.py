@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 from huggingface_hub import constants, get_session
 from huggingface_hub.utils import httpx  # type: ignore[attr-defined]
 
-from hubkernels.hub.failures import Fault
+from hubkernels.hub.failures import NO_ANSWER, Fault
 
 T = TypeVar("T")
 
@@ -78,7 +78,7 @@ def in_time(call: Callable[[], T], silence: float, received: Callable[[], int] =
     before, future = received(), in_background(call)
     while not wait([future], silence).done:
         if received() - before < TRICKLE_BYTES:
-            raise Fault("no answer in time")
+            raise Fault(NO_ANSWER)
         before = received()
     try:
         return future.result()

@@ -9,7 +9,6 @@ from hubkernels.client.cache import RepoCache
 from hubkernels.errors import HubError
 from hubkernels.hub.connection import Hub
 from hubkernels.hub.failures import RequestFailure
-from hubkernels.hub.names import version_of, versions_in
 from hubkernels.hub.snapshot import Snapshot
 from hubkernels.hub.writing import create_branch, delete_branch, mend
 from hubkernels.publisher.commits import BranchWriter, Overtaken, Step, is_done, until_committed
@@ -17,6 +16,7 @@ from hubkernels.publisher.record import RECORD_FILE, Record, record_of, snapshot
 from hubkernels.publisher.release import read_intact
 from hubkernels.release.card import linked_files
 from hubkernels.release.layout import CARD_FILE
+from hubkernels.release.versions import version_branches, version_of
 
 CARD_REMEDY = "To replace it, move what should stay to CARD.md, and publish with --overwrite-card."
 _DRAFT = "hubkernels-draft-{branch}--"
@@ -84,7 +84,7 @@ def _show_newest_card(
 ) -> None:
     """Copies the card to main, with the files that it links to. main has a record of its own for them."""
     branches = hub.branches(repo_id)
-    versions = [f"v{number}" for number in versions_in(branches)]
+    versions = version_branches(branches)
     if "main" not in branches or not versions:
         return
     main = Snapshot(hub, repo_id, branches["main"], folder / "main")

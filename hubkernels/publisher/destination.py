@@ -11,11 +11,11 @@ from hubkernels.errors import HubError, ReleaseError
 from hubkernels.hub.answers import RepoState
 from hubkernels.hub.connection import Hub
 from hubkernels.hub.failures import RequestFailure
-from hubkernels.hub.names import versions_in
 from hubkernels.hub.snapshot import Snapshot
 from hubkernels.hub.writing import check_write, create_repo, delete_repo
 from hubkernels.project.manifest import General
 from hubkernels.publisher.release import published_variants
+from hubkernels.release.versions import version_branches
 
 Visibility = Literal["public", "gated", "private"]
 _READERS = {
@@ -82,7 +82,7 @@ class Destination:
 
     def require_kernel(self, general: General, branches: dict[str, str], folder: Path) -> None:
         """Refuses the repository of another kernel. A new branch is compared with the newest version."""
-        names = [self.branch, *(f"v{version}" for version in versions_in(branches))]
+        names = [self.branch, *version_branches(branches)]
         branch = next((name for name in names if name in branches), None)
         if branch is None:
             return

@@ -7,9 +7,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from hubkernels.hub.names import version_of
 from hubkernels.interface.model import Interface
 from hubkernels.release.variant import Variant
+from hubkernels.release.versions import version_of
 
 _LISTED_ELEMENTS = 16  # Whole numbers may be indices, so they are written out rather than drawn.
 

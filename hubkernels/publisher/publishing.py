@@ -18,7 +18,7 @@ from hubkernels.benchmark.report import BenchReport, read_report
 from hubkernels.builder.entry import variants as matrix_of
 from hubkernels.errors import ProjectError, UsageError, VerifyError, file_error
 from hubkernels.hub.connection import is_url, open_hub
-from hubkernels.hub.names import require_repo_id, version_of
+from hubkernels.hub.names import require_repo_id
 from hubkernels.options import BuildOptions, GpuOptions, MatrixOptions, Texts, refuse_unknown, words
 from hubkernels.progress import SILENT, Progress
 from hubkernels.project.ignored import Ignored
@@ -35,6 +35,7 @@ from hubkernels.publisher.upload import Upload, upload
 from hubkernels.release.card import pin_to_revision
 from hubkernels.release.folder import VariantFolder, find_variants
 from hubkernels.release.layout import GOLDEN_FILE, PLOT_FILE, REPORT_FILE
+from hubkernels.release.versions import version_of
 from hubkernels.text import listed
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from hubkernels.errors import ReleaseError, UsageError, file_error
 from hubkernels.hub.connection import open_hub
 from hubkernels.hub.failures import RequestFailure
-from hubkernels.hub.names import choose_version, require_repo_id, version_of
+from hubkernels.hub.names import choose_version, require_repo_id
 from hubkernels.hub.snapshot import Snapshot
 from hubkernels.progress import SILENT, Progress
 from hubkernels.publisher.branches import announce
@@ -33,6 +33,7 @@ from hubkernels.publisher.record import (
 from hubkernels.publisher.release import published_variants
 from hubkernels.release.folder import METADATA_FILE
 from hubkernels.release.layout import CARD_FILE, ROLLBACK_TITLE, is_release_path, variant_of
+from hubkernels.release.versions import version_of
 from hubkernels.text import printable
 
 _LISTED_COMMITS = 10

@@ -6,7 +6,6 @@ from functools import partial
 from pathlib import Path
 
 from hubkernels.errors import HubError, ReleaseError
-from hubkernels.hub.names import version_of, versions_in
 from hubkernels.hub.snapshot import Snapshot
 from hubkernels.hub.writing import mend
 from hubkernels.publisher.branches import CARD_REMEDY, announce, start_branch, write_new_branch
@@ -19,6 +18,7 @@ from hubkernels.publisher.record import RECORD_FILE, stored_record
 from hubkernels.publisher.release import Release, published_variants, read_intact
 from hubkernels.publisher.replay import replay_golden
 from hubkernels.release.layout import CARD_FILE
+from hubkernels.release.versions import version_of, versions_in
 from hubkernels.text import listed
 
 _LISTED_FAULTS = 10

@@ -1,12 +1,12 @@
 """What a revision is to a repo's users: a live release, an earlier or withdrawn one, or a pull request."""
 
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
 from typing import Literal
 
 from hubkernels.release.layout import ROLLBACK_TITLE, withdrawn_commits
+from hubkernels.release.versions import version_branches
 from hubkernels.server import limits
 from hubkernels.server.repo import BRANCH, PULL, Commit, Repo
 
@@ -23,8 +23,7 @@ class PullRequest:
 
 def versions(repo: Repo) -> list[str]:
     """Version branches, newest first."""
-    names = [name for name in repo.refs(BRANCH) if re.fullmatch(r"v[0-9]+", name)]
-    return sorted(names, key=lambda name: -int(name[1:]))
+    return version_branches(repo.refs(BRANCH))
 
 
 def pull_requests(repo: Repo) -> list[PullRequest]:

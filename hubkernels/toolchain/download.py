@@ -1,40 +1,51 @@
 """One file from a URL, through the proxies and certificates that the environment names."""
 
-import time
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import httpx2
 
 from hubkernels.errors import ToolchainError
+from hubkernels.retrying import Outage, is_temporary, retry, retry_after
 
-_PAUSES = (0.5, 2.0)  # Seconds before each further try.
 
-
-def download(url: str, target: Path, remedy: str, on_bytes: Callable[[int], None]) -> str:
+def download(
+    url: str, target: Path, remedy: str, on_bytes: Callable[[int], None], **client_options: Any
+) -> str:
     """Returns the URL that redirects led to. `on_bytes` hears how much of the file has arrived."""
     failure = f"Cannot download {target.name}"
-    for pause in (*_PAUSES, None):
-        try:
-            with _client(failure) as client, client.stream("GET", url) as response:
-                response.raise_for_status()
-                with target.open("wb") as file:
-                    for block in response.iter_bytes():
-                        file.write(block)
-                        on_bytes(file.tell())
-            return str(response.url)
-        except httpx2.HTTPStatusError as error:
-            status = error.response.status_code
-            cause, may_pass = f"the server answered {status}", status == 429 or status >= 500
-        except (httpx2.InvalidURL, httpx2.UnsupportedProtocol):
-            raise ToolchainError(f"{failure}: its address is no HTTP URL", remedy) from None
-        except httpx2.HTTPError as error:
-            cause, may_pass = str(error) or type(error).__name__, True
-        if pause is None or not may_pass:
-            # A mirror's URL can hold a token, so only its host is shown.
-            raise ToolchainError(f"{failure} from {httpx2.URL(url).host}: {cause}", remedy)
-        time.sleep(pause)
-    raise AssertionError("the last try returns or raises")
+
+    def attempt() -> str:
+        with _client(failure, **client_options) as client, client.stream("GET", url) as response:
+            response.raise_for_status()
+            with target.open("wb") as file:
+                for block in response.iter_bytes():
+                    file.write(block)
+                    on_bytes(file.tell())
+        return str(response.url)
+
+    try:
+        return retry(attempt, _outage_of)
+    except (httpx2.InvalidURL, httpx2.UnsupportedProtocol):
+        raise ToolchainError(f"{failure}: its address is no HTTP URL", remedy) from None
+    except httpx2.HTTPError as error:
+        # A mirror's URL can hold a token, so only its host is shown.
+        raise ToolchainError(f"{failure} from {httpx2.URL(url).host}: {_cause(error)}", remedy) from None
+
+
+def _outage_of(error: Exception) -> Outage | None:
+    if isinstance(error, httpx2.HTTPStatusError) and is_temporary(error.response.status_code):
+        return Outage(_cause(error), retry_after(error.response.headers))
+    if isinstance(error, httpx2.RequestError) and not isinstance(error, httpx2.UnsupportedProtocol):
+        return Outage(_cause(error), is_silence=isinstance(error, httpx2.TimeoutException))
+    return None
+
+
+def _cause(error: httpx2.HTTPError) -> str:
+    if isinstance(error, httpx2.HTTPStatusError):
+        return f"the server answered {error.response.status_code}"
+    return str(error) or type(error).__name__
 
 
 def serves_anyone(url: str) -> bool:
@@ -51,10 +62,10 @@ def serves_anyone(url: str) -> bool:
         return False
 
 
-def _client(failure: str) -> httpx2.Client:
+def _client(failure: str, **options: Any) -> httpx2.Client:
     """The library's own messages are not passed on, because a proxy's URL can hold a password."""
     try:
-        return httpx2.Client(follow_redirects=True, timeout=30)
+        return httpx2.Client(follow_redirects=True, timeout=30, **options)
     except ImportError:
         cause = "the environment names a SOCKS proxy, and support for those is not installed"
         remedy = (

@@ -14,10 +14,10 @@ from support.hub import Cut
 from support.python_kernel import write_variant
 from typer.testing import CliRunner
 
+from hubkernels import retrying
 from hubkernels.cli.app import app
 from hubkernels.client import resolve
 from hubkernels.errors import HubError
-from hubkernels.hub import failures
 from hubkernels.hub.connection import Hub
 from hubkernels.progress import Progress
 from hubkernels.project.manifest import General
@@ -153,5 +153,5 @@ def client_of(url, cache, token=None):
     with pytest.MonkeyPatch.context() as patch, stock_client_of(url, token):
         patch.setenv("KERNELS_CACHE", str(cache))
         patch.setattr("huggingface_hub.utils._http.time", SimpleNamespace(sleep=lambda seconds: None))
-        patch.setattr(failures, "time", SimpleNamespace(sleep=pauses.append, time=failures.time.time))
+        patch.setattr(retrying, "time", SimpleNamespace(sleep=pauses.append, time=retrying.time.time))
         yield pauses

@@ -10,6 +10,7 @@ from hubkernels.cli import flags
 from hubkernels.cli.output import print_json, print_lines, print_table, show_progress
 from hubkernels.options import BuildOptions
 from hubkernels.release.layout import variant_of
+from hubkernels.release.versions import version_of
 
 _LISTED_FILES = 50
 
@@ -107,8 +108,6 @@ def _how_to_try(result: "hubkernels.PublishResult") -> str:
     """`verify` needs cases, and from a hub it takes only a version."""
     if not result.has_cases:
         return "The project has no cases to verify. Add some in cases/, and load the kernel on one that can."
-    from hubkernels.hub.names import version_of
-
     version = version_of(result.branch)
     if result.commit is None or result.pull_request or version is None:
         return "Run `hubkernels verify` in the built project on one that can."

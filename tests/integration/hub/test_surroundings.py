@@ -50,7 +50,7 @@ def assert_no_secret(error, capfd):
 @pytest.mark.parametrize("command", COMMANDS)
 def test_a_password_or_an_odd_token_is_refused_and_never_shown(hub, command, tmp_path, capfd, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("hubkernels.hub.failures.PAUSES", ())
+    monkeypatch.setattr("hubkernels.retrying.PAUSES", ())
     host = hub.url.removeprefix("http://")
     addresses = [f"http://ci:SECRET@{host}", f"ci:SECRET@{host}/x", f"{hub.url}?token=SECRET"]
     tokens = ["hf_SECRET\x01", "\u201chf_SECRET\u201d", "Bearer SECRET"]

@@ -23,7 +23,7 @@ def wrong():
 
 @pytest.fixture
 def impatient(monkeypatch):
-    monkeypatch.setattr("hubkernels.hub.failures.PAUSES", ())
+    monkeypatch.setattr("hubkernels.retrying.PAUSES", ())
 
 
 @pytest.fixture

@@ -22,8 +22,8 @@ from support.releases import (
     text,
 )
 
+from hubkernels import retrying
 from hubkernels.errors import HubError
-from hubkernels.hub import failures
 from hubkernels.hub.failures import Fault
 
 SOURCE = "from .part import NUMBER as _part\nNUMBER = {number}\nassert NUMBER == _part"
@@ -72,7 +72,7 @@ def reader(version=lambda: 1, excused=lambda error: False):
 
 @pytest.fixture
 def no_second_chance(monkeypatch):
-    monkeypatch.setattr(failures, "PAUSES", ())
+    monkeypatch.setattr(retrying, "PAUSES", ())
     monkeypatch.setattr(constants, "HF_HUB_DISABLE_XET", True)  # Its retries are out of Python's reach.
 
 

@@ -7,9 +7,8 @@ import pytest
 from support.hub import Late, Status
 from support.releases import REPO, WRITE, branches, contents, cut_off, release, text
 
-from hubkernels import rollback
+from hubkernels import retrying, rollback
 from hubkernels.errors import HubError, ReleaseError
-from hubkernels.hub import failures
 from hubkernels.publisher import commits
 
 NAMES = ["torch-cpu", "torch-cuda", "torch-rocm"]
@@ -53,7 +52,7 @@ def strict(hub, monkeypatch):
 
 @pytest.fixture
 def no_second_chance(monkeypatch):
-    monkeypatch.setattr(failures, "PAUSES", ())
+    monkeypatch.setattr(retrying, "PAUSES", ())
 
 
 def test_2400_files_land_and_are_updated(hub):

@@ -103,7 +103,7 @@ def test_a_run_that_fails_at_any_request_leaves_the_old_release(hub, copy, relea
 
 
 def test_damaged_contents_are_not_copied(hub, copy, monkeypatch):
-    monkeypatch.setattr("hubkernels.hub.failures.PAUSES", ())
+    monkeypatch.setattr("hubkernels.retrying.PAUSES", ())
     hub.upload(REPO, {"a": b"right"})
     next(hub.directory.glob("blobs/*")).write_bytes(b"wrong")
     with pytest.raises(HubError, match="other contents"):

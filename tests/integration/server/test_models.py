@@ -9,8 +9,8 @@ import pytest
 from support.hub import Cut, Status, hub_in_process, hub_in_thread
 
 import hubkernels
+from hubkernels import retrying
 from hubkernels.errors import HubError, UsageError
-from hubkernels.hub import failures
 from hubkernels.hub.wheels import open_wheel_repo
 
 REPO = "org/name"
@@ -21,7 +21,7 @@ WHEEL = "op/op-1.0+cu130-py3-none-any.whl"
 def hub(tmp_path, monkeypatch):
     with hub_in_thread(tmp_path / "hub") as hub:
         monkeypatch.setenv("HF_TOKEN", hub.token)
-        monkeypatch.setattr(failures, "PAUSES", (0.01, 0.01))
+        monkeypatch.setattr(retrying, "PAUSES", (0.01, 0.01))
         yield hub
 
 

@@ -8,14 +8,16 @@ import threading
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from types import SimpleNamespace
 from urllib.parse import urlsplit
 
 import pytest
 from support.projects import Recorder, run_cli, write_files, write_project
 
+from hubkernels import retrying
 from hubkernels.errors import ToolchainError
 from hubkernels.progress import SILENT
-from hubkernels.toolchain import conda, cutlass, download, wheels
+from hubkernels.toolchain import conda, cutlass, wheels
 
 
 class Mirror(BaseHTTPRequestHandler):
@@ -26,6 +28,8 @@ class Mirror(BaseHTTPRequestHandler):
         body = b"other bytes" if fault == "damaged" else server.files.get(name, b"")
         self.send_response(fault if isinstance(fault, int) else 200 if body else 404)
         self.send_header("Content-Length", str(len(body)))
+        if fault == 429:
+            self.send_header("Retry-After", "17")
         self.end_headers()
         self.wfile.write(body[:10] if fault == "cut" else body)
 
@@ -46,7 +50,8 @@ def mirror(tmp_path, monkeypatch):
         server.requests, server.faults, server.url = [], {}, f"http://127.0.0.1:{server.server_port}"
         lock = [f"noarch/{n} {hashlib.sha256(b).hexdigest()} {len(b)}\n" for n, b in server.files.items()]
         monkeypatch.setattr(conda, "DATA", write_files(tmp_path, {"locks/tool.txt": "".join(lock)}))
-        monkeypatch.setattr(download, "_PAUSES", (0, 0))
+        server.pauses = []
+        monkeypatch.setattr(retrying, "time", SimpleNamespace(sleep=server.pauses.append))
         monkeypatch.setenv("HUBKERNELS_CACHE", str(tmp_path / "cache"))
         monkeypatch.setenv("HUBKERNELS_CONDA_MIRROR", server.url.replace("//", "//me:secret@") + "/t/secret")
         threading.Thread(target=server.serve_forever, kwargs={"poll_interval": 0.02}).start()
@@ -64,16 +69,17 @@ def test_many_installs_at_once_download_once_and_later_ones_not_at_all(mirror):
     assert len(mirror.requests) == 2
 
 
-def test_passing_faults_are_retried(mirror):
-    mirror.faults = {"a-1-0.tar.bz2": [503, "cut"]}
+def test_passing_faults_are_retried_as_late_as_the_server_asks(mirror):
+    mirror.faults = {"a-1-0.tar.bz2": [503, "cut", 429]}
     assert install() == ["a", "b"]
+    assert [int(pause) for pause in mirror.pauses] == [0, 1, 17]
 
 
 @pytest.mark.parametrize(
     ("fault", "cause"), [(404, "answered 404"), (503, "503"), ("damaged", "another sha256")]
 )
 def test_a_failed_download_leaves_no_half_toolchain_and_the_next_goes_on(mirror, tmp_path, fault, cause):
-    mirror.faults = {"b-1-0.tar.bz2": [fault] * 3}
+    mirror.faults = {"b-1-0.tar.bz2": [fault] * 5}
     with pytest.raises(ToolchainError, match=f"b-1-0.*{cause}") as caught:
         install()
     assert "secret" not in str(caught.value)
