@@ -86,7 +86,7 @@ def _spellings(value: str) -> re.Pattern[str]:
     letters = "".join(words)
     if len(letters) < _SHORTEST or (letters.isalpha() and len(letters) < 2 * _SHORTEST and not words[1:]):
         # A word such as "master" is hidden only in an address, since our own sentences may use it too.
-        return re.compile(f"(?<=[/@=:]){re.escape(value)}")
+        return re.compile(f"(?<![^/@=:]){re.escape(value)}")
     punctuation = r"(?:%[0-9a-f]{2}|[\W_]){1,12}"
     return re.compile(f"{re.escape(value)}|{punctuation.join(words)}", re.IGNORECASE)
 
@@ -99,7 +99,7 @@ def _clean_url(found: re.Match[str]) -> str:
     parts = _PARTS.fullmatch(address)
     assert parts
     host, path, query, fragment = parts.groups("")
-    cleaned = host + (path if is_forge(host) else _clean_path(path))
+    cleaned = host + (path if not host or is_forge(host) else _clean_path(path))
     if parameters := list(filter(None, map(_clean_parameter, query.split("&")))):
         cleaned += "?" + "&".join(parameters)
     if pips := [each for each in fragment.split("&") if "=" not in each or _PIPS_FRAGMENT.fullmatch(each)]:
