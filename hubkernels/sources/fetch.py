@@ -20,7 +20,6 @@ from hubkernels.sources.index import Index, NoRelease
 from hubkernels.sources.origin import Origin
 from hubkernels.sources.package import PackageFolder, open_package
 from hubkernels.sources.requirement import Wanted, refuse_placeholders
-from hubkernels.toolchain.download import download
 
 
 @dataclass(frozen=True)
@@ -28,13 +27,11 @@ class Fetched:
     source: PackageFolder
     origin: Origin
     is_from_index: bool = False
-    addresses: tuple[str, ...] = field(
-        default=(), repr=False
-    )  # The archive's URL, and the page that lists it.
+    # The archive's URL and the page that lists it, each with the login that was sent there.
+    addresses: tuple[str, ...] = field(default=(), repr=False)
 
     def refuse_private(self) -> None:
         """Raises if fetching it took a login."""
-        # We download with no credentials but those in the URL.
         private = [url for url in self.addresses if without_secrets(url) != url and not access.is_public(url)]
         if (top := self.source.top) and not self.addresses and (top / ".git").is_dir():
             private += [*access.private_repositories(top), *access.private_submodules(top)]
@@ -84,9 +81,10 @@ def _fetch(wanted: Wanted, folder: Path, index: Index, progress: Progress) -> Fe
             except NoRelease as error:
                 cause = f"{wanted} is no file or folder, and the index has no such release"
                 raise ProjectError(f"{cause} for Python {index.python}.", error.remedy) from None
-            archive, addresses = sdist.wanted, (sdist.wanted.location, sdist.page)
+            archive, addresses = sdist.wanted, (sdist.wanted.location, sdist.link.comes_from or "")
             progress.note(f"Taking {archive.file_name} from the index")
-        file = _bring(archive, folder, progress)
+        addresses = tuple(map(index.session.with_login, addresses))
+        file = _bring(archive, folder, index, progress)
         check_hashes(file, wanted)
         check_hashes(file, archive)
         top, commit = unpack_source(file, folder / "source", wanted), hash_file(file).hex()
@@ -109,10 +107,11 @@ def _public_name(wanted: Wanted) -> str:
 
 def _safe_name(wanted: Wanted) -> str:
     """For a file or folder of ours. It reaches logs, and the binary through `__FILE__`."""
-    return re.sub(r"[^\w.+-]", "_", without_secrets(wanted.file_name)).lstrip(".")[:100]
+    name = without_secrets(f"/{wanted.file_name}")[1:]  # A plain word is hidden only within an address.
+    return re.sub(r"[^\w.+-]", "_", name).lstrip(".")[:100]
 
 
-def _bring(archive: Wanted, folder: Path, progress: Progress) -> Path:
+def _bring(archive: Wanted, folder: Path, index: Index, progress: Progress) -> Path:
     if archive.kind == "path":
         return Path(archive.location)
     file = folder / "download" / (_safe_name(archive) or "archive")
@@ -121,5 +120,5 @@ def _bring(archive: Wanted, folder: Path, progress: Progress) -> Path:
     def show(count: int) -> None:
         progress.activity(f"Downloading {file.name}: {count / 1e6:.0f} MB")
 
-    download(archive.location, file, "Check the URL and the network.", show)
+    index.session.download(archive.location, file, "Check the URL and the network.", show)
     return file

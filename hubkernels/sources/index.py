@@ -1,62 +1,101 @@
-"""Which file pip takes for a name, and a copy of it if it is a wheel."""
+"""Which file pip takes for a name, and a copy of it if it is a wheel.
 
-import subprocess
-import sys
+pip cannot tell us: it runs an sdist's setup.py before it reports the file. So unearth lists and ranks them.
+"""
+
+import logging
+import os
 import tempfile
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
+from functools import cached_property
 from pathlib import Path
+from typing import Any, cast
 
+import httpx2
 from packaging.specifiers import SpecifierSet
-from packaging.utils import canonicalize_name, parse_wheel_filename
 from packaging.version import Version as Release
 
 from hubkernels.errors import ProjectError, ToolchainError
 from hubkernels.redaction import without_secrets
-from hubkernels.sources.index_pages import REMEDY, IndexFile, list_files, supported_tags
-from hubkernels.sources.requirement import Wanted, is_exact, refuse_placeholders
+from hubkernels.sources.pip_settings import PipSettings
+from hubkernels.sources.requirement import Wanted, is_exact, parse_wanted, refuse_placeholders
+from hubkernels.sources.session import Session
+from hubkernels.sources.target_python import PATCH_LEVEL, PLATFORMS, installs_on
 from hubkernels.targets.version import Version
-from hubkernels.toolchain.wheels import pip_environment
+from hubkernels.toolchain.wheels import INDEX_REMEDY, run_pip
+
+# Importing unearth changes how the whole process follows redirects, for a client that we never use.
+_is_absolute_url = vars(httpx2.URL)["is_absolute_url"]
+import unearth  # noqa: E402
+
+setattr(httpx2.URL, "is_absolute_url", _is_absolute_url)  # noqa: B010 (mypy takes it for read-only)
 
 _HUGE = ("nvidia-*", "triton")  # They come with torch.
+
+
+def _hide_secrets(record: logging.LogRecord) -> bool:
+    record.msg, record.args = without_secrets(record.getMessage()), ()
+    return True
+
+
+for _logger in ("unearth.collector", "unearth.evaluator"):  # These log URLs.
+    logging.getLogger(_logger).addFilter(_hide_secrets)
 
 
 class NoRelease(ProjectError):
     """The indexes answered, so pip will find none either."""
 
 
+@dataclass(frozen=True)
+class IndexFile:
+    version: Release
+    link: unearth.Link = field(repr=False)
+
+    @property
+    def hashes(self) -> tuple[str, ...]:
+        listed = self.link.hash_option or {}
+        return tuple(f"{kind}:{listed[kind][0]}" for kind in ("sha256", "sha384", "sha512") if kind in listed)
+
+    @property
+    def wanted(self) -> Wanted:
+        """An index must not be able to make us expand a variable."""
+        wanted = parse_wanted(self.link.url.replace(" ", "%20"), Path(), variables=())
+        return replace(wanted, hashes=self.hashes[:1])
+
+
 @dataclass
 class Index:
     python: Version
     options: Sequence[str] = field(repr=False)  # Those of the requirements. They may hold a token.
-    _files: dict[tuple[str, bool], list[IndexFile]] = field(default_factory=dict, repr=False)
+    _files: dict[str, list[IndexFile]] = field(default_factory=dict, repr=False)
+
+    @cached_property
+    def session(self) -> Session:
+        return Session(PipSettings.read(self.options))
 
     def releases(self, name: str, specifier: SpecifierSet) -> list[Release]:
         """Those that match and can be installed there, oldest first. There is at least one."""
-        versions = {file.version for file in self._allowed_files(name, specifier)}
-        matching = sorted(specifier.filter(versions, prereleases="--pre" in self.options or None))
-        if not matching:
-            raise NoRelease(f"The index has no {name}{specifier} for Python {self.python}.", REMEDY)
-        return matching
+        return sorted({file.version for file in self._matching(name, specifier)})
 
     def choose(self, wanted: Wanted) -> IndexFile:
         """The wheel that pip picks, or the sdist that it would build."""
-        assert wanted.name
-        releases = self.releases(wanted.name, wanted.specifier)
-        files = [
-            file for file in self._allowed_files(wanted.name, wanted.specifier) if file.version in releases
-        ]
+        files = self._matching(str(wanted.name), wanted.specifier)
         # With hashes, pip passes over each file that the index lists with another.
-        files = [file for file in files if _may_have_hash(file, wanted.hashes)] or files
-        prefers_wheels = "--prefer-binary" in self.options
-        return max(files, key=lambda file: (prefers_wheels and file.is_wheel, file.version, self._rank(file)))
+        pinned = set(map(str.lower, wanted.hashes))
+        allowed = [file for file in files if not pinned or not file.hashes or pinned & set(file.hashes)]
+        return (allowed or files)[0]
+
+    def gives_wheel(self, wanted: Wanted) -> bool:
+        """Whether pip installs it without building anything."""
+        return wanted.is_wheel or (wanted.kind == "index" and self.choose(wanted).link.is_wheel)
 
     def sdist(self, wanted: Wanted) -> IndexFile:
         """That of the release which pip would install."""
         chosen = self.choose(wanted)
-        for file in (chosen, *self._allowed_files(str(wanted.name), wanted.specifier)):
-            if file.version == chosen.version and not file.is_wheel:
+        for file in (chosen, *self._matching(str(wanted.name), wanted.specifier)):
+            if file.version == chosen.version and not file.link.is_wheel:
                 return file
         raise ProjectError(
             f"The index has only wheels of {wanted.name} {chosen.version}, and no source.",
@@ -67,66 +106,68 @@ class Index:
         """The wheel that pip installs for it. None for a source, and for a wheel that need not be read."""
         if wanted.is_wheel:
             return self._download(wanted, downloads) if installs_on(self.python, wanted.file_name) else None
-        if wanted.kind != "index":
+        if not self.gives_wheel(wanted) or any(fnmatchcase(str(wanted.name), each) for each in _HUGE):
             return None
-        chosen = self.choose(wanted)
-        if not chosen.is_wheel or any(fnmatchcase(str(wanted.name), pattern) for pattern in _HUGE):
-            return None
-        return self._download(chosen.wanted, downloads)
+        return self._download(self.choose(wanted).wanted, downloads)
 
     def _download(self, wheel: Wanted, downloads: Path) -> Path:
         """By pip, which checks the hash, and whose cache serves the next run."""
         refuse_placeholders(wheel.location)
         if wheel.kind == "path":
             return Path(wheel.location)
-        folder = tempfile.mkdtemp(dir=downloads)
+        folder = Path(tempfile.mkdtemp(dir=downloads))
+        line = folder / "requirement.txt"  # Every user of this machine could read a login in a command line.
         fragment = "#" + wheel.hashes[0].replace(":", "=") if len(wheel.hashes) == 1 else ""
-        platforms = {tag.platform for tag in parse_wheel_filename(wheel.file_name)[3]}
-        command = [sys.executable, "-m", "pip", "download", "-q", "--no-deps", "--retries=2", "-d", folder]
-        command += [f"--python-version={self.python}.12", *(f"--platform={each}" for each in platforms)]
-        command += [each for each in self.options if each.startswith("--trusted-host")]
-        environment = {**pip_environment(), "PIP_DISABLE_PIP_VERSION_CHECK": "1"}
-        del environment["PIP_NO_CACHE_DIR"]
-        command += ["--", wheel.location + fragment]
-        done = subprocess.run(command, capture_output=True, text=True, errors="replace", env=environment)
-        if done.returncode:
-            lines = without_secrets(done.stderr).splitlines() or [f"pip ended with {done.returncode}"]
-            said = next((line for line in lines if line.startswith("ERROR")), lines[-1])
-            raise ToolchainError(f"pip cannot download it: {said.removeprefix('ERROR: ')[:300]}")
-        return next(Path(folder).glob("*.whl"))
+        line.write_text(self.session.with_login(wheel.location) + fragment, "utf-8")
+        arguments = ["download", "--no-deps", "--retries=2", f"--dest={folder}", f"--requirement={line}"]
+        arguments += [f"--python-version={self.python}.{PATCH_LEVEL}"]
+        arguments += [f"--platform={each}" for each in PLATFORMS]
+        arguments += [each for each in self.options if each.startswith("--trusted-host")]
+        run_pip(arguments, "Cannot download it", "", uses_cache=True)
+        return next(folder.glob("*.whl"))
 
-    def _allowed_files(self, name: str, specifier: SpecifierSet) -> list[IndexFile]:
-        """As in pip, a release that was withdrawn counts only for a line that names it exactly."""
-        key = name, is_exact(specifier)
-        if key not in self._files:
-            self._files[key] = list_files(name, self.python, self.options, yanked=key[1])
-        files = self._files[key]
-        if self._is_named("--no-binary", name):
-            return [file for file in files if not file.is_wheel]
-        if self._is_named("--only-binary", name):
-            return [file for file in files if file.is_wheel]
-        return files
+    def _matching(self, name: str, specifier: SpecifierSet) -> list[IndexFile]:
+        """The best first. As in pip, a yanked release counts only for a line that names it exactly."""
+        if name not in self._files:
+            self._files[name] = self._list_files(name)
+        files = [file for file in self._files[name] if is_exact(specifier) or not file.link.is_yanked]
+        versions = set(specifier.filter({file.version for file in files}, self.session.settings.pre or None))
+        if not versions:
+            raise NoRelease(f"The index has no {name}{specifier} for Python {self.python}.", INDEX_REMEDY)
+        return [file for file in files if file.version in versions]
 
-    def _is_named(self, option: str, name: str) -> bool:
-        for each in self.options:
-            key, _, values = each.partition("=")
-            if key == option and {":all:", name} & set(map(canonicalize_name, values.split(","))):
-                return True
-        return False
+    def _list_files(self, name: str) -> list[IndexFile]:
+        try:
+            found = list(self._finder.find_all_packages(name, allow_yanked=True))
+        except ValueError as error:
+            raise ToolchainError(
+                f"The index's list of {name} cannot be read: {error}.", INDEX_REMEDY
+            ) from None
+        files = [IndexFile(Release(str(each.version)), each.link) for each in found]
+        # A server must not point at this disk.
+        return [
+            each
+            for each in files
+            if not each.link.is_file or not str(each.link.comes_from).startswith("http")
+        ]
 
-    def _rank(self, file: IndexFile) -> int:
-        """Higher for a wheel that suits the machine more closely, and lowest for an sdist."""
-        if not file.is_wheel:
-            return 0
-        tags = parse_wheel_filename(file.wanted.file_name)[3]
-        return max(rank for rank, tag in enumerate(reversed(supported_tags(self.python)), 1) if tag in tags)
-
-
-def _may_have_hash(file: IndexFile, hashes: Sequence[str]) -> bool:
-    listed = file.wanted.hashes
-    return not hashes or not listed or not set(listed).isdisjoint(map(str.lower, hashes))
-
-
-def installs_on(python: Version, wheel_name: str) -> bool:
-    """On x86_64 Linux, as far as the wheel's tags tell."""
-    return not parse_wheel_filename(wheel_name)[3].isdisjoint(supported_tags(python))
+    @cached_property
+    def _finder(self) -> unearth.PackageFinder:
+        settings, python = self.session.settings, self.python
+        finder = unearth.PackageFinder(
+            cast(Any, self.session),  # It lacks only what unearth's downloads need.
+            target_python=unearth.TargetPython(
+                (*python, PATCH_LEVEL), [f"cp{python.compact}"], "cp", PLATFORMS
+            ),
+            no_binary=settings.no_binary,
+            only_binary=settings.only_binary,
+            prefer_binary=[":all:"] if settings.prefer_binary else [],
+        )
+        default = finder.sources.pop()["url"]
+        for url in [] if settings.no_index else [settings.index_url or default, *settings.extra_index_url]:
+            finder.add_index_url(url if "://" in url else Path(url).absolute().as_uri())
+        for url in map(os.path.expanduser, settings.find_links):
+            finder.add_find_links(url if "://" in url else Path(url).absolute().as_uri())
+        for source in finder.sources:
+            refuse_placeholders(source["url"])
+        return finder

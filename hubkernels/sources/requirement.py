@@ -16,6 +16,7 @@ from packaging.utils import canonicalize_name, parse_wheel_filename
 
 from hubkernels.errors import UsageError
 from hubkernels.redaction import HIDDEN, VARIABLE, login_of, remember_variable, without_secrets
+from hubkernels.sources.target_python import marker_holds
 from hubkernels.targets.version import Version
 
 _SCHEME = re.compile(r"[a-z][a-z0-9+.-]*://|file:", re.IGNORECASE)
@@ -63,24 +64,6 @@ class Wanted:
 
     def applies(self, python: Version) -> bool:
         return marker_holds(self.marker, python)
-
-
-def marker_holds(marker: Marker | None, python: Version) -> bool:
-    """On x86_64 Linux with a late release of that CPython, whatever this machine is."""
-    environment = {
-        "python_version": str(python),
-        "python_full_version": f"{python}.12",
-        "implementation_version": f"{python}.12",
-        "implementation_name": "cpython",
-        "platform_python_implementation": "CPython",
-        "os_name": "posix",
-        "sys_platform": "linux",
-        "platform_system": "Linux",
-        "platform_machine": "x86_64",
-        "platform_release": "6.1",
-        "extra": "",
-    }
-    return marker is None or marker.evaluate(environment)
 
 
 def is_exact(specifier: SpecifierSet) -> bool:

@@ -7,9 +7,10 @@ from pathlib import Path
 from hubkernels.audit.report import Finding, Severity
 from hubkernels.audit.run_time import Extent, compiled_at_run_time
 from hubkernels.errors import ToolchainError, UsageError
-from hubkernels.sources.index import NoRelease, installs_on
+from hubkernels.sources.index import NoRelease
 from hubkernels.sources.package import PackageFolder
 from hubkernels.sources.runtime import Runtime, admits, is_firm, unsuitable_companions
+from hubkernels.sources.target_python import installs_on
 from hubkernels.spaces import fit
 from hubkernels.spaces.build_key import BuildKey, changed_input, doubt_about, source_hash
 from hubkernels.spaces.checkout import README, REQUIREMENTS, Checkout

@@ -15,9 +15,9 @@ from hubkernels.hub.wheels import WheelRepo
 from hubkernels.release.digest import hash_file
 from hubkernels.sources.archives import WrongHash
 from hubkernels.sources.fetch import Fetched
-from hubkernels.sources.index import installs_on
 from hubkernels.sources.requirement import Wanted
 from hubkernels.sources.runtime import Runtime
+from hubkernels.sources.target_python import installs_on
 from hubkernels.spaces import fit
 from hubkernels.spaces.build_key import BuildKey, changed_input, doubt_about, source_hash
 from hubkernels.spaces.comments import read_source, write_source

@@ -126,7 +126,7 @@ class Survey:
         refuse_placeholders(wanted.location)
         if wanted.kind == "path" and not Path(wanted.location).exists():
             raise ProjectError(f"{wanted} does not exist.", "Correct the line, or check out the submodules.")
-        if not wanted.is_wheel and not (wanted.kind == "index" and self.index.choose(wanted).is_wheel):
+        if not self.index.gives_wheel(wanted):
             return self.fetch(wanted)
         file = self.index.download_wheel(wanted, self.downloads)
         if file:

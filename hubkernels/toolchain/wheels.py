@@ -5,15 +5,18 @@ import subprocess
 import sys
 import time
 import zipfile
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from tempfile import TemporaryFile
 
 from hubkernels.errors import ToolchainError
 from hubkernels.paths import DATA
 from hubkernels.progress import Progress
+from hubkernels.redaction import without_secrets
 
 LOCK = DATA / "locks" / "wheels.txt"
+INDEX_REMEDY = "Check the name, the network, and pip's index (`pip config list`, PIP_INDEX_URL)."
 _PYTHON = "3.12"  # Any that every torch in the matrix has: headers and libraries are the same for all.
 
 
@@ -49,29 +52,51 @@ def pip_environment() -> dict[str, str]:
     return {**os.environ, "PIP_CONSTRAINT": os.devnull, "PIP_NO_INPUT": "1", "PIP_NO_CACHE_DIR": "1"}
 
 
+def run_pip(
+    arguments: Sequence[str],
+    failure: str,
+    remedy: str,
+    *,
+    uses_cache: bool = False,
+    while_running: Callable[[], None] = lambda: None,
+    **variables: str,
+) -> None:
+    """If pip fails, the error is `failure` with pip's own errors."""
+    environment = {**pip_environment(), "PIP_REQUIRE_VIRTUALENV": "0", **variables}
+    if uses_cache:
+        del environment["PIP_NO_CACHE_DIR"]
+    if "--python" in arguments:  # That Python has another home.
+        environment.pop("PYTHONHOME", None)
+    command = [sys.executable, "-m", "pip", "-q", "--disable-pip-version-check", *arguments]
+    with TemporaryFile("w+", errors="replace") as log:
+        pip = subprocess.Popen(command, stdout=log, stderr=log, env=environment)
+        try:
+            while pip.poll() is None:
+                while_running()
+                time.sleep(0.05)
+        finally:
+            pip.kill()
+        log.seek(0)
+        lines = without_secrets(log.read()).splitlines() or [f"pip ended with {pip.returncode}"]
+    if pip.returncode:
+        errors = [line[6:400].strip() for line in lines if line.lower().startswith("error:")]
+        said = "\n".join(errors or lines[-1:])
+        if "SOCKS" in said:
+            remedy = "Run `pip install pysocks` without the proxy, or name an HTTP proxy in HTTPS_PROXY."
+        raise ToolchainError(f"{failure}. pip says: {said}", remedy)
+
+
 def download_wheel(wheel: Wheel, downloads: Path, progress: Progress) -> zipfile.ZipFile:
     label = f"{wheel.name} {wheel.version} for {wheel.machine}"
     progress.note(f"Downloading {label} with pip (once)")
-    requirements, log = downloads / "requirements.txt", downloads / "pip.log"
+    requirements = downloads / "requirements.txt"
     requirements.write_text(wheel.requirement + (f" --hash=sha256:{wheel.sha256}" if wheel.sha256 else ""))
-    command = [sys.executable, "-m", "pip", "download", "-q", "-r", str(requirements), "-d", str(downloads)]
-    environment = {**pip_environment(), "TMPDIR": str(downloads)}
-    with log.open("w") as errors:
-        pip = subprocess.Popen([*command, *wheel.pip_options], stdout=errors, stderr=errors, env=environment)
-    while pip.poll() is None:
+
+    def show() -> None:
         progress.activity(f"Downloading {label}: {_largest_wheel(downloads) / 1e6:.0f} MB so far")
-        time.sleep(0.2)
-    lines = log.read_text(errors="replace").splitlines() or [f"pip ended with {pip.returncode}"]
-    log.unlink()
-    if pip.returncode:
-        cause = next((line for line in reversed(lines) if line.startswith("ERROR")), lines[-1])
-        cause = cause.removeprefix("ERROR: ")
-        remedy = (
-            "Check the network, and that pip's index (`pip config list`, PIP_INDEX_URL) has this release."
-        )
-        if "SOCKS" in cause:
-            remedy = "Run `pip install pysocks` without the proxy, or name an HTTP proxy in HTTPS_PROXY."
-        raise ToolchainError(f"Cannot download {label}. pip says: {cause}", remedy)
+
+    arguments = ["download", "-r", str(requirements), "-d", str(downloads), *wheel.pip_options]
+    run_pip(arguments, f"Cannot download {label}", INDEX_REMEDY, while_running=show, TMPDIR=str(downloads))
     return zipfile.ZipFile(max(downloads.glob("*.whl"), key=os.path.getmtime))
 
 

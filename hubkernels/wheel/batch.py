@@ -143,7 +143,7 @@ def _sources_to_compile(
     lists: Requirements, index: Index, order: Order, stack: ExitStack
 ) -> Iterator[Fetched]:
     for line, wanted in _packages(lists, index.python):
-        if wanted.is_wheel or (wanted.kind == "index" and index.choose(wanted).is_wheel):
+        if index.gives_wheel(wanted):
             continue
         fetched = stack.enter_context(fetch(wanted, index, order.progress, for_publishing=order.is_public))
         if not fetched.source.needs_compiler:

@@ -2,7 +2,6 @@
 
 import os
 import subprocess
-import sys
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from importlib.metadata import distributions
@@ -11,16 +10,17 @@ from pathlib import Path
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
-from hubkernels.errors import ProjectError, ToolchainError
+from hubkernels.errors import ProjectError
 from hubkernels.progress import Progress
 from hubkernels.redaction import without_secrets
+from hubkernels.sources.target_python import marker_holds
 from hubkernels.targets.extension import Target
 from hubkernels.targets.machine import this_machine
 from hubkernels.toolchain.importable_torch import downloaded_torch, linked_torch
 from hubkernels.toolchain.python import Interpreter, interpreter
 from hubkernels.toolchain.store import installed
 from hubkernels.toolchain.torch import torch_headers
-from hubkernels.toolchain.wheels import pip_environment
+from hubkernels.toolchain.wheels import INDEX_REMEDY, run_pip
 
 # What a setup.py takes for granted. Every torch that we know takes NumPy 2, and what is compiled against
 # that runs with NumPy 1 too. Later setuptools lack pkg_resources. A package that asks for others gets them.
@@ -119,13 +119,11 @@ class Environment:
             _pip(self.python, ["-c", str(constraints), "--", *missing], "the build's requirements")
 
     def _that_apply(self, requirements: Iterable[str]) -> list[Requirement]:
-        version = str(self.base.python.version)
-        markers = {"python_version": version, "python_full_version": f"{version}.0", "extra": ""}
         try:
             parsed = [Requirement(text) for text in sorted(requirements)]
         except InvalidRequirement as error:
             raise ProjectError(f"A build requirement cannot be read: {error}", "Correct it.") from None
-        return [each for each in parsed if not each.marker or each.marker.evaluate(markers)]
+        return [each for each in parsed if marker_holds(each.marker, self.base.python.version)]
 
 
 def with_torch_for_cmake(variables: Mapping[str, str], site: Path) -> dict[str, str]:
@@ -135,20 +133,5 @@ def with_torch_for_cmake(variables: Mapping[str, str], site: Path) -> dict[str, 
 
 
 def _pip(python: Path, arguments: Sequence[str], what: str) -> None:
-    command = [sys.executable, "-m", "pip", "--python", str(python), "install", "-q"]
-    command += ["--no-compile", "--no-user", "--no-warn-conflicts", *arguments]
-    environment = {name: value for name, value in pip_environment().items() if name != "PYTHONHOME"}
-    done = subprocess.run(
-        command,
-        capture_output=True,
-        text=True,
-        errors="replace",
-        env={**environment, "PIP_REQUIRE_VIRTUALENV": "0"},
-    )
-    if done.returncode:
-        lines = without_secrets(done.stderr).splitlines() or [f"pip ended with {done.returncode}"]
-        said = "\n".join(line[:400] for line in lines if line.lower().startswith("error")) or lines[-1]
-        raise ToolchainError(
-            f"Cannot install {what}. pip says:\n{said}",
-            "Check the network, and that pip's index (`pip config list`, PIP_INDEX_URL) has them.",
-        )
+    install = ["--python", str(python), "install", "--no-compile", "--no-user", "--no-warn-conflicts"]
+    run_pip([*install, *arguments], f"Cannot install {what}", INDEX_REMEDY)

@@ -20,8 +20,8 @@ from hubkernels.binaries import elf
 from hubkernels.binaries.cxx_names import namespace_of
 from hubkernels.binaries.gpu_code import read_architectures
 from hubkernels.errors import CheckError, HubkernelsError
-from hubkernels.sources.requirement import marker_holds
 from hubkernels.sources.runtime import admits, public
+from hubkernels.sources.target_python import marker_holds
 from hubkernels.targets.architecture import Architecture, merge_architectures
 from hubkernels.targets.version import Version
 from hubkernels.wheel.inputs import INPUTS_FILE, Inputs

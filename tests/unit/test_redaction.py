@@ -72,7 +72,7 @@ def test_a_failure_shows_no_secret(site, pieces, joint, place, from_variable):
         if from_variable:
             patch.setenv("MADE_UP", secret)
         patch.setattr(
-            "hubkernels.sources.index_pages._pip_settings", lambda _: {"index-url": [f"http://{host}"]}
+            "hubkernels.sources.pip_settings._configuration", lambda _: {"index-url": f"http://{host}"}
         )
         said = all_that_is_said(space, ["MADE_UP"])
     assert [piece for piece in pieces if piece.lower() in said] == []

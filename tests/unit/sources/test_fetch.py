@@ -101,7 +101,7 @@ def test_a_name_gives_the_sdist_that_pip_would_take(tmp_path, monkeypatch):
         "my_op-1.0-cp312-cp312-manylinux_2_28_x86_64.whl": "",
         "my_op-2.0.tar.gz": "",
         "my_op-2.0-cp312-cp312-win_amd64.whl": "",
-        "my_op-3.0.tar.gz": "data-yanked",
+        "my_op-3.0.tar.gz": 'data-yanked=""',
         "my_op-4.0.tar.gz": 'data-requires-python="&gt;=3.13"',
         "my_op-5.0rc1.tar.gz": "",
         "my_op-0.5-py3-none-any.whl": "",
@@ -121,8 +121,8 @@ def test_a_name_gives_the_sdist_that_pip_would_take(tmp_path, monkeypatch):
         assert fetched("My.Op", options=options)[1] == "my_op-2.0.tar.gz"
         assert fetched("my-op==3.0", options=options)[1] == "my_op-3.0.tar.gz"
         assert fetched("my-op<2", options=("--no-index", f"--find-links={tmp_path}"))[1] == "my_op-1.0.tar.gz"
-        assert Index(PYTHON, options).choose(parse_wanted("my-op<2", tmp_path)).is_wheel
-        assert not Index(PYTHON, options).choose(parse_wanted("my-op", tmp_path)).is_wheel
+        assert Index(PYTHON, options).gives_wheel(parse_wanted("my-op<2", tmp_path))
+        assert not Index(PYTHON, options).gives_wheel(parse_wanted("my-op", tmp_path))
         with pytest.raises(ProjectError, match=r"only wheels of my-op 0\.5"):
             fetched("my-op<1", options=options)
         with pytest.raises(ProjectError, match="no file or folder, and the index has no such release"):
