@@ -24,7 +24,7 @@ ARG TORCH=torch
 # Triton is left out because it is a compiler, and only torch.compile uses it.
 RUN --mount=type=secret,id=pip,target=/etc/pip.conf --mount=type=secret,id=ca \
     python3 -m venv /opt/venv \
-    && /opt/venv/bin/pip install --no-cache-dir --no-compile "${TORCH}" "kernels>=0.19.1" numpy \
+    && /opt/venv/bin/pip install --no-cache-dir --no-compile "${TORCH}" "kernels>=0.17" numpy \
     && /opt/venv/bin/pip uninstall --yes triton pip \
     && rm -rf /opt/venv/lib/*/site-packages/torch/include /opt/venv/lib/*/site-packages/torch/test
 

@@ -7,7 +7,7 @@ from kernels import Metadata
 
 from hubkernels.audit.policy import python_dependencies
 from hubkernels.audit.report import Finding
-from hubkernels.release.digest import digest_files
+from hubkernels.release.digest import digest_mismatches
 from hubkernels.release.folder import METADATA_FILE, VariantFolder
 from hubkernels.release.variant import Variant
 
@@ -49,19 +49,8 @@ def metadata_findings(folder: Path, variant: Variant, metadata: Metadata) -> Ite
     for name in metadata.python_depends:
         if name not in python_dependencies(backend):
             yield finding(f"the client refuses the dependency {name!r} for this backend")
-    yield from _digest_findings(folder, metadata)
-
-
-def _digest_findings(folder: Path, metadata: Metadata) -> Iterator[Finding]:
-    if metadata.digest is None:
+    if digest := metadata.digest:
+        for name, mismatch in digest_mismatches(folder, digest.files, str(digest.algorithm)).items():
+            yield Finding("digest", name, mismatch)
+    else:
         yield Finding("digest", METADATA_FILE, "has no digest, so nobody can tell if a file was changed")
-        return
-    listed = metadata.digest.files
-    present = digest_files(folder, str(metadata.digest.algorithm).lower())
-    for name in sorted(listed.keys() | present.keys()):
-        if name not in present:
-            yield Finding("digest", name, "is in the digest, but missing")
-        elif name not in listed:
-            yield Finding("digest", name, "is not in the digest")
-        elif listed[name] != present[name]:
-            yield Finding("digest", name, "differs from its hash in the digest")

@@ -9,7 +9,6 @@ from types import ModuleType
 from hubkernels.client.stock import import_tree
 from hubkernels.client.tree import Node, TreeResolver
 from hubkernels.errors import LoadError, UsageError, file_error
-from hubkernels.hub.connection import Hub
 from hubkernels.hub.names import require_repo_id
 from hubkernels.targets.machine import this_machine
 
@@ -44,15 +43,11 @@ def get_kernel(
 
 
 def load_folder(
-    folder: str | os.PathLike[str],
-    *,
-    trust_remote_code: bool | Sequence[str] = False,
-    check_arch: bool = True,
-    hub: Hub | None = None,
+    folder: str | os.PathLike[str], *, trust_remote_code: bool | Sequence[str] = False
 ) -> ModuleType:
-    """Load a project, build or variant folder. Its dependencies come from `hub`, as in `get_kernel`."""
+    """Load a project, build or variant folder. Its dependencies load as in `get_kernel`."""
     _check_trust(trust_remote_code)
-    resolver = TreeResolver(this_machine(), trust_remote_code, check_arch, hub=hub)
+    resolver = TreeResolver(this_machine(), trust_remote_code)
     try:
         root = resolver.from_folder(Path(folder))
     except OSError as error:
@@ -80,7 +75,9 @@ def _load(root: Node, resolver: TreeResolver) -> ModuleType:
 
 def _import(root: Node, resolver: TreeResolver) -> ModuleType:
     try:
-        return import_tree(root, stock_arch_check=resolver.check_arch and resolver.machine.backend != "cuda")
+        # On CUDA, our own check has taken the place of the stock one.
+        check_arch = resolver.check_arch and not resolver.machine.cuda
+        return import_tree(root, resolver.trust, check_arch=check_arch)
     except Exception as error:  # The stock client's refusals, and whatever the kernel raises on import.
         if root.cached:
             name = f"{root.cached.repo_id} ({root.path.name})"

@@ -67,10 +67,9 @@ class LoadRequest:
 
 
 class Resolver:
-    def __init__(self, request: LoadRequest, machine: Machine, hub: Hub | None, hasty: bool) -> None:
-        """With no `hub` it is the stock clients', whose token is looked for only if a request is due."""
-        self.request, self.machine, self.hub, self.hasty = request, machine, hub, hasty
-        self.endpoint = hub.endpoint if hub else checked_endpoint()
+    def __init__(self, request: LoadRequest, machine: Machine, hasty: bool) -> None:
+        self.request, self.machine, self.hasty = request, machine, hasty
+        self.endpoint = checked_endpoint()  # The token is looked for only if a request is due.
         self.chooser = Chooser(request.repo_id, machine, request.check_arch)
         self.cache = self.chooser.cache
         self.trust = self.cache.read("trust", self.endpoint)
@@ -128,11 +127,11 @@ class Resolver:
 
     def _from_hub_or_cache(self) -> Choice:
         spare = self._spare
-        is_offline = constants.is_offline_mode() and not (self.hub and self.hub.directory)
+        is_offline = constants.is_offline_mode()
         if spare and (is_offline or time.monotonic() < _down_until.get(self.endpoint, 0)):
             return spare
         try:
-            return self._from_hub(replace(self.hub or default_hub(), hasty=self.hasty or spare is not None))
+            return self._from_hub(replace(default_hub(), hasty=self.hasty or spare is not None))
         except UnwritableCache as error:
             if spare is None:
                 raise

@@ -1,46 +1,91 @@
 """Has the stock client check and import a tree of kernels that we resolved.
 
-Its public calls cannot: they resolve dependencies themselves, by one path for each repository, and check no
-signature in a folder. So this uses its internals, which is why pyproject.toml pins its minor version.
+Its public `get_local_kernel` does that for a user's folder with no dependencies. It cannot do more: it would
+ask the hub for the dependencies again, and it checks no signature and records no repository. For those we
+use the client's private names, as long as they are there.
 """
 
-from dataclasses import replace
+import logging
+from collections.abc import Callable, Collection
+from importlib import import_module
 from types import ModuleType
+from typing import Any
 
-from kernels._internals import validate
-from kernels._internals.deps import DepTreeNode
-from kernels._internals.resolver import LocalKernel, RemoteKernel
-from kernels._internals.variants import parse_variant
-from kernels._rust import Oid
+import kernels
 
 from hubkernels.client.from_source import BuiltHere
 from hubkernels.client.tree import Node
+from hubkernels.hub.kernels_internals import CHANGED, private_module
+from hubkernels.release.digest import digest_mismatches
+from hubkernels.targets.version import Version
+from hubkernels.text import listed
+
+logger = logging.getLogger("hubkernels")
+
+# 0.17 checks neither files nor signatures, and its `get_local_kernel` does not check the GPU.
+_SINCE_0_18 = Version.of_release(kernels.__version__) >= (0, 18)
 
 
-def import_tree(root: Node, *, stock_arch_check: bool) -> ModuleType:
+def import_tree(root: Node, trust: bool | Collection[str], *, check_arch: bool) -> ModuleType:
     """No code runs before every kernel of the tree has passed every check."""
-    tree = _convert(root)
-    validators = validate.default_metadata_validators()
-    if stock_arch_check:
-        validators.append(validate.ArchValidator())
-    tree.validate_metadata(validate.AllMetadataValidator(validators))
-    tree.validate_kernel(_FileChecks())
-    module: ModuleType = tree.load()
+    if not _SINCE_0_18:
+        _check_digests(root)
+    if not root.cached and not root.dependencies:
+        return _import_folder(root, trust, check_arch)
+    try:
+        load = _check_tree(root, check_arch)
+    except CHANGED as change:  # If a check has refused the kernel instead, it does so again here.
+        module = _import_folder(root, trust, check_arch)
+        logger.warning(
+            f"kernels {kernels.__version__} has changed ({change}), so {root.metadata.name} was loaded as a"
+            " folder: its signature is not checked, and its dependencies need the hub. Upgrade hubkernels."
+        )
+        return module
+    return load()
+
+
+def _import_folder(node: Node, trust: bool | Collection[str], check_arch: bool) -> ModuleType:
+    options: dict[str, Any] = {"trust_remote_code": trust if isinstance(trust, bool) else list(trust)}
+    if _SINCE_0_18:
+        options["check_arch"] = check_arch
+    module: ModuleType = kernels.get_local_kernel(node.path, **options)
     return module
 
 
-class _FileChecks:
-    def validate_kernel(self, *, kernel: LocalKernel) -> None:
+def _check_tree(root: Node, check_arch: bool) -> Callable[[], ModuleType]:
+    """Returns the function that imports it."""
+    validate, tree = private_module("validate"), _convert(root)
+    for validator in validate.default_metadata_validators():
+        tree.validate_metadata(validator)
+    if check_arch:
+        tree.validate_metadata(validate.ArchValidator())
+    if _SINCE_0_18:
+        # The stock client hashes a hub's files only once. Without their origin, it does on every load.
+        as_folders = _convert(root, with_origin=False)
         for validator in validate.default_kernel_validators():
-            # The stock client hashes a hub's files only once. Without their origin, it does on every load.
             is_digest = isinstance(validator, validate.DigestValidator)
-            validator.validate_kernel(kernel=replace(kernel, origin=None) if is_digest else kernel)
+            (as_folders if is_digest else tree).validate_kernel(validator)
+    load: Callable[[], ModuleType] = tree.load
+    return load
 
 
-def _convert(node: Node) -> DepTreeNode[LocalKernel]:
-    origin = None
-    if node.cached and not isinstance(node.cached, BuiltHere):  # What was built here has no signature.
-        commit, variant = Oid.from_str(node.cached.commit), parse_variant(node.path.name)
-        origin = RemoteKernel(node.cached.repo_id, commit, node.metadata, variant)
-    dependencies = {repo_id: _convert(each) for repo_id, each in node.dependencies.items()}
-    return DepTreeNode(LocalKernel(node.path, node.metadata, origin), dependencies)
+def _convert(node: Node, *, with_origin: bool = True) -> Any:
+    resolver, origin = private_module("resolver"), None
+    if with_origin and node.cached and not isinstance(node.cached, BuiltHere):  # That has no signature.
+        commit = node.cached.commit
+        revision = import_module("kernels._rust").Oid.from_str(commit) if _SINCE_0_18 else commit
+        variant = private_module("variants").parse_variant(node.path.name)
+        origin = resolver.RemoteKernel(node.cached.repo_id, revision, node.metadata, variant)
+    below = {name: _convert(each, with_origin=with_origin) for name, each in node.dependencies.items()}
+    return private_module("deps").DepTreeNode(resolver.LocalKernel(node.path, node.metadata, origin), below)
+
+
+def _check_digests(node: Node) -> None:
+    if digest := node.metadata.digest:
+        mismatches = digest_mismatches(node.path, digest.files, str(digest.algorithm))
+        if mismatches:
+            raise RuntimeError(
+                f"The files of {node.metadata.name} do not match the digest: {listed(mismatches)}"
+            )
+    for dependency in node.dependencies.values():
+        _check_digests(dependency)

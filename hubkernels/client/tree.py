@@ -12,14 +12,12 @@ from hubkernels.client.choice import GpuCheck
 from hubkernels.client.files import CachedFolder
 from hubkernels.client.resolve import LoadRequest, Resolver
 from hubkernels.errors import HubError, LoadError, UsageError
-from hubkernels.hub.connection import Hub, default_hub
+from hubkernels.hub.connection import default_hub
 from hubkernels.hub.failures import RequestFailure
 from hubkernels.hub.fitting import judge_names
 from hubkernels.hub.names import require_repo_id
 from hubkernels.release.folder import METADATA_FILE, find_variants
 from hubkernels.targets.machine import Machine
-
-DEEPEST = 100  # Levels of dependencies.
 
 
 @dataclass(frozen=True)
@@ -42,21 +40,20 @@ class TreeResolver:
     trust: bool | Collection[str]
     check_arch: bool = True
     build: bool = False
-    hub: Hub | None = None  # None is the stock clients' hub.
     hasty: bool = False  # A kernel above has an earlier release to load if the hub fails.
     above: tuple[LoadRequest, ...] = ()  # The kernels that led here.
 
     def from_hub(self, repo_id: str, version: int | None, revision: str | None) -> Node:
         trusted = self.trust if isinstance(self.trust, bool) else repo_id in self.trust
         request = LoadRequest(repo_id, version, revision, trusted, self.check_arch, self.build)
-        if request in self.above or len(self.above) > DEEPEST:
-            chain = " -> ".join(each.repo_id for each in (*self.above[-10:], request))
+        if request in self.above:
+            chain = " -> ".join(each.repo_id for each in (*self.above, request))
             raise LoadError(f"These kernels' dependencies form a cycle: {chain}.", "Tell their publishers.")
         below = replace(self, above=(*self.above, request))
         if local := _local_kernels().get(repo_id):
             return below.from_folder(Path(local))
 
-        resolver = Resolver(request, self.machine, self.hub, self.hasty)
+        resolver = Resolver(request, self.machine, self.hasty)
         variant = self._ready(resolver.resolve())
         # An update is whole only with its dependencies. Until they are here, the earlier release serves.
         earlier = resolver.release_before(variant) if variant.read_metadata().kernel_depends else None
@@ -93,7 +90,7 @@ class TreeResolver:
     def repair(self, variant: CachedFolder) -> bool:
         """True if anything was wrong."""
         try:
-            return variant.make_whole(self.hub or default_hub())
+            return variant.make_whole(default_hub())
         except HubError as error:
             raise HubError(
                 f"The cached copy of {variant.repo_id} is damaged. {error.cause}", error.remedy

@@ -1,6 +1,6 @@
 """Predicts which variant the stock `kernels` client picks, on any machine and by names alone.
 
-Loading never uses this: there the client itself chooses. A test holds the two to the same answers.
+In a load the client itself chooses, as long as we can ask it. A test holds the two to the same answers.
 """
 
 from collections.abc import Iterable

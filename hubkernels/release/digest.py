@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+from collections.abc import Mapping
 from pathlib import Path
 
 from hubkernels.release.folder import METADATA_FILE, SIGNATURE_FILE, files_below
@@ -17,6 +18,19 @@ def digest_files(variant: Path, algorithm: str = "sha256") -> dict[str, str]:
         if name not in _UNHASHED and not is_bytecode(name):
             digest[name] = base64.b64encode(hash_file(path, algorithm)).decode()
     return digest
+
+
+def digest_mismatches(variant: Path, listed: Mapping[str, str], algorithm: str) -> dict[str, str]:
+    """What is wrong with each file that is not as a digest lists it."""
+    present, mismatches = digest_files(variant, algorithm.lower()), {}
+    for name in sorted(listed.keys() | present.keys()):
+        if name not in present:
+            mismatches[name] = "is in the digest, but missing"
+        elif name not in listed:
+            mismatches[name] = "is not in the digest"
+        elif listed[name] != present[name]:
+            mismatches[name] = "differs from its hash in the digest"
+    return mismatches
 
 
 def hash_file(path: Path, algorithm: str = "sha256") -> bytes:

@@ -12,7 +12,7 @@ from hubkernels.release.folder import VariantFolder
 from hubkernels.release.variant import Variant
 from hubkernels.wheel.packing import PLATFORM, Identity
 
-_KERNELS = "kernels>=0.19.1"
+_KERNELS = "kernels>=0.17"
 _DISTRIBUTIONS = {"tvm-ffi": "apache-tvm-ffi"}  # Where pip's name is not that of `python-depends`.
 
 

@@ -14,7 +14,9 @@ from support.releases import REPO, client_of, put
 
 from hubkernels import get_kernel
 from hubkernels.errors import LoadError
+from hubkernels.hub.kernels_internals import private_module
 
+CHECKS_FILES = not kernels.__version__.startswith("0.17.")
 SOURCE = """
 from kernels import get_kernel_dep
 TREE = ({label!r}, [get_kernel_dep(repo).TREE for repo in {repos!r}])
@@ -125,6 +127,8 @@ FLAWS = {
 def test_a_load_makes_the_stock_clients_checks(hub, flaw, flawed, caplog):
     if "sign" in flaw and not find_spec("sigstore"):
         pytest.skip("needs sigstore")
+    if ("sign" in flaw or "digest" in flaw) and not CHECKS_FILES:
+        pytest.skip("this `kernels` has no such check")
     metadata, message = FLAWS[flaw]
     if flawed == "kernel":
         put_depending(hub, REPO, 1, {}, **metadata)
@@ -136,11 +140,19 @@ def test_a_load_makes_the_stock_clients_checks(hub, flaw, flawed, caplog):
     assert message in str(cold)
 
 
+def test_a_wrong_digest_stops_a_load_with_any_kernels(hub):
+    put_depending(hub, "org/base", 1, {}, **FLAWS["wrong digest"][0])
+    put_depending(hub, REPO, 1, {"org/base": 1})
+    with pytest.raises(LoadError, match="do not match the digest"):
+        get_kernel(REPO)
+
+
+@pytest.mark.skipif(not CHECKS_FILES, reason="this `kernels` checks no signature")
 def test_the_signature_check_is_told_where_the_kernel_came_from(hub, monkeypatch):
     """Without that it checks nothing. This holds whether or not sigstore is installed."""
     origins = []
-    check = "kernels._internals.validate.SignatureValidator.validate_kernel"
-    monkeypatch.setattr(check, lambda self, kernel: origins.append(kernel.origin))
+    check = private_module("validate").SignatureValidator
+    monkeypatch.setattr(check, "validate_kernel", lambda self, kernel: origins.append(kernel.origin))
     commit = put(hub, "VALUE = 1")
     module = get_kernel(REPO)
     assert [each and (each.repo_id, str(each.revision)) for each in origins] == [(REPO, commit)]
