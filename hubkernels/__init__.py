@@ -63,7 +63,7 @@ if TYPE_CHECKING:
     from hubkernels.benchmark.measuring import bench
     from hubkernels.benchmark.report import BenchReport
     from hubkernels.bridge.gaps import Gap
-    from hubkernels.builder.entry import BuildResult, build, prefetch, variants
+    from hubkernels.builder.building import BuildResult, build, prefetch, variants
     from hubkernels.checking import check
     from hubkernels.client.doctor import Diagnosis, doctor
     from hubkernels.client.load import get_kernel
@@ -98,7 +98,7 @@ else:
         "benchmark.measuring": ["bench"],
         "benchmark.report": ["BenchReport"],
         "bridge.gaps": ["Gap"],
-        "builder.entry": ["BuildResult", "build", "prefetch", "variants"],
+        "builder.building": ["BuildResult", "build", "prefetch", "variants"],
         "checking": ["check"],
         "client.doctor": ["Diagnosis", "doctor"],
         "client.load": ["get_kernel"],

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from kernels import Metadata
 
 from hubkernels.audit.metadata import backend_of
-from hubkernels.audit.package import Name, ParsedModule, ParsedPackage
+from hubkernels.audit.package import Module, Name, Package
 from hubkernels.audit.policy import python_dependencies
 from hubkernels.audit.report import Finding, Severity
 from hubkernels.interface.imports import NeededImport, needed_imports
@@ -17,7 +17,7 @@ from hubkernels.release.variant import Variant
 _DEFINES_OP = {"custom_op", "triton_op"}
 
 
-def import_findings(package: ParsedPackage, variant: Variant, metadata: Metadata | None) -> Iterator[Finding]:
+def import_findings(package: Package, variant: Variant, metadata: Metadata | None) -> Iterator[Finding]:
     imports = {name: list(needed_imports(module.tree)) for name, module in package.modules.items()}
     loaded = _reachable(package, imports, at_once=True)
     used = _reachable(package, imports, at_once=False)
@@ -64,9 +64,7 @@ def _top_level_names(statement: ast.Import | ast.ImportFrom) -> list[str]:
     return [statement.module.partition(".")[0]] if statement.module else []
 
 
-def _reachable(
-    package: ParsedPackage, imports: dict[Name, list[NeededImport]], *, at_once: bool
-) -> set[Name]:
+def _reachable(package: Package, imports: dict[Name, list[NeededImport]], *, at_once: bool) -> set[Name]:
     """The modules that the package imports: as it loads, or at any time."""
     reached: set[Name] = set()
     pending: list[Name] = [()]
@@ -85,7 +83,7 @@ def _reachable(
     return reached
 
 
-def _op_findings(module: ParsedModule) -> Iterator[Finding]:
+def _op_findings(module: Module) -> Iterator[Finding]:
     for node in ast.walk(module.tree):
         match node:
             case ast.Call(ast.Name(called) | ast.Attribute(attr=called), [ast.Constant(str(op)), *_]):

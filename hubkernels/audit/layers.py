@@ -4,13 +4,13 @@ from collections.abc import Iterator
 
 import griffe
 
-from hubkernels.audit.package import ParsedPackage
+from hubkernels.audit.package import Package
 from hubkernels.audit.report import Finding, Severity
 from hubkernels.interface.namespaces import ROOT, Lineage, Namespaces
 from hubkernels.paths import read_data
 
 
-def layer_findings(package: ParsedPackage) -> Iterator[Finding]:
+def layer_findings(package: Package) -> Iterator[Finding]:
     try:
         yield from _findings(Namespaces(package.sources.get), package.prefix)
     except (SyntaxError, ValueError, RecursionError, MemoryError) as error:

@@ -17,7 +17,7 @@ _MODULE_SUFFIXES = (".py", ".so", ".pyd")
 
 
 @dataclass(frozen=True, eq=False)
-class ParsedModule:
+class Module:
     file: str  # Within the variant.
     name: Name
     tree: ast.Module
@@ -36,25 +36,25 @@ class ParsedModule:
 
 
 @dataclass
-class ParsedPackage:
+class Package:
     prefix: str = ""  # The way from the variant to the package.
-    modules: dict[Name, ParsedModule] = field(default_factory=dict)
+    modules: dict[Name, Module] = field(default_factory=dict)
     sources: dict[str, bytes] = field(default_factory=dict)  # Of those modules, by path in the package.
     importable: set[Name] = field(default_factory=set)  # With compiled modules and bare folders.
 
 
-def read_package(folder: VariantFolder, variant: Variant, findings: list[Finding]) -> ParsedPackage:
+def read_package(folder: VariantFolder, variant: Variant, findings: list[Finding]) -> Package:
     try:
         return _read(PackageFiles(folder), variant, findings)
     except ValueError as error:
         findings.append(Finding("layout", "", str(error)))
-        return ParsedPackage()
+        return Package()
 
 
-def _read(files: PackageFiles, variant: Variant, findings: list[Finding]) -> ParsedPackage:
+def _read(files: PackageFiles, variant: Variant, findings: list[Finding]) -> Package:
     if "__init__.py" not in files.sizes:
         findings.append(Finding("layout", "__init__.py", "is missing"))
-    package = ParsedPackage(files.prefix)
+    package = Package(files.prefix)
     for path, size in files.sizes.items():
         if not path.endswith(_MODULE_SUFFIXES):
             continue
@@ -70,7 +70,7 @@ def _read(files: PackageFiles, variant: Variant, findings: list[Finding]) -> Par
             continue
         source = files.read(path) or b""
         if tree := _parse(file, source, variant, findings):
-            package.modules[name] = ParsedModule(file, name, tree)
+            package.modules[name] = Module(file, name, tree)
             package.sources[path] = source
     return package
 

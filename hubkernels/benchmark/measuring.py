@@ -14,8 +14,8 @@ from hubkernels.benchmark.report import COMPILE, EAGER, FLOOR, KERNEL, BenchRepo
 from hubkernels.benchmark.timing import CpuTimer, CudaTimer
 from hubkernels.benchmark.workload import Function, Workload
 from hubkernels.errors import UsageError
+from hubkernels.golden.case_files import blame, declared, describe_error
 from hubkernels.golden.cases import Benchmark, Pass
-from hubkernels.golden.declared import blame, declared, describe_error
 from hubkernels.golden.loading import Kernel, cases_of, locate_to_load, reading_files
 from hubkernels.options import Texts, words
 from hubkernels.progress import SILENT, Progress
@@ -80,21 +80,21 @@ def bench_folder(
     kernels = {KERNEL: kernel}
     for name, path in (against or {}).items():
         kernels[_column(name)] = Kernel.load(path)
-    contest = _Contest(kernels, kernel.devices(device)[0], compile_budget, progress)
+    runner = _Runner(kernels, kernel.devices(device)[0], compile_budget, progress)
     software = f"torch {torch.__version__}"
     contenders = [FLOOR, *kernels, EAGER, COMPILE]
     report = BenchReport(
-        kernel.name, kernel.variant, contest.device, contest.timer.hardware, software, contenders, []
+        kernel.name, kernel.variant, runner.device, runner.timer.hardware, software, contenders, []
     )
 
     offered = []
     for file, benchmark in declared(source, Benchmark):
-        if contest.device not in benchmark.devices:
+        if runner.device not in benchmark.devices:
             continue
         offered.append(f"  {benchmark.function}: {benchmark.label} ({', '.join(benchmark.passes)})")
         chosen = [timed for timed in benchmark.passes if _matches(timed, passes)]
         if chosen and _matches(benchmark.function, functions) and _matches(benchmark.label, labels, "*"):
-            for row in contest.rows(file, benchmark, chosen):
+            for row in runner.rows(file, benchmark, chosen):
                 report.rows.append(row)
                 times = ", ".join(f"{name} {time:.2f}" for name, time in row.microseconds.items())
                 progress.note(f"{row.title}, {row.label}: {times or 'not timed'}")
@@ -102,7 +102,7 @@ def bench_folder(
     progress.activity("")
     if not offered:
         raise UsageError(
-            f"{source} declares no benchmark for the device {contest.device}.",
+            f"{source} declares no benchmark for the device {runner.device}.",
             "Yield hubkernels.Benchmark values from benchmarks() in cases/NAME.py, or give --cases.",
         )
     if not report.rows:
@@ -130,7 +130,7 @@ def _encodable(text: str) -> str:
     return text.encode(errors="backslashreplace").decode()
 
 
-class _Contest:
+class _Runner:
     """Checks and times every contender on one device."""
 
     def __init__(

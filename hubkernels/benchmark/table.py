@@ -9,14 +9,14 @@ _NO_VALUE = "-"
 
 
 @dataclass(frozen=True)
-class TextTable:
+class Table:
     title: str
     header: list[str]
     rows: list[list[str]]
     notes: list[str]
 
 
-def tables(report: BenchReport) -> list[TextTable]:
+def tables(report: BenchReport) -> list[Table]:
     return [_table(report, title, rows) for title, rows in report.groups.items()]
 
 
@@ -31,7 +31,7 @@ def markdown(report: BenchReport) -> str:
     return "\n\n".join(blocks) + "\n"
 
 
-def _table(report: BenchReport, title: str, rows: list[Row]) -> TextTable:
+def _table(report: BenchReport, title: str, rows: list[Row]) -> Table:
     names = [name for name in report.contenders if any(name in row.microseconds | row.notes for row in rows)]
     lines = []
     for row in rows:
@@ -42,7 +42,7 @@ def _table(report: BenchReport, title: str, rows: list[Row]) -> TextTable:
     if means := report.means(rows):
         cells = [_mean(means.get(name), len(rows)) for name in names]
         lines.append(["Geometric mean over the floor", *cells, "", ""])
-    return TextTable(title, ["Shape", *names, "kernel GB/s", "kernel / floor"], lines, _notes(rows))
+    return Table(title, ["Shape", *names, "kernel GB/s", "kernel / floor"], lines, _notes(rows))
 
 
 def _notes(rows: list[Row]) -> list[str]:

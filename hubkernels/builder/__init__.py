@@ -1,5 +1,5 @@
 """Compiles a project's variants into its build/ folder."""
 
-from hubkernels.builder.entry import BuildResult, BuiltVariant, build, prefetch, source_hash
+from hubkernels.builder.building import BuildResult, BuiltVariant, build, prefetch, source_hash
 
 __all__ = ["BuildResult", "BuiltVariant", "build", "prefetch", "source_hash"]

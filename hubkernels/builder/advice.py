@@ -5,8 +5,8 @@ import sys
 from collections.abc import Sequence
 from dataclasses import replace
 
-from hubkernels.builder.debugging import sanitizer_environment
 from hubkernels.builder.plan import Plan, units
+from hubkernels.builder.sanitizers import sanitizer_environment
 from hubkernels.compile.processor import processor_notes
 from hubkernels.errors import UsageError
 from hubkernels.progress import Progress

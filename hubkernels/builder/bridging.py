@@ -8,14 +8,14 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 
 from hubkernels import bridge
-from hubkernels.builder.compiling import Workshop, open_workshop
 from hubkernels.builder.plan import Plan, plan, syntax_checks
 from hubkernels.builder.step import SourceError, Step
+from hubkernels.builder.workspace import Workspace, project_workspace
 from hubkernels.compile.workspace import PRIVATE, short_hash
 from hubkernels.errors import CompileError, UsageError
 from hubkernels.progress import Progress
 from hubkernels.project.project import Project
-from hubkernels.project.selection import VariantTarget, select
+from hubkernels.project.selection import Target, select
 from hubkernels.project.sources import SourceTree
 from hubkernels.text import listed
 from hubkernels.toolchain import tools
@@ -51,36 +51,36 @@ def settle_abi(tree: SourceTree, progress: Progress, *, builds_all: bool) -> Pro
 
 
 @contextmanager
-def naming_gaps(plans: Sequence[Plan], workshop: Workshop) -> Iterator[None]:
+def naming_gaps(plans: Sequence[Plan], workspace: Workspace) -> Iterator[None]:
     """If compiling these plans fails and the bridge is at fault, the error has the gaps of every file."""
     try:
         yield
     except SourceError as error:
-        raise _with_gaps(error, plans, workshop) from None
+        raise _with_gaps(error, plans, workspace) from None
 
 
-def survey(targets: Sequence[VariantTarget], workshop: Workshop) -> list[bridge.Gap]:
+def survey(targets: Sequence[Target], workspace: Workspace) -> list[bridge.Gap]:
     """The gaps of all files, from a check of their syntax. Other errors are raised if there is no gap."""
     checks = {}
     for of_backend in _bridged_by_backend(targets).values():
-        for step in syntax_checks(workshop.tree, of_backend[-1]):
+        for step in syntax_checks(workspace.tree, of_backend[-1]):
             if tools.bridge_headers() in step.tools:
                 check = _front_end_only(step)
                 checks[check.output] = check
-    shutil.rmtree(workshop.folder / _PLACEHOLDERS, ignore_errors=True)
+    shutil.rmtree(workspace.folder / _PLACEHOLDERS, ignore_errors=True)
 
     gaps: list[bridge.Gap] = []
     pending = list(checks.values())
     while pending:
         try:
-            workshop.run(pending, keep_going=True)
+            workspace.run(pending, keep_going=True)
             break
         except SourceError as error:
             pending = []
             for output, log in error.logs.items():
                 found = _gaps_in(log)
                 gaps += found
-                if bridge.write_placeholders(found, workshop.folder / _placeholders(output)):
+                if bridge.write_placeholders(found, workspace.folder / _placeholders(output)):
                     pending.append(checks[output])
             if not gaps:
                 raise
@@ -102,7 +102,7 @@ def _placeholders(output: str) -> str:
     return f"{_PLACEHOLDERS}/{short_hash(output)}"
 
 
-def _with_gaps(error: SourceError, plans: Sequence[Plan], workshop: Workshop) -> CompileError:
+def _with_gaps(error: SourceError, plans: Sequence[Plan], workspace: Workspace) -> CompileError:
     bridged = [each for each in plans if each.target.bridged]
     if not any(step.output in error.logs for each in bridged for step in each.steps):
         return error
@@ -110,27 +110,27 @@ def _with_gaps(error: SourceError, plans: Sequence[Plan], workshop: Workshop) ->
     if not gaps:
         hint = "If this compiles with `--abi aten`, the bridge is the cause."
         return CompileError(error.cause, f"{error.remedy}\n{hint}")
-    workshop.progress.note(f"The bridge lacks {gaps[0].name}. Checking the other files.")
+    workspace.progress.note(f"The bridge lacks {gaps[0].name}. Checking the other files.")
     with suppress(SourceError):
-        gaps += survey([each.target for each in bridged], workshop)
+        gaps += survey([each.target for each in bridged], workspace)
     lines = [f"  {gap}" for gap in bridge.first_uses(gaps)]
     # With "auto", this is a gap that the check of one variant did not meet.
-    other = "aten" if workshop.tree.project.settings.abi == "auto" else "auto"
+    other = "aten" if workspace.tree.project.settings.abi == "auto" else "auto"
     return CompileError(
         "\n".join(["The bridge to the stable ABI lacks what this kernel uses:", *lines]),
         f"Do without these, or pass `--abi {other}`, which builds such a backend with ATen.",
     )
 
 
-def _bridged_by_backend(targets: Sequence[VariantTarget]) -> dict[str, list[VariantTarget]]:
-    found: dict[str, list[VariantTarget]] = {}
+def _bridged_by_backend(targets: Sequence[Target]) -> dict[str, list[Target]]:
+    found: dict[str, list[Target]] = {}
     for target in targets:
         if target.bridged:
             found.setdefault(target.variant.backend, []).append(target)
     return found
 
 
-def _obstacle(tree: SourceTree, targets: list[VariantTarget], progress: Progress, builds_all: bool) -> str:
+def _obstacle(tree: SourceTree, targets: list[Target], progress: Progress, builds_all: bool) -> str:
     """Why these targets cannot use the bridge, or nothing if they can."""
     torch = tree.project.manifest.torch
     if torch and torch.maxver:
@@ -141,20 +141,20 @@ def _obstacle(tree: SourceTree, targets: list[VariantTarget], progress: Progress
         steps = syntax_checks(tree, targets[-1])
     # An output's name stands for its command and its tools, the bridge among them.
     key = short_hash([tree.content_hash(tree.native_files), [step.output for step in steps]])
-    with open_workshop(tree, progress) as workshop:
-        file, verdicts = workshop.folder / _VERDICTS, {}
+    with project_workspace(tree, progress) as workspace:
+        file, verdicts = workspace.folder / _VERDICTS, {}
         with suppress(OSError, ValueError):
             verdicts = json.loads(file.read_bytes())
         if key not in verdicts:
-            verdicts[key] = _try(steps, workshop)
+            verdicts[key] = _try(steps, workspace)
             file.write_text(json.dumps(dict(list(verdicts.items())[-_VERDICTS_KEPT:])))
     return str(verdicts[key])
 
 
-def _try(steps: list[Step], workshop: Workshop) -> str:
+def _try(steps: list[Step], workspace: Workspace) -> str:
     """Only an error in the source is a verdict. A lack of memory, time or space is raised."""
     try:
-        workshop.run(steps)
+        workspace.run(steps)
     except SourceError as error:
         if gaps := _gaps(error):
             named = listed(f"{gap.name} ({gap.file}:{gap.line})" for gap in gaps[:3])

@@ -13,7 +13,7 @@ from hubkernels.compile.jobs import GIB
 from hubkernels.compile.processor import for_any_processor
 from hubkernels.compile.workspace import short_hash
 from hubkernels.errors import ProjectError
-from hubkernels.project.selection import VariantTarget
+from hubkernels.project.selection import Target
 from hubkernels.project.sources import Reach
 from hubkernels.release.variant import Variant
 from hubkernels.targets.architecture import Architecture
@@ -85,7 +85,7 @@ class Preprocessing:
     cuda: Version | None
 
 
-def preprocessing(unit: Unit, target: VariantTarget) -> Preprocessing:
+def preprocessing(unit: Unit, target: Target) -> Preprocessing:
     """It holds only what the file needs, so that variants share its object where they can."""
     variant, needs = target.variant, unit.reach.needs
     assert variant.machine
@@ -109,7 +109,7 @@ def preprocessing(unit: Unit, target: VariantTarget) -> Preprocessing:
     return Preprocessing(tuple(options), tuple(used), standard, framework, cuda)
 
 
-def compile_step(unit: Unit, target: VariantTarget, profile: Profile) -> Step:
+def compile_step(unit: Unit, target: Target, profile: Profile) -> Step:
     machine, found = target.variant.machine, preprocessing(unit, target)
     assert machine
     _refuse_sanitizers(unit, profile)

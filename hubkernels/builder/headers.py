@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from hubkernels import bridge
 from hubkernels.builder.step import tool_path
 from hubkernels.compile.workspace import PRIVATE
-from hubkernels.project.selection import VariantTarget
+from hubkernels.project.selection import Target
 from hubkernels.targets.version import Version
 from hubkernels.toolchain import tools
 
@@ -20,7 +20,7 @@ class Headers:
     standard: str = "20"  # Of C++.
 
 
-def framework_headers(target: VariantTarget) -> Headers:
+def framework_headers(target: Target) -> Headers:
     variant = target.variant
     assert variant.machine and variant.framework_version
     if variant.framework == "tvm-ffi":

@@ -13,7 +13,7 @@ from hubkernels.compile.workspace import short_hash
 from hubkernels.errors import ProjectError
 from hubkernels.paths import DATA
 from hubkernels.project.manifest import Section, Sources
-from hubkernels.project.selection import VariantTarget
+from hubkernels.project.selection import Target
 from hubkernels.project.sources import SourceTree
 from hubkernels.targets.architecture import Architecture, merge_architectures
 from hubkernels.toolchain import tools
@@ -26,7 +26,7 @@ _BINDING = "\0torch"  # The [torch] table among the kernel sections, by a name t
 
 @dataclass(frozen=True)
 class Plan:
-    target: VariantTarget
+    target: Target
     id: str  # The op namespace. Except with `here`, it changes with anything that goes into the variant.
     steps: tuple[Step, ...]  # The link comes last. A Python-only variant has none.
     stamp: dict[str, object]  # What its metadata has under "hubkernels".
@@ -37,7 +37,7 @@ class Plan:
         return f"{self.id}.so" if self.target.variant.framework == "tvm-ffi" else f"{self.id}.abi3.so"
 
 
-def plan(tree: SourceTree, target: VariantTarget) -> Plan:
+def plan(tree: SourceTree, target: Target) -> Plan:
     variant, project = target.variant, tree.project
     profile, marks = profile_of(project.settings), development_marks(project.settings)
     steps: list[Step] = []
@@ -59,7 +59,7 @@ def plan(tree: SourceTree, target: VariantTarget) -> Plan:
     return Plan(target, kernel_id, tuple(_with_id(step, kernel_id) for step in steps), stamp)
 
 
-def syntax_checks(tree: SourceTree, target: VariantTarget) -> list[Step]:
+def syntax_checks(tree: SourceTree, target: Target) -> list[Step]:
     """Steps that find the errors in a target's files, for a small part of the time of compiling them."""
     steps = []
     for unit in units(tree, target):
@@ -72,7 +72,7 @@ def _with_id(step: Step, kernel_id: str) -> Step:
     return replace(step, command=tuple(word.replace(KERNEL_ID, kernel_id) for word in step.command))
 
 
-def units(tree: SourceTree, target: VariantTarget, *, in_place: bool = False) -> list[Unit]:
+def units(tree: SourceTree, target: Target, *, in_place: bool = False) -> list[Unit]:
     """A file that several tables name compiles once, with what they all ask for.
 
     With `in_place`, they are the project's own files and not the workspace's copies.
@@ -101,7 +101,7 @@ def units(tree: SourceTree, target: VariantTarget, *, in_place: bool = False) ->
     return [replace(unit, root=root, content=tree.content_hash(unit.reach.files)) for unit in found]
 
 
-def _unit(tree: SourceTree, target: VariantTarget, source: str, tables: dict[str, Sources]) -> Unit:
+def _unit(tree: SourceTree, target: Target, source: str, tables: dict[str, Sources]) -> Unit:
     folders: list[str] = []
     flag_lists: list[list[str]] = []
     archs: list[Architecture] = []

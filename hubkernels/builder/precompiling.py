@@ -3,8 +3,8 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from hubkernels.builder.compiling import Workshop
 from hubkernels.builder.plan import Plan
+from hubkernels.builder.workspace import Workspace
 from hubkernels.compile.workspace import PRIVATE
 from hubkernels.errors import CompileError, UsageError
 from hubkernels.project.selection import parse_shard
@@ -17,17 +17,17 @@ def check_share(share: str, settings: Settings) -> None:
         raise UsageError("`precompile` fills a compiler cache, and there is none.", "Leave out --launcher.")
 
 
-def precompile_share(share: str, plans: Sequence[Plan], workshop: Workshop) -> None:
+def precompile_share(share: str, plans: Sequence[Plan], workspace: Workspace) -> None:
     part, parts = parse_shard(share)
     by_output = {step.output: step for plan in plans for step in plan.steps if not step.links}
     # Dealing them out from the largest down gives each machine about the same work.
     every = sorted(by_output.values(), key=lambda step: (-step.memory, step.label, step.output))
     steps = every[part - 1 :: parts]
     for step in steps:  # An object that only this machine has must still go through the cache.
-        (workshop.folder / step.output).unlink(missing_ok=True)
-    log = workshop.folder / PRIVATE / "ccache-results.log"
+        (workspace.folder / step.output).unlink(missing_ok=True)
+    log = workspace.folder / PRIVATE / "ccache-results.log"
     log.write_text("")
-    workshop.run(steps, variables={"CCACHE_RESHARE": "1", "CCACHE_STATSLOG": str(log)})
+    workspace.run(steps, variables={"CCACHE_RESHARE": "1", "CCACHE_STATSLOG": str(log)})
 
     # ccache carries on in silence when its storage is down, and the work would then be lost.
     results = Counter(log.read_text("utf-8", errors="replace").splitlines())
@@ -36,9 +36,9 @@ def precompile_share(share: str, plans: Sequence[Plan], workshop: Workshop) -> N
             "The files compiled, but ccache could not reach its remote storage.",
             "Check CCACHE_REMOTE_STORAGE and that server. A second run sends them without compiling.",
         )
-    workshop.progress.note(f"Compiled {len(steps)} of {len(every)} files into the compiler cache")
+    workspace.progress.note(f"Compiled {len(steps)} of {len(every)} files into the compiler cache")
     if results and not (results["remote_storage_write"] or results["remote_storage_hit"]):
-        workshop.progress.note(
+        workspace.progress.note(
             "warning: ccache has sent nothing to a remote storage."
             " Set CCACHE_REMOTE_STORAGE, unless the machines share CCACHE_DIR."
         )

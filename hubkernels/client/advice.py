@@ -11,7 +11,7 @@ from hubkernels.errors import LoadError
 from hubkernels.hub.connection import Hub
 from hubkernels.hub.download import download
 from hubkernels.hub.failures import RequestFailure
-from hubkernels.hub.fitting import judge_names
+from hubkernels.hub.stock_choice import judge_names
 from hubkernels.release.folder import METADATA_FILE, VariantFolder
 from hubkernels.release.gpu_fit import unserved_gpus
 from hubkernels.release.layout import SOURCE_FOLDER

@@ -10,7 +10,7 @@ from hubkernels.client.files import CachedFolder
 from hubkernels.errors import HubkernelsError, LoadError
 from hubkernels.hub.connection import Hub
 from hubkernels.hub.failures import Fault
-from hubkernels.hub.fitting import judge_names
+from hubkernels.hub.stock_choice import judge_names
 from hubkernels.release.gpu_fit import architectures_of, unserved_gpus
 from hubkernels.targets.machine import Machine
 from hubkernels.text import listed

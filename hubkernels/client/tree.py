@@ -14,8 +14,8 @@ from hubkernels.client.resolve import LoadRequest, Resolver
 from hubkernels.errors import HubError, LoadError, UsageError
 from hubkernels.hub.connection import default_hub
 from hubkernels.hub.failures import RequestFailure
-from hubkernels.hub.fitting import judge_names
 from hubkernels.hub.names import require_repo_id
+from hubkernels.hub.stock_choice import judge_names
 from hubkernels.release.folder import METADATA_FILE, find_variants
 from hubkernels.targets.machine import Machine
 

@@ -8,9 +8,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from hubkernels.golden.case_files import blame, declared
 from hubkernels.golden.cases import Case
 from hubkernels.golden.compare import same_bits
-from hubkernels.golden.declared import blame, declared
 from hubkernels.golden.tensors import (
     buffer_of,
     copy_views,

@@ -15,7 +15,7 @@ import torch
 from torch import Tensor
 
 from hubkernels.errors import HOW_TO_UPGRADE, VerifyError
-from hubkernels.golden.declared import describe_error
+from hubkernels.golden.case_files import describe_error
 from hubkernels.golden.tensors import buffer_key, buffer_of, dtype_name
 
 FORMAT = 1

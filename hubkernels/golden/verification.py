@@ -12,9 +12,8 @@ import torch
 from torch import Tensor
 
 from hubkernels.errors import UsageError
+from hubkernels.golden.case_files import describe_error
 from hubkernels.golden.compare import difference, same_bits
-from hubkernels.golden.declared import describe_error
-from hubkernels.golden.interpreter import interpreting_triton
 from hubkernels.golden.loading import Kernel, cases_of, locate_to_load, reading_files, root_of
 from hubkernels.golden.reference import compute_vectors
 from hubkernels.golden.results import Result, Verification
@@ -28,6 +27,7 @@ from hubkernels.golden.tensors import (
     tensors_in,
     track,
 )
+from hubkernels.golden.triton_interpreter import interpreting_triton
 from hubkernels.golden.vectors import Vector, load_vectors
 from hubkernels.progress import SILENT, Progress
 from hubkernels.release.layout import GOLDEN_FILE
@@ -98,7 +98,7 @@ def verify_vectors(
 
 def _run(kernel: Kernel, vector: Vector, device: str) -> tuple[Result, bool]:
     """The result, and whether the forward raised."""
-    call = _VectorRun(vector, device)
+    call = _Run(vector, device)
     try:
         with torch.enable_grad(), redirect_stdout(sys.stderr):
             fault = next(call.faults(kernel), None)
@@ -109,7 +109,7 @@ def _run(kernel: Kernel, vector: Vector, device: str) -> tuple[Result, bool]:
     return result, call.stage == _FORWARD
 
 
-class _VectorRun:
+class _Run:
     """One vector on one device."""
 
     def __init__(self, vector: Vector, device: str) -> None:

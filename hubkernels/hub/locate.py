@@ -8,9 +8,9 @@ from pathlib import Path
 
 from hubkernels.errors import UsageError, file_error
 from hubkernels.hub.connection import Hub, open_hub
-from hubkernels.hub.fitting import judge_names
 from hubkernels.hub.names import choose_version, is_repo_id, split_revision
 from hubkernels.hub.snapshot import Snapshot
+from hubkernels.hub.stock_choice import judge_names
 from hubkernels.progress import SILENT, Progress
 from hubkernels.release.layout import CASES_FOLDER, GOLDEN_FILE, is_bytecode, variant_of
 

@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal, get_args
 
 from pydantic import AfterValidator, Field, field_validator, model_validator
 
-from hubkernels.project.document import ArchitectureText, Table, VersionText
+from hubkernels.project.toml_file import ArchitectureText, Table, VersionText
 from hubkernels.targets.version import Version
 
 Backend = Literal["cann", "cpu", "cuda", "metal", "neuron", "rocm", "tpu", "xpu"]

@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from hubkernels.errors import ProjectError
-from hubkernels.project.document import read_toml, validate
 from hubkernels.project.manifest import Manifest
 from hubkernels.project.settings import Settings, read_settings
+from hubkernels.project.toml_file import read_toml, validate
 
 
 @dataclass(frozen=True)

@@ -24,7 +24,7 @@ _OTHER_COMPILERS = {"metal": "Xcode on macOS", "rocm": "AMD's hipcc", "xpu": "In
 
 
 @dataclass(frozen=True)
-class VariantTarget:
+class Target:
     """A variant to build, with the architectures of each kernel section that goes into it."""
 
     variant: Variant
@@ -56,7 +56,7 @@ class VariantTarget:
 
 @dataclass(frozen=True)
 class Selection:
-    targets: tuple[VariantTarget, ...]
+    targets: tuple[Target, ...]
     skipped: tuple[Skipped, ...]
 
     def shard(self, text: str) -> "Selection":
@@ -87,7 +87,7 @@ def select(manifest: Manifest, settings: Settings, matrix: Matrix | None = None)
         for name in manifest.kernel:
             skipped.append(Skipped(f"kernel.{name}", "[torch-noarch] compiles nothing; use [torch]"))
     if settings.universal and not (manifest.tvm_ffi or manifest.mlx_noarch):
-        targets.append(VariantTarget(Variant.parse("torch-universal")))
+        targets.append(Target(Variant.parse("torch-universal")))
     selection = Selection(_matching(targets, settings.only), tuple(skipped))
     return selection if settings.shard is None else selection.shard(settings.shard)
 
@@ -113,7 +113,7 @@ def select_to_build(project: Project, progress: Progress) -> Selection:
     return whole if project.settings.shard is None else whole.shard(project.settings.shard)
 
 
-def _matching(targets: list[VariantTarget], patterns: Sequence[str]) -> tuple[VariantTarget, ...]:
+def _matching(targets: list[Target], patterns: Sequence[str]) -> tuple[Target, ...]:
     found = []
     for target in targets:
         if any(fnmatchcase(target.variant.name, pattern) for pattern in patterns or ["*"]):
@@ -129,14 +129,14 @@ def _matching(targets: list[VariantTarget], patterns: Sequence[str]) -> tuple[Va
 
 def _of_backend(
     backend: Backend, manifest: Manifest, settings: Settings, matrix: Matrix
-) -> Iterator[VariantTarget | Skipped]:
+) -> Iterator[Target | Skipped]:
     if manifest.foreign_framework:
         kind = manifest.foreign_framework
         yield Skipped(backend, f"{kind} kernels are not compiled here; build them with kernel-builder")
     elif manifest.tvm_ffi and not manifest.sections(backend):
         yield Skipped(backend, "no kernel section is for it")
     elif manifest.binding is None or not manifest.sections(backend):
-        yield VariantTarget(Variant.parse(f"torch-{backend}"))
+        yield Target(Variant.parse(f"torch-{backend}"))
     elif backend in _OTHER_COMPILERS:
         yield Skipped(backend, f"needs {_OTHER_COMPILERS[backend]}; build it elsewhere and add it to build/")
     else:
@@ -145,7 +145,7 @@ def _of_backend(
 
 def _compiled(
     backend: Backend, manifest: Manifest, settings: Settings, matrix: Matrix
-) -> Iterator[VariantTarget | Skipped]:
+) -> Iterator[Target | Skipped]:
     frameworks = []
     for entry in frameworks_of(backend, manifest, settings, matrix):
         if isinstance(entry, Skipped):
@@ -165,7 +165,7 @@ def _compiled(
     for machine in dict.fromkeys(settings.machines):
         for cuda, framework in sorted(pairs, key=lambda pair: (pair[0], pair[1].version)):
             variant = framework.variant(cuda, machine)
-            target = VariantTarget(variant, dict.fromkeys(sections, ()), framework.bridged)
+            target = Target(variant, dict.fromkeys(sections, ()), framework.bridged)
             yield _with_archs(target, sections, settings.all_archs, matrix.toolkits[cuda]) if cuda else target
 
 
@@ -196,8 +196,8 @@ def _why_no_cuda(frameworks: list[Framework], settings: Settings, matrix: Matrix
 
 
 def _with_archs(
-    target: VariantTarget, sections: dict[str, Section], asked: list[Architecture], toolkit: Toolkit
-) -> VariantTarget | Skipped:
+    target: Target, sections: dict[str, Section], asked: list[Architecture], toolkit: Toolkit
+) -> Target | Skipped:
     variant = target.variant
     cuda, machine = toolkit.version, str(variant.machine)
     if machine not in toolkit.machines:

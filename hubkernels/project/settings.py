@@ -13,8 +13,8 @@ from pydantic import Field
 from hubkernels.errors import UsageError
 from hubkernels.options import Abi, Sanitizer, words
 from hubkernels.paths import read_data
-from hubkernels.project.document import ArchitectureText, Table, VersionText, from_text, read_toml, validate
 from hubkernels.project.manifest import Dependency, Words
+from hubkernels.project.toml_file import ArchitectureText, Table, VersionText, from_text, read_toml, validate
 from hubkernels.targets.architecture import Architecture
 from hubkernels.targets.hardware import find_hardware
 from hubkernels.targets.matrix import MACHINES

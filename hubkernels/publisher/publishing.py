@@ -15,7 +15,7 @@ from typing_extensions import Unpack
 from hubkernels import builder
 from hubkernels.audit import check_folder
 from hubkernels.benchmark.report import BenchReport, read_report
-from hubkernels.builder.entry import variants as matrix_of
+from hubkernels.builder.building import variants as matrix_of
 from hubkernels.errors import ProjectError, UsageError, VerifyError, file_error
 from hubkernels.hub.connection import is_url, open_hub
 from hubkernels.hub.names import require_repo_id

@@ -16,7 +16,7 @@ def replay_golden(release: Release, changing: Sequence[VariantFolder], last: Sna
         return []
     if release.golden and last.holds(GOLDEN_FILE, release.golden):  # The release was verified against them.
         return []
-    from hubkernels.golden.history import changed_results
+    from hubkernels.golden.changes import changed_results
     from hubkernels.golden.vectors import load_vectors
 
     golden = last.folder / GOLDEN_FILE

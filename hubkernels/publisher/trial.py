@@ -13,8 +13,8 @@ from typing import Any
 
 from hubkernels.errors import VerifyError
 from hubkernels.hub.connection import Hub
-from hubkernels.hub.fitting import judge_names
 from hubkernels.hub.names import require_repo_id
+from hubkernels.hub.stock_choice import judge_names
 from hubkernels.progress import Progress
 from hubkernels.publisher.release import Release
 from hubkernels.redaction import is_secret_variable

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from typing_extensions import Unpack
 
-from hubkernels.builder.entry import build
+from hubkernels.builder.building import build
 from hubkernels.options import DevelopOptions
 from hubkernels.progress import Progress
 from hubkernels.project.project import Project

@@ -18,15 +18,15 @@ from types import ModuleType
 import pytest
 
 from hubkernels.errors import HubkernelsError, ProjectError
-from hubkernels.golden.interpreter import interpreting_triton
 from hubkernels.golden.loading import Kernel
 from hubkernels.golden.reference import compute_vectors
+from hubkernels.golden.triton_interpreter import interpreting_triton
 from hubkernels.golden.verification import verify_vectors
 from hubkernels.progress import Progress
 from hubkernels.project.project import load_project
 from hubkernels.release.layout import CASES_FOLDER
 from hubkernels.testing.importing import expose
-from hubkernels.testing.task import VARIABLE, Assignment, Reply
+from hubkernels.testing.protocol import VARIABLE, Reply, Task
 from hubkernels.text import printable
 
 _TEST_FOLDERS = ("tests", "test")
@@ -66,7 +66,7 @@ class _Stderr(Progress):
 def _start(config: pytest.Config) -> None:
     progress = _Stderr(config)
     try:
-        task = Assignment.of_environment() or _own_task(config, progress)
+        task = Task.of_environment() or _own_task(config, progress)
     except HubkernelsError as error:
         raise pytest.UsageError(printable(str(error))) from None
     # The workers of `pytest -n` load the same variant, and leave the cases and the reply to this process.
@@ -74,21 +74,21 @@ def _start(config: pytest.Config) -> None:
     config.pluginmanager.register(_Run(task, config, progress), _Run.NAME)
 
 
-def _own_task(config: pytest.Config, progress: Progress) -> Assignment:
+def _own_task(config: pytest.Config, progress: Progress) -> Task:
     from hubkernels.testing.building import build_to_test  # Under `test`, this process is spared the import.
 
     first = config.invocation_params.dir / config.args[0].partition("::")[0]
     for folder in (first, *first.parents):
         if (folder / "build.toml").exists():
             project = load_project(folder)
-            return Assignment(str(project.root), str(build_to_test(project, progress)))
+            return Task(str(project.root), str(build_to_test(project, progress)))
     raise ProjectError(f"There is no build.toml in {first} or above.", "Run pytest in a kernel's project.")
 
 
 class _Run:
     NAME = "hubkernels-run"
 
-    def __init__(self, task: Assignment, config: pytest.Config, progress: Progress) -> None:
+    def __init__(self, task: Task, config: pytest.Config, progress: Progress) -> None:
         self.task = task
         self.reply = Reply()
         stack = ExitStack()

@@ -19,7 +19,7 @@ from hubkernels.options import ComputeSanitizerTool, DevelopOptions, StrPath, re
 from hubkernels.progress import SILENT, Progress
 from hubkernels.project.project import load_project
 from hubkernels.testing.building import build_to_test
-from hubkernels.testing.task import VARIABLE, Assignment, Reply
+from hubkernels.testing.protocol import VARIABLE, Reply, Task
 from hubkernels.testing.tools import Tools, choose_tools
 from hubkernels.toolchain.store import using_toolchains
 
@@ -95,7 +95,7 @@ class PreparedRun:
 
         with tempfile.TemporaryDirectory(prefix="hubkernels-") as scratch:
             file = Path(scratch, "reply.json")
-            task = Assignment(str(self.project), str(self.folder), self.cases, str(file))
+            task = Task(str(self.project), str(self.folder), self.cases, str(file))
             environment = {**os.environ, **self.tools.environment, VARIABLE: task.dump()}
             with using_toolchains():  # The sanitizers are among them.
                 code = _wait_for(command, environment, self.project, on_start)

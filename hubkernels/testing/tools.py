@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import get_args
 
-from hubkernels.builder.debugging import sanitizer_environment
+from hubkernels.builder.sanitizers import sanitizer_environment
 from hubkernels.errors import UsageError
 from hubkernels.options import ComputeSanitizerTool, DevelopOptions
 from hubkernels.progress import Progress

@@ -7,7 +7,7 @@ from typing_extensions import Unpack
 
 from hubkernels.bridge import Gap
 from hubkernels.builder.bridging import survey
-from hubkernels.builder.compiling import open_workshop
+from hubkernels.builder.workspace import project_workspace
 from hubkernels.options import ExtensionOptions, StrPath, Texts, refuse_unknown
 from hubkernels.progress import SILENT, Progress
 from hubkernels.project.project import load_project
@@ -48,8 +48,8 @@ def gaps(
 
         if isinstance(source, PackageFolder) and source.is_kernel_project:
             project = load_project(source.path).override(**options)
-            workshop = stack.enter_context(open_workshop(SourceTree(project), progress))
-            return survey(select_to_build(project, progress).targets, workshop)
+            workspace = stack.enter_context(project_workspace(SourceTree(project), progress))
+            return survey(select_to_build(project, progress).targets, workspace)
 
         target = bridged(_target(source, settings, progress))
         try:

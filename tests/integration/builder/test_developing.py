@@ -11,7 +11,7 @@ from support.projects import ANSWER, CPU, Recorder, binary, load_library, write_
 
 import hubkernels
 from hubkernels.binaries.elf import read_library
-from hubkernels.builder.debugging import sanitizer_environment
+from hubkernels.builder.sanitizers import sanitizer_environment
 from hubkernels.errors import CompileError, ProjectError, UsageError
 from hubkernels.toolchain.host import host_compiler
 

@@ -13,7 +13,7 @@ from typer.testing import CliRunner
 from hubkernels import get_kernel
 from hubkernels.cli.app import app
 from hubkernels.errors import LoadError
-from hubkernels.hub.fitting import judge_names
+from hubkernels.hub.stock_choice import judge_names
 from hubkernels.targets import nvml
 from hubkernels.targets.machine import this_machine
 from hubkernels.targets.version import Version

@@ -15,7 +15,7 @@ from support.releases import ELSEWHERE, HERE, REPO, put
 from hubkernels import get_kernel
 from hubkernels.client import stock
 from hubkernels.errors import HubkernelsError, LoadError
-from hubkernels.hub import fitting
+from hubkernels.hub import stock_choice
 from hubkernels.hub.kernels_internals import private_module
 
 NAMES = ["ArchValidator", "DepTreeNode", "LocalKernel", "RemoteKernel", "default_metadata_validators"]
@@ -38,7 +38,7 @@ def remove(monkeypatch):
             names = vars(private_module(module))
             return SimpleNamespace(**{name: value for name, value in names.items() if name != gone})
 
-        for user in (stock, fitting):
+        for user in (stock, stock_choice):
             monkeypatch.setattr(user, "private_module", without)
 
     return hide
@@ -86,4 +86,4 @@ def test_with_a_release_that_has_moved_and_renamed_them_all(hub, tmp_path):
 def test_no_other_file_uses_a_private_name():
     private = re.compile(r"\bkernels\._[a-z]|^\s*(from|import) kernels\.|private_module\(", re.MULTILINE)
     users = {file.name for file in (ROOT / "hubkernels").rglob("*.py") if private.search(file.read_text())}
-    assert users == {"kernels_internals.py", "fitting.py", "stock.py"}
+    assert users == {"kernels_internals.py", "stock_choice.py", "stock.py"}

@@ -9,8 +9,8 @@ from support.python_kernel import write_project
 
 import hubkernels
 from hubkernels.errors import LoadError, ProjectError, UsageError, VerifyError
+from hubkernels.golden.changes import changed_results
 from hubkernels.golden.compare import difference
-from hubkernels.golden.history import changed_results
 from hubkernels.golden.loading import Kernel
 from hubkernels.golden.reference import make_golden
 from hubkernels.golden.vectors import load_vectors

@@ -9,11 +9,11 @@ from support.projects import write_files, write_project
 
 from hubkernels.builder import source_hash
 from hubkernels.errors import ProjectError, UsageError
-from hubkernels.project.document import validate
 from hubkernels.project.manifest import Manifest
 from hubkernels.project.project import load_project
 from hubkernels.project.settings import Settings, parse_size
 from hubkernels.project.sources import SourceTree, source_files
+from hubkernels.project.toml_file import validate
 
 
 @pytest.fixture

@@ -6,8 +6,8 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from hubkernels.builder.compiling import Workshop
 from hubkernels.builder.plan import Plan
+from hubkernels.builder.workspace import Workspace
 from hubkernels.compile.diagnosis import without_colour
 from hubkernels.compile.workspace import PRIVATE
 
@@ -42,28 +42,28 @@ def own_messages(log: str, root: Path) -> list[str]:
     return ["\n".join(lines) for lines in messages]
 
 
-def record_messages(plan: Plan, workshop: Workshop) -> None:
+def record_messages(plan: Plan, workspace: Workspace) -> None:
     """Call it when the plan's steps are up to date. ccache writes a log as the compiler did."""
     messages = []
     for step in plan.steps:
         with suppress(FileNotFoundError):
-            log = (workshop.folder / f"{step.output}.log").read_text("utf-8", errors="replace")
-            messages += own_messages(log, workshop.tree.project.root)
-    _record(plan, workshop).parent.mkdir(exist_ok=True)
-    _record(plan, workshop).write_text(json.dumps(messages))
+            log = (workspace.folder / f"{step.output}.log").read_text("utf-8", errors="replace")
+            messages += own_messages(log, workspace.tree.project.root)
+    _record(plan, workspace).parent.mkdir(exist_ok=True)
+    _record(plan, workspace).write_text(json.dumps(messages))
 
 
-def show_messages(plans: Iterable[Plan], workshop: Workshop) -> None:
+def show_messages(plans: Iterable[Plan], workspace: Workspace) -> None:
     """Also those of variants that were up to date, and each once, however many variants have it."""
     messages: dict[str, None] = {}
     for plan in plans:
         with suppress(OSError, ValueError):
-            messages |= dict.fromkeys(json.loads(_record(plan, workshop).read_bytes()))
-    limit = len(messages) if workshop.tree.project.settings.verbose else _SHOWN
+            messages |= dict.fromkeys(json.loads(_record(plan, workspace).read_bytes()))
+    limit = len(messages) if workspace.tree.project.settings.verbose else _SHOWN
     for message in list(messages)[:limit]:
-        workshop.progress.note(message)
+        workspace.progress.note(message)
     if len(messages) > limit:
-        workshop.progress.note(f"The compilers have {len(messages) - limit} more warnings: see --verbose.")
+        workspace.progress.note(f"The compilers have {len(messages) - limit} more warnings: see --verbose.")
 
 
 def _is_own(file: str, root: Path) -> bool:
@@ -72,5 +72,5 @@ def _is_own(file: str, root: Path) -> bool:
     return PRIVATE not in Path(file).parts
 
 
-def _record(plan: Plan, workshop: Workshop) -> Path:
-    return workshop.folder / PRIVATE / "messages" / f"{plan.target.variant.name}.json"
+def _record(plan: Plan, workspace: Workspace) -> Path:
+    return workspace.folder / PRIVATE / "messages" / f"{plan.target.variant.name}.json"

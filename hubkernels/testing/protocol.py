@@ -9,7 +9,7 @@ VARIABLE = "HUBKERNELS_TEST_TASK"
 
 
 @dataclass(frozen=True)
-class Assignment:
+class Task:
     project: str
     folder: str  # The variant to load, or a folder to choose it from.
     cases: bool = False  # Whether to run them.
@@ -19,7 +19,7 @@ class Assignment:
         return json.dumps(asdict(self))
 
     @classmethod
-    def of_environment(cls) -> "Assignment | None":
+    def of_environment(cls) -> "Task | None":
         text = os.environ.get(VARIABLE)
         return cls(**json.loads(text)) if text else None
 

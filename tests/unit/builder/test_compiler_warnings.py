@@ -3,7 +3,7 @@ from pathlib import Path
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hubkernels.builder.messages import own_messages
+from hubkernels.builder.compiler_warnings import own_messages
 
 LOG = """\
 In file included from a.cpp:1:

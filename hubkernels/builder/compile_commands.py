@@ -6,14 +6,13 @@ from dataclasses import replace
 from pathlib import Path
 
 from hubkernels.builder.commands import Unit, preprocessing
-from hubkernels.builder.compiling import Workshop
 from hubkernels.builder.plan import Plan, units
 from hubkernels.builder.step import KERNEL_ID, tool_path
-from hubkernels.builder.workspace import prepare
+from hubkernels.builder.workspace import Workspace
 from hubkernels.compile.workspace import PRIVATE
 from hubkernels.errors import HubkernelsError
 from hubkernels.project.project import Project
-from hubkernels.project.selection import VariantTarget, select
+from hubkernels.project.selection import Target, select
 from hubkernels.targets.matrix import load_matrix
 from hubkernels.toolchain import tools
 from hubkernels.toolchain.cuda import TARGET
@@ -28,7 +27,7 @@ _REMOVED_FROM_CUDA = ("texture_fetch_functions.h",)
 _STAND_INS = f"{PRIVATE}/editor"
 
 
-def write_database(project: Project, plans: Sequence[Plan], workshop: Workshop) -> None:
+def write_database(project: Project, plans: Sequence[Plan], workspace: Workspace) -> None:
     """With `here`, it also covers the backend that this machine does not build. A failure only warns."""
     by_backend = {plan.target.variant.backend: plan for plan in plans if plan.steps}
     built = list(by_backend.values())
@@ -38,19 +37,19 @@ def write_database(project: Project, plans: Sequence[Plan], workshop: Workshop) 
     try:
         old = file.read_text("utf-8", errors="replace") if file.is_file() else None
         if file.is_symlink() or (old is not None and _OURS not in old):
-            workshop.progress.note(f"warning: {DATABASE} is not from hubkernels, so it stays as it is")
+            workspace.progress.note(f"warning: {DATABASE} is not from hubkernels, so it stays as it is")
             return
         targets = [plan.target for plan in built]
         if project.settings.here:
             targets += _other_backend(project, targets[0])
-        new = json.dumps(_entries(targets, built[0].id, workshop), indent=2) + "\n"
+        new = json.dumps(_entries(targets, built[0].id, workspace), indent=2) + "\n"
         if new != old:  # An editor indexes the project again whenever the file is written.
             file.write_text(new)
     except (HubkernelsError, OSError) as error:
-        workshop.progress.note(f"warning: {DATABASE} was not written. {error}")
+        workspace.progress.note(f"warning: {DATABASE} was not written. {error}")
 
 
-def _other_backend(project: Project, built: VariantTarget) -> list[VariantTarget]:
+def _other_backend(project: Project, built: Target) -> list[Target]:
     settings = replace(project.settings, only=(), no_cuda=False)
     others = []
     for target in select(project.manifest, settings).targets:
@@ -60,29 +59,29 @@ def _other_backend(project: Project, built: VariantTarget) -> list[VariantTarget
     return [target for target in others if target.variant.backend_version == usual] or others[-1:]
 
 
-def _entries(targets: Sequence[VariantTarget], kernel_id: str, workshop: Workshop) -> list[dict[str, object]]:
-    tree = workshop.tree
-    readers: dict[str, tuple[Unit, VariantTarget]] = {}
+def _entries(targets: Sequence[Target], kernel_id: str, workspace: Workspace) -> list[dict[str, object]]:
+    tree = workspace.tree
+    readers: dict[str, tuple[Unit, Target]] = {}
     for target in targets:
         for unit in units(tree, target, in_place=True):
             # A header is read as the first source that includes it reads it.
             for name in [unit.source, *sorted(unit.reach.files)]:
                 readers.setdefault(name, (unit, target))
     used = {tool for unit, target in readers.values() for tool in preprocessing(unit, target).tools}
-    prepare(workshop.folder, tree, used, workshop.progress)
-    (workshop.folder / _STAND_INS).mkdir(exist_ok=True)
+    workspace.prepare(used)
+    (workspace.folder / _STAND_INS).mkdir(exist_ok=True)
     for name in _REMOVED_FROM_CUDA:
-        (workshop.folder / _STAND_INS / name).touch()
+        (workspace.folder / _STAND_INS / name).touch()
 
     entries: list[dict[str, object]] = []
     for name, (unit, target) in sorted(readers.items()):
         file = str(tree.project.root / name)
-        words = [word.replace(KERNEL_ID, kernel_id) for word in _arguments(unit, target, workshop.folder)]
-        entries.append({"directory": str(workshop.folder), "file": file, "arguments": [*words, "-c", file]})
+        words = [word.replace(KERNEL_ID, kernel_id) for word in _arguments(unit, target, workspace.folder)]
+        entries.append({"directory": str(workspace.folder), "file": file, "arguments": [*words, "-c", file]})
     return entries
 
 
-def _arguments(unit: Unit, target: VariantTarget, workspace: Path) -> list[str]:
+def _arguments(unit: Unit, target: Target, workspace: Path) -> list[str]:
     """For clang, with the system headers of our gcc and none of this machine's."""
     assert target.variant.machine
     found, triple = preprocessing(unit, target), f"{target.variant.machine}-conda-linux-gnu"

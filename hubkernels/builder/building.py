@@ -8,11 +8,11 @@ from typing_extensions import Unpack
 from hubkernels.builder.advice import advise_after, advise_before
 from hubkernels.builder.assemble import assemble, is_current
 from hubkernels.builder.bridging import naming_gaps, settle_abi
-from hubkernels.builder.compiling import Workshop, open_workshop
-from hubkernels.builder.editor import write_database
-from hubkernels.builder.messages import record_messages, show_messages
+from hubkernels.builder.compile_commands import write_database
+from hubkernels.builder.compiler_warnings import record_messages, show_messages
 from hubkernels.builder.plan import Plan, plan
 from hubkernels.builder.precompiling import check_share, precompile_share
+from hubkernels.builder.workspace import Workspace, project_workspace
 from hubkernels.compile.launcher import launcher_command
 from hubkernels.options import BuildOptions, MatrixOptions, Sanitizer, StrPath, refuse_unknown
 from hubkernels.progress import SILENT, Progress
@@ -69,14 +69,14 @@ def build(
     selection = select_to_build(project, progress)
     plans = [plan(tree, target) for target in selection.targets]
 
-    with open_workshop(tree, progress) as workshop:
+    with project_workspace(tree, progress) as workspace:
         if precompile:
-            with naming_gaps(plans, workshop):
-                precompile_share(precompile, plans, workshop)
+            with naming_gaps(plans, workspace):
+                precompile_share(precompile, plans, workspace)
             return BuildResult((), selection.skipped)
         if here or debug or sanitize:  # First, as an editor helps most while the code does not compile.
-            write_database(project, plans, workshop)
-        variants = _update(plans, workshop)
+            write_database(project, plans, workspace)
+        variants = _update(plans, workspace)
     return BuildResult(variants, () if here else selection.skipped)
 
 
@@ -116,21 +116,21 @@ def _loaded(project: Project | StrPath) -> Project:
     return project if isinstance(project, Project) else load_project(project)
 
 
-def _update(plans: list[Plan], workshop: Workshop) -> tuple[BuiltVariant, ...]:
-    tree, progress = workshop.tree, workshop.progress
+def _update(plans: list[Plan], workspace: Workspace) -> tuple[BuiltVariant, ...]:
+    tree, progress = workspace.tree, workspace.progress
     folders = {tree.project.root / "build" / each.target.variant.name: each for each in plans}
     stale = {}
     for folder, wanted in folders.items():
-        if not is_current(folder, tree, wanted, workshop.folder):
+        if not is_current(folder, tree, wanted, workspace.folder):
             stale[folder] = wanted
     to_build = list(stale.values())
 
     advise_before(tree, to_build, progress)
-    with naming_gaps(to_build, workshop):
-        workshop.run(step for each in to_build for step in each.steps)
+    with naming_gaps(to_build, workspace):
+        workspace.run(step for each in to_build for step in each.steps)
     for folder, wanted in stale.items():
-        record_messages(wanted, workshop)
-        assemble(folder, tree, wanted, workshop.folder, progress)
-    show_messages(plans, workshop)
+        record_messages(wanted, workspace)
+        assemble(folder, tree, wanted, workspace.folder, progress)
+    show_messages(plans, workspace)
     advise_after(tree, to_build, progress)
     return tuple(BuiltVariant(folder.name, folder, folder in stale) for folder in folders)
