@@ -1,11 +1,12 @@
 """The bridge's include folder: our own headers, and a small one in the place of each of torch's."""
 
 import hashlib
-import re
 from functools import cache
 from pathlib import Path
 
 import tomli
+
+from hubkernels.bridge.operators import operator_headers
 
 OLDEST_TORCH = "2.10"
 """A bridged binary loads in this release and every later one."""
@@ -32,7 +33,7 @@ _BORROWING = """\
 @cache
 def headers() -> dict[str, str]:
     """The text of each header, by the name that a source includes it with."""
-    texts = {}
+    texts = operator_headers()
     for path in sorted((_HERE / "include").rglob("*.h")):
         texts[path.relative_to(_HERE / "include").as_posix()] = path.read_text("utf-8")
 
@@ -43,9 +44,7 @@ def headers() -> dict[str, str]:
         for name in names.split():
             texts[name] = f"#include <{ours}>\n"
 
-    # ATen also has one header for each operator.
-    generated = re.findall(r"(\w+?)(?:_out|_)?\(.* \{ ", texts["hubkernels/generated/functions.h"])
-    for operator in generated + table["operators_by_hand"].split():
+    for operator in table["operators_by_hand"].split():
         texts[f"ATen/ops/{operator}.h"] = "#include <hubkernels/aten.h>\n"
 
     for name in texts:
@@ -64,5 +63,8 @@ def write_headers(folder: Path) -> None:
 
 @cache
 def digest() -> str:
-    """Changes whenever a header or a flag does."""
-    return hashlib.sha256(repr((sorted(headers().items()), COMPILE_FLAGS)).encode()).hexdigest()
+    """Changes whenever a header or a flag does. It reads their sources, which is quicker than making them."""
+    names = ("folder.py", "operators.py", "operators.txt", "stand_ins.toml")
+    sources = [*(_HERE / name for name in names), *sorted((_HERE / "include").rglob("*.h"))]
+    contents = [(path.relative_to(_HERE).as_posix(), path.read_bytes()) for path in sources]
+    return hashlib.sha256(repr(contents).encode()).hexdigest()

@@ -17,8 +17,8 @@ USES = [
     ("void b(at::Tensor x) { x.requires_grad(); }", None),
     ("void c(const torch::Tensor& x) { x.storage(); }", "at::Tensor::storage"),
     ("at::TensorIterator d;", "at::TensorIterator"),
-    ("void e(at::Tensor x) { at::addmm(x, x, x, 0.5, 2); }", "at::addmm with these arguments"),
-    ("void f() { torch::arange(0.5); }", "torch::arange with these arguments"),
+    ("void e(at::Tensor x) { at::addmm(x, x, 0.5, 2); }", "at::addmm with these arguments"),
+    ("void f() { torch::arange(0, 1, 2, 3, 4); }", "torch::arange with these arguments"),
     ("void g(at::Tensor x) { x.clamp(); }", None),
     ("void h() { torch::jit::load(); }", "torch::jit"),
     ("void i() { TORCH_RETHROW(1); }", "TORCH_RETHROW"),
@@ -59,9 +59,9 @@ def test_headers(tmp_path):
 
 @pytest.mark.parametrize("compiler", ["gcc", "nvcc"])
 def test_a_signature_that_the_c_abi_cannot_carry(tmp_path, compiler):
-    source = '#include <torch/library.h>\nTORCH_LIBRARY(a, m) {\n  m.def("f", [](const at::Scalar&) {});\n}\n'
+    source = '#include <torch/library.h>\nTORCH_LIBRARY(a, m) {\n  m.def("f", [](const at::TensorOptions&) {});\n}\n'
     file, errors = compile_errors(tmp_path, compiler, source)
-    assert find_gaps(errors) == [Gap("c10::Scalar in an operator's signature", file, 3)]
+    assert find_gaps(errors) == [Gap("c10::TensorOptions in an operator's signature", file, 3)]
 
 
 @pytest.mark.slow

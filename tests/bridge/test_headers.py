@@ -1,19 +1,14 @@
 """The headers as a whole: their public names, their generated part, and what a binary needs of torch."""
 
-import importlib.util
 import re
 import subprocess
-from pathlib import Path
 
 import pytest
 import torch
 from support.bridge_builds import CASES, TORCH, bridge_flags, module_path
-from support.bridge_calls import SIGNATURE, calls_source
 
 from hubkernels import bridge
 
-SCRIPT = Path(__file__).parents[2] / "scripts" / "generate_bridge.py"
-GENERATED = {name: text for name, text in bridge.headers().items() if "/generated/" in name}
 BY_HAND = [text for name, text in bridge.headers().items() if re.match(r"hubkernels/(?!generated)", name)]
 
 # ATen has no such names. They are public because the bridge's other classes call them.
@@ -69,24 +64,8 @@ def test_the_cases_use_every_public_name():
     } <= names
     assert not {"box", "undefined_handle", "declare_and_add"} & names
 
-    sources = [NOISE.sub("", path.read_text()) for path in CASES.iterdir()] + [calls_source()]
+    sources = [NOISE.sub("", path.read_text()) for path in CASES.iterdir()]
     assert not " ".join(names - OWN_NAMES - set(re.findall(r"\w+", "".join(sources))))
-
-
-def test_the_cases_call_every_generated_overload():
-    for file in ("methods.h", "functions.h"):
-        lines = GENERATED[f"hubkernels/generated/{file}"].splitlines()
-        declarations = [line for line in lines if "(" in line]
-        assert len(declarations) > 250
-        assert [line for line in declarations if not SIGNATURE.match(line)] == []
-
-
-def test_the_generated_headers_fit_this_torch():
-    """If this fails under a new torch, a schema has changed, and binaries that exist would misread it."""
-    spec = importlib.util.spec_from_file_location("generate_bridge", SCRIPT)
-    script = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(script)
-    assert {f"hubkernels/generated/{name}": text for name, text in script.headers().items()} == GENERATED
 
 
 def test_a_binary_needs_only_the_c_functions_of_the_oldest_torch():

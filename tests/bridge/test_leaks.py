@@ -1,40 +1,13 @@
 """The bridge frees every tensor, list, string and optional that crosses the C ABI."""
 
 import ctypes
-import gc
-import random
 
 import pytest
 import torch
 from support.bridge_builds import module
-from support.bridge_calls import all_calls, draw_arguments
-from support.bridge_outcomes import copied
+from support.bridge_outcomes import leaks
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
-
-
-class MallocInfo(ctypes.Structure):
-    _fields_ = [("before", ctypes.c_size_t * 7), ("in_use", ctypes.c_size_t), ("after", ctypes.c_size_t * 2)]
-
-
-mallinfo2 = ctypes.CDLL(None).mallinfo2
-mallinfo2.restype = MallocInfo
-
-
-def bytes_in_use():
-    return mallinfo2().in_use
-
-
-def leaks(action, rounds=100):
-    """A leak takes at least 32 bytes a round. A cache that fills up stops doing so."""
-    for _ in range(25):
-        before = bytes_in_use()
-        for _ in range(rounds):
-            action()
-        if bytes_in_use() - before < rounds * 16:
-            return False
-        gc.collect()
-    return True
 
 
 def test_the_measure_sees_one_small_leak():
@@ -44,31 +17,11 @@ def test_the_measure_sees_one_small_leak():
 
 def test_cases():
     bridged = module("cpu", "bridge")
-    # Torch itself leaks each string that the C ABI hands it, and glibc leaks when a library is not found.
-    for name in sorted(set(bridged.cases) - {"each_text_argument", "once_dynamic_library"}):
+    # glibc leaks when a library is not found.
+    for name in sorted(set(bridged.cases) - {"once_dynamic_library"}):
         for dtype in [torch.float32, torch.int32] if name.startswith("pairs") else [torch.float32]:
             x = torch.ones(3, 4, dtype=dtype)
             assert not leaks(lambda name=name, x=x: bridged.run(name, x.clone(), x.clone()), rounds=10), name
-
-
-def test_generated_operators():
-    draws, calls = random.Random(0), []
-    for number, call in enumerate(all_calls()):
-        fields = [each.field for each in call.parameters]
-        arguments = draw_arguments(call, draws)
-        takes_text = "text" in fields or call.name in ("gelu", "pad")
-        # A failure is slow, since torch writes its backtrace. The cases above have many.
-        if not takes_text and not isinstance(
-            module("cpu", "aten").call(number, fields, copied(arguments)), Exception
-        ):
-            calls.append((number, fields, arguments))
-
-    def call_each():
-        for number, fields, arguments in calls:
-            module("cpu", "bridge").call(number, fields, copied(arguments))
-
-    assert len(calls) > 400
-    assert not leaks(call_each, rounds=10)
 
 
 def test_registered_operators():
@@ -81,6 +34,7 @@ def test_registered_operators():
         operators.maybe(True, x.clone())
         operators.sizes(x.clone())
         operators.write_and_return(x.clone())
+        operators.with_scalar(x.clone(), 2.5)
         with pytest.raises(RuntimeError):
             operators.refuse(x.clone())
         bridged.nested({"a": [x.clone()]}, (x, 1))

@@ -28,6 +28,14 @@ CALLS = [
     ("maybe", [False, X], {}),
     ("sizes", [PLAIN], {}),
     ("refuse", [X], {}),
+    ("out_of_range", [X], {}),
+    ("singular", [X], {}),
+    ("fill", [PLAIN], {}),
+    ("with_scalar", [X, 2], {}),
+    ("with_scalar", [PLAIN, 1 - 2j], {}),
+    ("with_defaults", [PLAIN, []], {}),
+    ("with_defaults", [PLAIN, [1, 2.5], 0.5], {"t": torch.half}),
+    ("with_defaults", [PLAIN, []], {"n": None}),
     ("keyed", [PLAIN], {}),
     ("write", [PLAIN, PLAIN + 1], {}),
     ("write_and_return", [PLAIN], {}),
@@ -56,8 +64,8 @@ def test_operator(name, arguments, keywords):
         given, named = copied([arguments, keywords])
         try:
             result = operator(built, name)(*given, **named)
-        except RuntimeError as error:
-            assert name == "refuse"
+        except (RuntimeError, IndexError, ValueError) as error:
+            assert name in ("refuse", "out_of_range", "singular") or keywords == {"n": None}
             result = error
         outcomes.append([outcome(result, [given, named]), outcome(given, [])])
     assert outcomes[0] == outcomes[1]
@@ -72,6 +80,14 @@ def test_schema_and_dispatch_keys(name):
         found.append((schema.replace(built.__name__, ""), re.findall(r"(?m)^([A-Z]\S+):", table)))
     assert found[0] == found[1]
     assert found[0][1]
+
+
+def test_a_generator_reaches_the_kernel():
+    drawn = [torch.zeros(3), torch.zeros(3)]
+    for built, out in zip(both(), drawn, strict=True):
+        operator(built, "with_defaults")(out, [], g=torch.Generator().manual_seed(5))
+    assert torch.equal(drawn[0], drawn[1])
+    assert torch.equal(drawn[1][:2], module("cpu", "bridge").generator(torch.Generator().manual_seed(5)))
 
 
 def test_each_device_gets_its_own_kernel():
@@ -154,6 +170,50 @@ def test_torchs_other_types(built):
     for function in (built.sizes, built.device, built.dtype):
         with pytest.raises(TypeError):
             function("cpu")
+
+
+def test_values_come_back(built):
+    found = built.values(torch.channels_last, torch.sparse_csr, 1j)
+    assert repr(found) == repr((torch.channels_last, torch.sparse_csr, 1j, 2, 2.5, True, 1j))
+
+
+def test_an_index_error_ends_an_iteration(built):
+    assert list(built.Row()) == [0, 1, 2]
+
+
+def test_a_class_is_not_shared_with_a_module_for_aten():
+    aten, bridged = both()
+    assert bridged.open(bridged.Shared(X)) is X
+    for maker, taker in ((aten, bridged), (bridged, aten)):
+        with pytest.raises(TypeError):
+            taker.open(maker.Shared(X))
+
+
+class Intercepting(torch.Tensor):
+    @classmethod
+    def __torch_function__(cls, function, types, args=(), kwargs=None):
+        raise AssertionError(function)
+
+
+class InterceptingMode(torch.overrides.TorchFunctionMode):
+    def __torch_function__(self, function, types, args=(), kwargs=None):
+        raise AssertionError(function)
+
+
+def test_torch_function_sees_no_call_from_cpp(built):
+    plain = torch.ones(2)
+    subclass, sparse = plain.as_subclass(Intercepting), plain.to_sparse()
+    built.double_in_place(subclass)
+    with InterceptingMode():
+        built.double_in_place(plain)
+        assert built.same(sparse) is sparse
+    assert plain.tolist() == [16, 16]
+
+
+def test_a_tensor_without_memory_comes_back(built):
+    freed = torch.ones(2)
+    freed.untyped_storage().resize_(0)
+    assert built.same(freed) is freed
 
 
 def test_a_class_holds_tensors_and_lets_them_go(built):

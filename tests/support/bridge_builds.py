@@ -39,11 +39,11 @@ def aten_flags():
 
 
 def module_path(source, side):
-    """`source` is "cpu" or "cuda", and `side` is "aten" or "bridge"."""
+    """`source` names a .cpp file of the cases, and `side` is "aten" or "bridge"."""
     name = f"conformance_{source}_{side}"
-    texts = [path.read_text() for path in sorted(CASES.iterdir())]
+    texts = [path.read_text() for path in [CASES / f"{source}.cpp", *sorted(CASES.glob("*.h"))]]
     against = bridge.digest() if side == "bridge" else torch.__version__
-    key = hashlib.sha256(repr([texts, calls_source(), against]).encode()).hexdigest()[:12]
+    key = hashlib.sha256(repr([texts, source == "operators" and calls_source(), against]).encode()).hexdigest()[:12]
     folder = FOLDER / f"{name}-{key}"
     folder.mkdir(parents=True, exist_ok=True)
     with FileLock(folder / "lock"):
@@ -53,7 +53,8 @@ def module_path(source, side):
 
 
 def compile_module(source, side, output):
-    (output.parent / "calls.inc").write_text(calls_source())
+    if source == "operators":
+        (output.parent / "calls.inc").write_text(calls_source())
     command = ["c++", "-O0", "-w", "-shared", "-fPIC", "-fvisibility=hidden", f"-I{output.parent}"]
     # With this much memory gcc never stops to collect its garbage.
     command += ["--param=ggc-min-heapsize=4000000", "-pipe"]
@@ -62,8 +63,10 @@ def compile_module(source, side, output):
     if side == "bridge":
         command += ["-std=c++17", "-fopenmp", "-DWITH_BRIDGE", *bridge_flags(), *bridge.LINK_FLAGS]
     else:
-        # ATen's parallel_for is inline, and has no threads without OpenMP.
-        command += ["-std=c++20", "-fopenmp", *aten_flags(), "-ltorch_python"]
+        command += ["-std=c++20", *aten_flags(), "-ltorch_python"]
+    # Like torch's CppExtension, the others have no OpenMP.
+    if source == "threads":
+        command.append("-fopenmp")
     if source == "cuda":
         command += [
             f"-I{CUDA}/include",

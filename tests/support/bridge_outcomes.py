@@ -1,11 +1,12 @@
 """What a call did, as plain values that are equal exactly if two calls behaved alike."""
 
-from contextlib import contextmanager
+import ctypes
+import gc
 
 import torch
 from torch.utils._pytree import tree_leaves, tree_map
 
-# Before 2.13, the C ABI does not tell why one of its functions failed.
+# Before 2.13, the C ABI does not tell why one of its functions failed. Operators are not among those.
 REASON_WITHHELD = "torch gives no reason"
 
 
@@ -20,10 +21,10 @@ class Failure(str):
 
 
 class Values:
-    """Equal bit for bit, but for the kind of NaN, or else within `ulps` roundings."""
+    """Equal bit for bit, but for the kind of NaN."""
 
-    def __init__(self, tensor, ulps):
-        self.tensor, self.ulps = tensor.detach().resolve_conj().resolve_neg().to("cpu", copy=True), ulps
+    def __init__(self, tensor):
+        self.tensor = tensor.detach().resolve_conj().resolve_neg().to("cpu", copy=True)
 
     def __eq__(self, other):
         ours, theirs = self.tensor, other.tensor
@@ -33,9 +34,8 @@ class Values:
             ours, theirs = torch.view_as_real(ours), torch.view_as_real(theirs)
         if torch.equal(ours, theirs) or not (ours.is_floating_point() or ours.is_complex()):
             return torch.equal(ours, theirs)
-        tolerance = self.ulps * torch.finfo(ours.dtype).eps
         wide = torch.complex128 if ours.is_complex() else torch.float64
-        return torch.allclose(ours.to(wide), theirs.to(wide), rtol=tolerance, atol=0, equal_nan=True)
+        return torch.allclose(ours.to(wide), theirs.to(wide), rtol=0, atol=0, equal_nan=True)
 
     def __repr__(self):
         return f"{self.tensor.flatten().tolist()[:12]}"
@@ -56,17 +56,17 @@ def copied(inputs, device=None):
     return tree_map(copy, inputs)
 
 
-def outcome(result, inputs, ulps=0):
+def outcome(result, inputs):
     """`result` is what a call returned or raised, and `inputs` what it was given."""
     if isinstance(result, Exception):
-        return Failure(result)
+        return Failure(f"{type(result).__name__}: {result}")
     tensors = [leaf for leaf in tree_leaves(inputs) if isinstance(leaf, torch.Tensor)]
     return tree_map(
-        lambda leaf: facts(leaf, tensors, ulps) if isinstance(leaf, torch.Tensor) else leaf, result
+        lambda leaf: facts(leaf, tensors) if isinstance(leaf, torch.Tensor) else leaf, result
     )
 
 
-def facts(tensor, inputs, ulps):
+def facts(tensor, inputs):
     found = {"dtype": tensor.dtype, "device": tensor.device, "shape": tuple(tensor.shape)}
     # The stride of a dimension with one element is never used.
     found["strides"] = [
@@ -76,26 +76,36 @@ def facts(tensor, inputs, ulps):
     found["is"] = [tensor is each for each in inputs]
     found["aliases"] = [torch._C._is_alias_of(tensor, each) for each in inputs]
     if not tensor.is_meta:
-        found["values"] = Values(tensor, ulps)
+        found["values"] = Values(tensor)
     if tensor.grad_fn and not tensor.is_meta:
-        found["gradients"] = gradients(tensor, [each for each in inputs if each.requires_grad], ulps)
+        found["gradients"] = gradients(tensor, [each for each in inputs if each.requires_grad])
     return found
 
 
-def gradients(tensor, inputs, ulps):
+def gradients(tensor, inputs):
     weights = torch.arange(1, tensor.numel() + 1, device=tensor.device).view(tensor.shape).to(tensor.dtype)
     try:
         found = torch.autograd.grad(tensor, inputs, weights, retain_graph=True, allow_unused=True)
     except RuntimeError:
         return "none can be computed"
-    return [each if each is None else Values(each, ulps) for each in found]
+    return [each if each is None else Values(each) for each in found]
 
 
-@contextmanager
-def repeatable():
-    """Fills the memory of `empty`, so that it can be compared."""
-    torch.use_deterministic_algorithms(True, warn_only=True)
-    try:
-        yield
-    finally:
-        torch.use_deterministic_algorithms(False)
+class MallocInfo(ctypes.Structure):
+    _fields_ = [("before", ctypes.c_size_t * 7), ("in_use", ctypes.c_size_t), ("after", ctypes.c_size_t * 2)]
+
+
+mallinfo2 = ctypes.CDLL(None).mallinfo2
+mallinfo2.restype = MallocInfo
+
+
+def leaks(action, rounds=100, allowed=16):
+    """A leak takes at least 32 bytes a round. A cache that fills up stops doing so."""
+    for _ in range(25):
+        before = mallinfo2().in_use
+        for _ in range(rounds):
+            action()
+        if mallinfo2().in_use - before < rounds * allowed:
+            return False
+        gc.collect()
+    return True

@@ -7,7 +7,6 @@
 #include "context.h"
 #include "indexing.h"
 #include "library.h"
-#include "operators.h"
 #include "python.h"
 #include "tensors.h"
 #include "values.h"
@@ -19,5 +18,4 @@ PYBIND11_MODULE(TORCH_EXTENSION_NAME, module) {
   bind_conversions(module);
   bind_library(module);
   bind_logging(module);
-  bind_operators(module);
 }

@@ -5,6 +5,7 @@
 #ifdef WITH_BRIDGE
 #include <torch/extension.h>
 #else  // Most of ATen's torch/extension.h is modules and optimizers, which are slow to compile.
+#include <torch/csrc/Exceptions.h>
 #include <torch/csrc/utils/pybind.h>
 #include <torch/library.h>
 #include <torch/nn/functional/padding.h>
@@ -29,16 +30,17 @@ py::object plain(const T& value) {
   return py::str(text.str());
 }
 
-// Call this in a `catch` block.
+// Call this in a `catch` block. It gives the exception that Python would get.
 inline py::object current_error() {
-  py::handle type(PyExc_RuntimeError);
-  try {
-    throw;
-  } catch (const c10::Error& error) {
-    return type(error.what_without_backtrace());
-  } catch (const std::exception& error) {
-    return type(error.what());
-  }
+#ifdef WITH_BRIDGE
+  auto error = py::reinterpret_steal<py::object>(hubkernels::python::caught().release());
+#else
+  torch::translate_exception_to_python(std::current_exception());
+  py::object error = py::error_already_set().value();
+#endif
+  // Checkpointing ends its second run with an exception of its own.
+  if (std::string(py::str(py::type::of(error))).find("StopRecomputation") != std::string::npos) throw;
+  return error.attr("with_traceback")(py::none());
 }
 
 struct Shown {

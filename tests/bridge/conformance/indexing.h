@@ -25,5 +25,6 @@ CASE(once_indexing) {
   SHOW(x.clone().index_put_({Slice(), 0}, y.select(1, 1)))
   SHOW(x.clone().index_put_({1}, 4))
   SHOW(x.clone().index_put_({Slice(1)}, y[0]))
-  SHOW(x[1]) SHOW(x[-1][0]) SHOW(x[7]) SHOW(x[rows[0]]) SHOW(x[rows]) SHOW(x[Tensor()])
+  SHOW(x[1]) SHOW(x[-1][0]) SHOW(x[7]) SHOW(x[rows[0]]) SHOW(x[rows]) SHOW(x[Tensor()]) SHOW(x[at::Scalar(1)])
+  SHOW(x.index({Slice()})) SHOW(x.index({Tensor(), rows})) SHOW(x.index(std::vector<TensorIndex>()))
 }

@@ -24,9 +24,7 @@ static Tensor enumerations(at::ScalarType type, at::Device device, std::optional
   return at::empty({1, 2, 2, 2}, at::dtype(other.value_or(type)).device(device), format).zero_();
 }
 
-#define EXPANDED(macro, ...) macro(__VA_ARGS__)
-
-EXPANDED(TORCH_LIBRARY, TORCH_EXTENSION_NAME, m) {
+TORCH_LIBRARY(TORCH_EXTENSION_NAME, m) {
   m.def("inferred", &twice);
   m.def("inferred.other", TORCH_FN(thrice));
   m.def("declared(Tensor x) -> Tensor", twice);
@@ -35,6 +33,27 @@ EXPANDED(TORCH_LIBRARY, TORCH_EXTENSION_NAME, m) {
   m.def("maybe", [](bool some, const Tensor& x) { return some ? std::optional<Tensor>(x) : std::nullopt; });
   m.def("sizes", [](const Tensor& x) { return x.sizes().vec(); });
   m.def("refuse", [](const Tensor& x) { TORCH_CHECK(x.dim() == 7, "rank ", x.dim()) });
+  m.def("out_of_range", [](const Tensor& x) { TORCH_CHECK_INDEX(false, "no such row") });
+  m.def("singular", [](const Tensor& x) { return at::linalg_inv(x.mm(x.t()) * 0); });
+  m.def("fill", [](Tensor x) { x.fill_(7); });
+  m.def("with_scalar", [](const Tensor& x, const at::Scalar& n) { return std::tuple(x * n, -n); });
+  m.def("with_defaults(Tensor(a!) x, Scalar[] ns, Scalar? n=2, *, Generator? g=None, ScalarType t=float) -> str",
+        [](Tensor& x, at::ArrayRef<at::Scalar> ns, const std::optional<at::Scalar>& n, std::optional<at::Generator> g, at::ScalarType t) {
+          TORCH_CHECK_VALUE(n, "no number");
+          if (g) x.uniform_(0, 1, g);
+          return c10::str(ns.size(), *n, n->type(), t);
+        });
+  m.def("run", [](const std::string& name, const Tensor& x, const Tensor& y) {
+    py::gil_scoped_acquire gil;
+    Shown shown;
+    cases.at(name)(shown, x, y);
+    std::vector<Tensor> tensors;
+    for (py::handle pair : shown.values) {
+      py::object value = pair.cast<py::tuple>()[1];
+      if (py::hasattr(value, "grad_fn")) tensors.push_back(value.cast<Tensor>());
+    }
+    return tensors;
+  });
   m.def("keyed(Tensor x) -> Tensor", torch::dispatch(at::kCPU, &twice));
   m.def("write(Tensor! out, Tensor x) -> ()");
   m.impl("write", torch::kCPU, &write_to);
@@ -47,7 +66,7 @@ EXPANDED(TORCH_LIBRARY, TORCH_EXTENSION_NAME, m) {
   m.def(TORCH_SELECTIVE_SCHEMA(C10_STRINGIZE(TORCH_EXTENSION_NAME) "::by_device(Tensor x) -> Tensor"));
 }
 
-EXPANDED(TORCH_LIBRARY_FRAGMENT, TORCH_EXTENSION_NAME, m) {
+TORCH_LIBRARY_FRAGMENT(TORCH_EXTENSION_NAME, m) {
   using Key = c10::DispatchKey;
   m.def("by_key(Tensor x) -> str");
   for (Key key : {Key::CPU, Key::CUDA, Key::HIP, Key::Meta, Key::MPS, Key::XPU, Key::PrivateUse1, Key::SparseCPU, Key::SparseCUDA}) {
@@ -60,11 +79,11 @@ EXPANDED(TORCH_LIBRARY_FRAGMENT, TORCH_EXTENSION_NAME, m) {
   m.def("catch_all(Tensor x) -> Tensor");
 }
 
-EXPANDED(TORCH_LIBRARY_IMPL, TORCH_EXTENSION_NAME, CPU, m) {
+TORCH_LIBRARY_IMPL(TORCH_EXTENSION_NAME, CPU, m) {
   m.impl(TORCH_SELECTIVE_NAME(C10_STRINGIZE(TORCH_EXTENSION_NAME) "::by_device"), twice);
 }
-EXPANDED(TORCH_LIBRARY_IMPL, TORCH_EXTENSION_NAME, Meta, m) { m.impl("by_device", TORCH_FN(thrice)); }
-EXPANDED(TORCH_LIBRARY_IMPL, TORCH_EXTENSION_NAME, CatchAll, m) { m.impl("catch_all", torch::CppFunction(&thrice)); }
+TORCH_LIBRARY_IMPL(TORCH_EXTENSION_NAME, Meta, m) { m.impl("by_device", TORCH_FN(thrice)); }
+TORCH_LIBRARY_IMPL(TORCH_EXTENSION_NAME, CatchAll, m) { m.impl("catch_all", torch::CppFunction(&thrice)); }
 
 static auto old_style = torch::RegisterOperators(C10_STRINGIZE(TORCH_EXTENSION_NAME) "::old", &twice)
                             .op(C10_STRINGIZE(TORCH_EXTENSION_NAME) "::older(Tensor x) -> Tensor", &thrice);

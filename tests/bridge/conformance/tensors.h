@@ -1,4 +1,5 @@
 // Metadata, data, conversions and factories.
+#include <random>
 
 CASE(each_metadata) {
   SHOW(c10::str(x.dim(), x.ndimension(), ' ', x.numel(), x.sizes(), x.strides(), x.storage_offset(), x.defined()))
@@ -15,9 +16,47 @@ CASE(each_metadata) {
     SHOW(x.contiguous(format))
   }
   SHOW(x.contiguous())
+  SHOW(c10::str(x.is_signed(), x.is_quantized(), x.is_nested(), x.is_view(), x.is_leaf(), x.is_hip(), x.is_privateuseone()))
+  SHOW(c10::str(at::is_signed(x), at::is_complex(x), +at::get_device(x), c10::isSignedType(x.scalar_type())))
+  SHOW(c10::str(x.is_alias_of(x.detach()), x.is_alias_of(y), x.is_conj(), x.is_inference(), x._version()))
+  SHOW(c10::str(x))
   SHOW(c10::str(x.is_same(x), x.is_same(Tensor(x)), x.is_same(x.alias()), x.is_same(y)))
   SHOW(*at::device_of(x))
   SHOW(c10::str(*at::device_of(std::optional<Tensor>(x)), at::device_of(at::TensorList()).has_value()))
+}
+
+CASE(once_orders) {
+  std::minstd_rand random;
+  std::string answers;
+  Tensor memory = at::empty({1000});
+  for (int round = 0; round < 3000; ++round) {
+    std::vector<int64_t> sizes(2 + round % 4), strides(sizes.size()), order(sizes.size());
+    for (int64_t& size : sizes) size = random() % 20 ? 1 + random() % 3 : 0;
+    std::iota(order.rbegin(), order.rend(), 0);
+    if (random() % 2) std::rotate(order.begin(), order.end() - 2, order.end() - 1);
+    else std::swap(order[random() % order.size()], order[0]);
+    int64_t next = 1;
+    for (int64_t d : order) {
+      strides[d] = random() % 8 ? next : random() % 4;
+      next *= sizes[d] + (random() % 8 == 0);
+    }
+    Tensor t = memory.as_strided(sizes, strides);
+    answers += c10::str(t.is_non_overlapping_and_dense(), int(t.suggest_memory_format()), int(t.suggest_memory_format(true)),
+                        t.is_contiguous(at::MemoryFormat::ChannelsLast), t.is_contiguous(at::MemoryFormat::ChannelsLast3d));
+  }
+  SHOW(answers)
+}
+
+CASE(once_gradients) {
+  Tensor leaf = x.detach().clone().requires_grad_();
+  SHOW(leaf.grad())
+  RUN((leaf * leaf).sum().backward())
+  SHOW(leaf.grad().clone())
+  RUN((leaf * 3).backward(y.detach(), false, false, at::TensorList(leaf)))
+  SHOW(leaf.grad())
+  RUN(leaf.backward())
+  SHOW(leaf.data())
+  SHOW(at::empty({0}, x.options()).set_(x.detach()))
 }
 
 CASE(once_undefined) {
@@ -29,6 +68,7 @@ CASE(once_undefined) {
   SHOW(none.data_ptr())
   SHOW(none.data_ptr<float>() == nullptr)
   SHOW(x.mul(none))
+  SHOW(c10::str(none))
   x.reset();
   SHOW(x.defined())
 }
@@ -166,6 +206,24 @@ CASE(once_from_memory) {
   SHOW(torch::from_blob(values, {2, 0, 3}, torch::kInt32))
   SHOW(at::from_blob(values, {6}, {1}, at::kInt).data_ptr() == values)
   SHOW(torch::from_blob(x.data_ptr(), {2, 2}, x.options()))
+  int deleted = 0;
+  torch::Deleter count = [&](void* data) { deleted += data == values; };
+  Tensor view = torch::from_blob(values, {2, 3}, count, torch::kInt32)[1];
+  SHOW(c10::str(deleted, view[0].item()))
+  view.reset();
+  SHOW(deleted)
+  SHOW(at::from_blob(values, {2}, {2}, 1, count, at::kInt).clone())
+  SHOW(torch::from_blob(values, {2}, {2}, count, at::kInt).clone())
+  SHOW(deleted)
+  SHOW(at::tensor(2.5f))
+  SHOW(torch::tensor(std::vector<uint8_t>{1, 200}))
+  SHOW(torch::tensor({int16_t{1}, int16_t{2}}))
+  SHOW(torch::tensor({{1, 2}, {3, 4}, {5, 6}}))
+  SHOW(torch::tensor({{at::Half(1.5f)}}, x.device()))
+  SHOW(torch::tensor({1, 300}, at::kByte))
+  SHOW(torch::tensor({1, 2.5}))
+  SHOW(torch::tensor({}))
+  SHOW(torch::tensor(std::vector<c10::complex<float>>{{1, 2}}, at::kFloat))
   SHOW(at::tensor({1, 2}))
   SHOW(at::tensor(std::vector<double>{1.5}))
   SHOW(at::tensor(x.sizes(), x.options()))

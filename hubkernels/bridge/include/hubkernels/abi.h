@@ -2,7 +2,7 @@
 #pragma once
 
 #include <dlfcn.h>
-#include <hubkernels/errors.h>
+#include <hubkernels/python/object.h>
 
 // A borrowed header of torch may include this one while the target is undefined.
 #pragma push_macro("TORCH_TARGET_VERSION")
@@ -34,8 +34,20 @@ Function* newer_function(const char* name) {
                    "stable-ABI binary, but may write it to stderr.");
 }
 
+// If Python code failed within a C function, such as a hook or a mode, its exception is still the current one.
+[[gnu::cold, gnu::noinline]] inline void throw_pending() {
+  if (!python::knows_this_thread()) return;
+  python::Gil gil;
+  if (python::api::error_occurred()) python::throw_current();
+}
+
+inline bool succeeded(AOTITorchError status) {
+  if (status != AOTI_TORCH_SUCCESS) throw_pending();
+  return status == AOTI_TORCH_SUCCESS;
+}
+
 inline void check(AOTITorchError status, const char* action) {
-  if (status != AOTI_TORCH_SUCCESS) raise_last_error(action);
+  if (!succeeded(status)) raise_last_error(action);
 }
 
 // Calls a C function whose last parameter receives its result.

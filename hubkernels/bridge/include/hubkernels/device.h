@@ -48,6 +48,7 @@ struct Device {
   bool is_hip() const { return type_ == kHIP; }
   bool is_meta() const { return type_ == kMeta; }
   bool is_mps() const { return type_ == kMPS; }
+  bool is_privateuseone() const { return type_ == kPrivateUse1; }
   bool is_xpu() const { return type_ == kXPU; }
   std::string str() const { return DeviceTypeName(type_, true) + (has_index() ? ":" + std::to_string(index_) : ""); }
 

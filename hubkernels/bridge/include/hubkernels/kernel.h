@@ -1,6 +1,8 @@
 // Turns a C++ function into the kind that the C ABI registers, which works on a stack of values.
+// A function with a Scalar or a Generator in its signature becomes a function of Python instead.
 #pragma once
 
+#include <hubkernels/python/kernels.h>
 #include <hubkernels/schema.h>
 
 #include <atomic>
@@ -26,7 +28,14 @@ class [[gnu::visibility("hidden")]] Trampolines {
 
  private:
   [[gnu::noinline]] static void run(StableIValue* stack, uint64_t arguments, uint64_t results, size_t slot) {
-    (*closures_[slot])(stack, arguments, results);
+    python::WithoutGil released(true);
+    try {
+      (*closures_[slot])(stack, arguments, results);
+    } catch (const c10::Error& error) {
+      python::ForTorch::rethrow(error.what());
+    } catch (const python::ForeignError& error) {
+      python::ForTorch::rethrow(error.what());
+    }
   }
 
   template <size_t kSlot>
@@ -76,6 +85,7 @@ struct Arguments;
 template <size_t... kPosition, typename... T>
 struct Arguments<std::index_sequence<kPosition...>, T...> : Argument<kPosition, T>... {
   explicit Arguments([[maybe_unused]] StableIValue* stack) : Argument<kPosition, T>{unbox<T>(stack[kPosition])}... {}
+  explicit Arguments(const python::Object& list) : Argument<kPosition, T>{list[kPosition].template as<T>()}... {}
 
   template <typename Function>
   decltype(auto) pass_to(Function& function) { return function(Argument<kPosition, T>::value...); }
@@ -87,6 +97,8 @@ struct Kernel : Kernel<decltype(&Function::operator())> {};
 template <typename Result, typename... Parameter>
 struct Kernel<Result (*)(Parameter...)> {
   using Returned = Results<std::decay_t<Result>>;
+  using Passed = Arguments<std::index_sequence_for<Parameter...>, Stored<Parameter>...>;
+  static constexpr bool kIsBoxable = (is_boxable<std::decay_t<Result>> && ... && is_boxable<Stored<Parameter>>);
 
   static std::string schema() { return schema_text(type_names<Parameter...>(), Returned::names()); }
 
@@ -96,12 +108,27 @@ struct Kernel<Result (*)(Parameter...)> {
       // A schema that Python or another binary declared could not be compared at registration.
       TORCH_CHECK(argument_count == sizeof...(Parameter) && result_count == Returned::kCount,
                   "The operator's schema does not match its C++ kernel, which is ", schema());
-      Arguments<std::index_sequence_for<Parameter...>, Stored<Parameter>...> arguments(stack);
+      Passed arguments(stack);
       if constexpr (std::is_void_v<Result>) {
         arguments.pass_to(function);
       } else {
         Returned::push(stack, arguments.pass_to(function));
       }
+    };
+  }
+
+  template <typename Function>
+  static auto in_python(Function function) {
+    return [function](const python::Object& list) mutable {
+      TORCH_CHECK(list.size() == sizeof...(Parameter),
+                  "The operator's schema does not match its C++ kernel, which is ", schema());
+      Passed arguments(list);
+      auto call = [&]() -> Result {
+        python::WithoutGil released(true);
+        return arguments.pass_to(function);
+      };
+      if constexpr (std::is_void_v<Result>) return call(), python::Object::none();
+      else return python::to_python(call());
     };
   }
 };

@@ -4,6 +4,9 @@
 #include <hubkernels/aten.h>
 #include <hubkernels/kernel.h>
 
+#include <map>
+#include <mutex>
+
 #define HUBKERNELS_DISPATCH_KEYS(_)                                                                      \
   _(CPU) _(CUDA) _(HIP) _(Meta) _(MPS) _(XPU) _(PrivateUse1) _(SparseCPU) _(SparseCUDA) _(BackendSelect) \
   _(Autograd) _(AutogradCPU) _(AutogradCUDA) _(CompositeImplicitAutograd) _(CompositeExplicitAutograd)
@@ -62,15 +65,23 @@ inline namespace bridged {
 class CppFunction {
  public:
   template <typename Function>
-  explicit CppFunction(Function function, std::optional<DispatchKey> key = std::nullopt)
-      : schema_(hubkernels::Kernel<Function>::schema()),
-        boxed_(hubkernels::Trampolines<>::reserve(hubkernels::Kernel<Function>::boxed(function))),
-        key_(key) {}
+  explicit CppFunction(Function function, std::optional<DispatchKey> key = std::nullopt) : key_(key) {
+    using Kernel = hubkernels::Kernel<Function>;
+    schema_ = Kernel::schema();
+    if constexpr (Kernel::kIsBoxable) {
+      boxed_ = hubkernels::Trampolines<>::reserve(Kernel::boxed(function));
+    } else {
+      register_in_python_ = [function](const std::string& name, const char* key_name) {
+        return hubkernels::python::register_kernel(name, key_name, Kernel::in_python(function));
+      };
+    }
+  }
 
  private:
   friend class Library;
   std::string schema_;
-  hubkernels::BoxedFunction boxed_;
+  hubkernels::BoxedFunction boxed_ = nullptr;
+  std::function<hubkernels::python::Kept(const std::string&, const char*)> register_in_python_;
   std::optional<DispatchKey> key_;
 };
 
@@ -100,17 +111,17 @@ class Library {
   }
 
   Library& def(const std::string& declaration) {
-    TORCH_CHECK(declarations_, "def(\"", declaration,
-                "\"): Cannot define an operator inside of a TORCH_LIBRARY_IMPL block.");
+    check_declaration(declaration);
     hubkernels::check(aoti_torch_library_def(declarations_, declaration.c_str()), declaration.c_str());
-    hubkernels::check_agreement(qualified(declaration), hubkernels::as_inferred(declaration));
     return *this;
   }
 
   // Given a name and no schema, it infers the schema from the function.
   template <typename Function>
   Library& def(const std::string& name_or_declaration, Function function) {
-    return declare_and_add(name_or_declaration, CppFunction(std::move(function)));
+    CppFunction kernel(std::move(function));
+    if (name_or_declaration.find('(') == std::string::npos) return def_conservatively(name_or_declaration, kernel);
+    return def(name_or_declaration).add(name_or_declaration, kernel);
   }
   // Tags came to the C ABI in 2.12.
   template <typename Tag>
@@ -123,6 +134,8 @@ class Library {
   Library& impl(const std::string& name, Key key, Function function) { return add(name, dispatch(key, function)); }
 
  private:
+  friend class RegisterOperators;
+
   TorchLibraryHandle own(TorchLibraryHandle handle) { return handles_.emplace_back(handle); }
 
   std::string qualified(const std::string& declaration) const {
@@ -133,8 +146,18 @@ class Library {
     return name.find("::") == std::string::npos ? name_ + "::" + name : name;
   }
 
-  Library& declare_and_add(const std::string& text, const CppFunction& function) {
-    def(text.find('(') == std::string::npos ? text + function.schema_ : text);
+  void check_declaration(const std::string& declaration) const {
+    TORCH_CHECK(declarations_, "def(\"", declaration,
+                "\"): Cannot define an operator inside of a TORCH_LIBRARY_IMPL block.");
+    TORCH_CHECK(declaration.find('(') != std::string::npos, "def(\"", declaration, "\"): This is no schema.");
+    hubkernels::check_agreement(qualified(declaration), hubkernels::as_inferred(declaration));
+  }
+
+  // An inferred schema does not say which arguments the kernel changes.
+  Library& def_conservatively(const std::string& text, const CppFunction& function) {
+    std::string declaration = text.find('(') == std::string::npos ? text + function.schema_ : text;
+    check_declaration(declaration);
+    in_python_.push_back(hubkernels::python::declare_conservatively(name_, declaration));
     return add(text, function);
   }
 
@@ -143,8 +166,12 @@ class Library {
     TORCH_CHECK(!key_ || !function.key_ || key_ == function.key_, "impl(\"", name, "\", ...): Explicitly provided "
                 "dispatch key is inconsistent with the dispatch key of the enclosing TORCH_LIBRARY_IMPL block.");
     hubkernels::check_agreement(name, function.schema_);
-    // The C ABI gives each library one key, so each kernel gets a library of its own.
     const char* key = toString(function.key_.value_or(key_.value_or(DispatchKey::CatchAll)));
+    if (function.register_in_python_) {
+      in_python_.push_back(function.register_in_python_(name, key));
+      return *this;
+    }
+    // The C ABI gives each library one key, so each kernel gets a library of its own.
     auto library = own(hubkernels::ask<TorchLibraryHandle>("TORCH_LIBRARY_IMPL", aoti_torch_library_init_impl,
                                                            name_.c_str(), key, file_, line_));
     hubkernels::check(torch_library_impl(library, name.c_str(), function.boxed_, hubkernels::kAbiVersion),
@@ -158,6 +185,7 @@ class Library {
   uint32_t line_;
   TorchLibraryHandle declarations_ = nullptr;
   std::vector<TorchLibraryHandle> handles_;
+  std::vector<hubkernels::python::Kept> in_python_;
 };
 
 // The way of registering that came before TORCH_LIBRARY. The operators last as long as the object.
@@ -171,7 +199,7 @@ class RegisterOperators {
   RegisterOperators&& op(const std::string& name_or_declaration, Function function) {
     std::string space = name_or_declaration.substr(0, name_or_declaration.find("::"));
     libraries_.push_back(std::make_unique<Library>(Library::FRAGMENT, space, std::nullopt, __FILE__, __LINE__));
-    libraries_.back()->def(name_or_declaration, function);
+    libraries_.back()->def_conservatively(name_or_declaration, CppFunction(function));
     return std::move(*this);
   }
 
@@ -201,7 +229,7 @@ struct StaticLibrary : torch::Library {
       &C10_CONCATENATE(hubkernels_block_, id), ::torch::Library::kind, name, key, __FILE__, __LINE__);       \
   void C10_CONCATENATE(hubkernels_block_, id)(::torch::Library & m)
 
-#define TORCH_LIBRARY(name, m) HUBKERNELS_LIBRARY(DEF, #name, ::std::nullopt, m, C10_UID)
+#define TORCH_LIBRARY(name, m) HUBKERNELS_LIBRARY(DEF, C10_STRINGIZE(name), ::std::nullopt, m, C10_UID)
 #define TORCH_LIBRARY_FRAGMENT(name, m) HUBKERNELS_LIBRARY(FRAGMENT, C10_STRINGIZE(name), ::std::nullopt, m, C10_UID)
 #define TORCH_LIBRARY_IMPL(name, key, m) \
   HUBKERNELS_LIBRARY(IMPL, C10_STRINGIZE(name), ::c10::DispatchKey::key, m, C10_UID)

@@ -49,6 +49,7 @@ namespace pybind11::detail {
   };
 HUBKERNELS_CASTER(at::Tensor, "torch.Tensor", is_tensor(object))
 HUBKERNELS_CASTER(at::Scalar, "Number", is_number(object))
+HUBKERNELS_CASTER(at::Generator, "torch.Generator", is_of_torch(object, "Generator"))
 HUBKERNELS_CASTER(at::Device, "torch.device", is_of_torch(object, "device"))
 HUBKERNELS_CASTER(at::ScalarType, "torch.dtype", is_of_torch(object, "dtype"))
 HUBKERNELS_CASTER(at::Layout, "torch.layout", is_of_torch(object, "layout"))

@@ -4,9 +4,8 @@
 #include <c10/util/overflows.h>
 #include <hubkernels/scalar_type.h>
 
-namespace hubkernels::python {
-template <typename T, typename>
-struct Convert;
+namespace hubkernels {
+struct ScalarParts;
 }
 
 namespace c10 {
@@ -82,7 +81,7 @@ class Scalar {
   }
 
  private:
-  friend struct hubkernels::python::Convert<Scalar, void>;
+  friend struct hubkernels::ScalarParts;
 
   static const char* cpp_name(ScalarType type) {
 #define HUBKERNELS_CASE(cpp_type, name) if (type == ScalarType::name) return #cpp_type;
@@ -113,3 +112,10 @@ class Scalar {
 };
 
 }  // namespace c10
+
+// Reads a Scalar of a known kind, without the checks that make `to` slow to compile.
+struct hubkernels::ScalarParts {
+  explicit ScalarParts(const c10::Scalar& value) : integer(value.integer_), real(value.real_), imaginary(value.imaginary_) {}
+  int64_t integer;
+  double real, imaginary;
+};

@@ -44,6 +44,12 @@ inline bool isComplexType(ScalarType type) {
   return type == kComplexHalf || type == kComplexFloat || type == kComplexDouble;
 }
 
+inline bool isSignedType(ScalarType type) {
+  TORCH_CHECK(!isQIntType(type), "isSignedType not supported for quantized types");
+  bool is_unsigned = type == kByte || type == kUInt16 || type == kUInt32 || type == kUInt64 || type == kFloat8_e8m0fnu;
+  return !is_unsigned && type != kBool;
+}
+
 inline ScalarType toRealValueType(ScalarType type) {
   if (type == kComplexHalf) return kHalf;
   if (type == kComplexFloat) return kFloat;

@@ -6,7 +6,7 @@
 namespace hubkernels {
 
 // `name` is the type's name in a schema. `Stored` owns its value during a call, where the type is a view.
-// A type that the C ABI cannot carry, such as Scalar, has no specialization and does not compile.
+// A type that the bridge cannot carry has no specialization and does not compile.
 template <typename T>
 struct SchemaType;
 
@@ -17,6 +17,8 @@ struct SchemaType;
     static std::string name() { return text; }     \
   };
 HUBKERNELS_SCHEMA_TYPE(at::Tensor, at::Tensor, "Tensor")
+HUBKERNELS_SCHEMA_TYPE(at::Scalar, at::Scalar, "Scalar")
+HUBKERNELS_SCHEMA_TYPE(at::Generator, at::Generator, "Generator")
 HUBKERNELS_SCHEMA_TYPE(int64_t, int64_t, "int")
 HUBKERNELS_SCHEMA_TYPE(double, double, "float")
 HUBKERNELS_SCHEMA_TYPE(bool, bool, "bool")

@@ -1,16 +1,23 @@
-// Values as the dispatcher passes them, and calls of operators.
+// Values as the dispatcher passes them through the C ABI.
 //
 // A value on the stack is 64 bits. Tensors, lists, strings and optionals are pointers, and the side that
 // reads one frees it. Enumerations travel as their numbers, which torch never changes: saved models hold them.
 #pragma once
 
 #include <hubkernels/abi.h>
+#include <hubkernels/generator.h>
 #include <hubkernels/options.h>
 
 #include <cstring>
 #include <tuple>
 
 namespace hubkernels {
+
+// Only Python can carry the other types.
+template <typename T> constexpr bool is_boxable = !std::is_same_v<T, c10::Scalar> && !std::is_same_v<T, at::Generator>;
+template <template <typename...> class Container, typename... T>
+constexpr bool is_boxable<Container<T...>> = (is_boxable<std::decay_t<T>> && ...);
+template <size_t kSize> constexpr bool is_boxable<std::array<bool, kSize>> = false;
 
 template <typename T>
 StableIValue bits(T value) {
@@ -88,31 +95,9 @@ T unbox(StableIValue boxed) {
   }
 }
 
-// Holds an operator's arguments, and then its results. Take each result once, or it leaks.
-class Call {
- public:
-  [[gnu::noinline]] Call(const char* name, const char* overload, std::initializer_list<StableIValue> arguments) {
-    std::memcpy(stack_, arguments.begin(), arguments.size() * sizeof(StableIValue));
-    check(torch_call_dispatcher(name, overload, stack_, kAbiVersion), name);
-  }
-
-  template <typename T>
-  T result() { return unbox<T>(stack_[0]); }
-
-  template <typename... T>
-  std::tuple<T...> results() { return results<T...>(std::index_sequence_for<T...>()); }
-
- private:
-  template <typename... T, size_t... kPosition>
-  std::tuple<T...> results(std::index_sequence<kPosition...>) { return {unbox<T>(stack_[kPosition])...}; }
-
-  // The spare slots are zero, so an argument that a later torch appends reads as None, false or 0.
-  StableIValue stack_[24] = {};
-};
-
 // Where an operator's schema has dtype, layout, device and pin_memory, ATen's function has TensorOptions.
-inline StableIValue box_dtype(const c10::TensorOptions& options) {
-  return options.has_dtype() ? box(std::optional(options.dtype().toScalarType())) : 0;
+inline std::optional<c10::ScalarType> dtype_of(const c10::TensorOptions& options) {
+  return options.has_dtype() ? std::optional(options.dtype().toScalarType()) : std::nullopt;
 }
 
 inline std::optional<c10::MemoryFormat> memory_format_of(const c10::TensorOptions& options,

@@ -1,10 +1,12 @@
 // The Tensor class: a handle, its metadata and its data. Its operators are generated from torch's schemas.
 #pragma once
 
+#include <ATen/core/Reduction.h>
 #include <ATen/core/TensorAccessor.h>
+#include <hubkernels/call.h>
 #include <hubkernels/grad_mode.h>
-#include <hubkernels/python/convert.h>
-#include <hubkernels/stack.h>
+#include <hubkernels/shortcuts.h>
+#include <hubkernels/strides.h>
 
 #include <utility>
 
@@ -13,6 +15,13 @@ inline namespace bridged {
 struct TensorIndex;
 }
 }  // namespace at::indexing
+
+// The undefined tensor is None.
+template <>
+struct hubkernels::python::Convert<at::Tensor> {
+  static Object to_python(const at::Tensor& tensor);
+  static at::Tensor from_python(const Object& object);
+};
 
 namespace at {
 inline namespace bridged {
@@ -35,7 +44,7 @@ inline int64_t maybe_wrap_dim(int64_t dim, int64_t rank, bool wrap_scalar = true
 
 class Tensor {
  public:
-  Tensor() = default;
+  Tensor() noexcept {}
   Tensor(const Tensor& other) : handle_(other.handle_ ? other.new_handle() : nullptr) {}
   Tensor(Tensor&& other) noexcept : handle_(std::exchange(other.handle_, nullptr)) {}
   ~Tensor() {
@@ -65,27 +74,39 @@ class Tensor {
 
   bool defined() const { return handle_ != nullptr; }
   void reset() { *this = Tensor(); }
-  // Each tensor has its own array of sizes, which all handles to it share.
-  bool is_same(const Tensor& other) const { return sizes().data() == other.sizes().data(); }
+  // A handle points to the address of a tensor's implementation.
+  bool is_same(const Tensor& other) const { return std::memcmp(handle(), other.handle(), sizeof(void*)) == 0; }
 
   int64_t dim() const { return ask<int64_t>(aoti_torch_get_dim); }
   int64_t ndimension() const { return dim(); }
   int64_t numel() const { return ask<int64_t>(aoti_torch_get_numel); }
   IntArrayRef sizes() const { return IntArrayRef(ask<int64_t*>(aoti_torch_get_sizes), dim()); }
   IntArrayRef strides() const { return IntArrayRef(ask<int64_t*>(aoti_torch_get_strides), dim()); }
-  [[gnu::noinline]] int64_t size(int64_t d) const { return sizes()[maybe_wrap_dim(d, dim(), false)]; }
+  [[gnu::noinline]] int64_t size(int64_t d) const {
+    return hubkernels::ask<int64_t>("size", aoti_torch_get_size, handle(), maybe_wrap_dim(d, dim(), false));
+  }
   [[gnu::noinline]] int64_t stride(int64_t d) const { return strides()[maybe_wrap_dim(d, dim(), false)]; }
   int64_t storage_offset() const { return ask<int64_t>(aoti_torch_get_storage_offset); }
   bool has_storage() const { return defined() && layout() == kStrided; }
 
   bool is_contiguous(MemoryFormat format = MemoryFormat::Contiguous) const {
-    if (format == MemoryFormat::ChannelsLast) return is_dense_in_order({1, 3, 2, 0});
-    if (format == MemoryFormat::ChannelsLast3d) return is_dense_in_order({1, 4, 3, 2, 0});
-    return ask<bool>(aoti_torch_is_contiguous);
+    if (format == MemoryFormat::Contiguous || format == MemoryFormat::Preserve) return ask<bool>(aoti_torch_is_contiguous);
+    return hubkernels::is_dense_in_order(sizes(), strides(), hubkernels::order_of(format), false);
   }
   Tensor contiguous(MemoryFormat format = MemoryFormat::Contiguous) const {
-    if (is_contiguous(format)) return *this;
-    return hubkernels::Call("aten::contiguous", "", {hubkernels::box(*this), hubkernels::box(format)}).result<Tensor>();
+    using namespace hubkernels::calls;
+    if (format == MemoryFormat::Contiguous && is_contiguous()) return *this;
+    return call<Tensor>(Route::direct, "aten::contiguous\0\0memory_format\0", {*this, format});
+  }
+  bool is_non_overlapping_and_dense() const {
+    return layout() == kStrided && (is_contiguous() || hubkernels::is_dense_in_some_order(sizes(), strides()));
+  }
+  MemoryFormat suggest_memory_format(bool exact_match = false) const {
+    using namespace hubkernels;
+    MemoryFormat format = dim() == 4 ? MemoryFormat::ChannelsLast : MemoryFormat::ChannelsLast3d;
+    bool fits = layout() == kStrided && is_roughly_in_order(sizes(), strides(), order_of(format)) &&
+                (!exact_match || is_dense_in_order(sizes(), strides(), order_of(format), true));
+    return fits ? format : MemoryFormat::Contiguous;
   }
 
   ScalarType scalar_type() const {
@@ -97,6 +118,8 @@ class Tensor {
   size_t nbytes() const { return numel() * itemsize(); }
   bool is_floating_point() const { return isFloatingType(scalar_type()); }
   bool is_complex() const { return isComplexType(scalar_type()); }
+  bool is_signed() const { return isSignedType(scalar_type()); }
+  bool is_quantized() const { return isQIntType(scalar_type()); }
 
   [[gnu::noinline]] Device device() const {
     TORCH_CHECK(defined(), "tensor does not have a device");
@@ -106,12 +129,16 @@ class Tensor {
   DeviceIndex get_device() const { return device().index(); }
   bool is_cpu() const { return defined() && device().is_cpu(); }
   bool is_cuda() const { return defined() && device().is_cuda(); }
+  bool is_hip() const { return defined() && device().is_hip(); }
+  bool is_privateuseone() const { return defined() && device().is_privateuseone(); }
   bool is_meta() const { return defined() && device().is_meta(); }
   bool is_mps() const { return defined() && device().is_mps(); }
   bool is_xpu() const { return defined() && device().is_xpu(); }
 
   Layout layout() const { return static_cast<Layout>(ask<int32_t>(aoti_torch_get_layout)); }
   bool is_sparse() const { return layout() == kSparse; }
+  bool is_sparse_csr() const { return layout() == kSparseCsr; }
+  bool is_mkldnn() const { return layout() == kMkldnn; }
   TensorOptions options() const { return TensorOptions(scalar_type()).device(device()).layout(layout()); }
   DeprecatedTypeProperties type() const;
   std::string toString() const;
@@ -158,12 +185,23 @@ class Tensor {
     return generic_packed_accessor<T, N, Traits, int64_t>();
   }
 
-  Scalar item() const;
+  Scalar item() const {
+    using namespace hubkernels::calls;
+    double real;
+    int64_t integer;
+    bool flag;
+    ScalarType type = scalar_type();
+    if (isFloatingType(type) && hubkernels::succeeded(aoti_torch_item_float64(handle(), &real))) return real;
+    if (isIntegralType(type) && hubkernels::succeeded(aoti_torch_item_int64(handle(), &integer))) return integer;
+    if (type == kBool && hubkernels::succeeded(aoti_torch_item_bool(handle(), &flag))) return flag;
+    return call<Scalar>(Route::python, "aten::item\0\0", {*this});
+  }
   template <typename T>
   T item() const { return item().to<T>(); }
 
   Tensor cpu() const { return to(options().device(kCPU)); }
   Tensor cuda() const { return to(options().device(kCUDA)); }
+  Tensor meta() const { return to(options().device(kMeta)); }
   Tensor toType(ScalarType type) const { return to(options().dtype(type)); }
   Tensor to(TypeMeta type, bool non_blocking = false, bool copy = false) const {
     return to(type.toScalarType(), non_blocking, copy);
@@ -172,15 +210,42 @@ class Tensor {
     return to(device, type.toScalarType(), non_blocking, copy);
   }
 
-  bool requires_grad() const;
+  // Without these, a dimension would be taken for the flag `unbiased`.
+  Tensor std(int dim) const { return std(IntArrayRef{dim}); }
+  Tensor var(int dim) const { return var(IntArrayRef{dim}); }
+
+  // Only Python can tell these.
+  bool requires_grad() const { return defined() && attribute<bool>("requires_grad"); }
+  Tensor grad() const { return attribute<Tensor>("grad"); }
+  bool is_nested() const { return defined() && attribute<bool>("is_nested"); }
+  bool is_view() const { return attribute<Tensor>("_base").defined(); }
+  bool is_alias_of(const Tensor& other) const {
+    hubkernels::python::AsFromCpp scope;
+    return hubkernels::python::import("torch._C").attr("_is_alias_of")(*this, other).as<bool>();
+  }
+
+  void backward(const Tensor& gradient = {}, std::optional<bool> retain_graph = std::nullopt, bool create_graph = false,
+                std::optional<TensorList> inputs = std::nullopt) const {
+    TORCH_CHECK(!inputs || !inputs->empty(), "'inputs' argument to backward cannot be empty");
+    _backward(inputs.value_or(TensorList()), gradient, retain_graph, create_graph);
+  }
   const Tensor& set_requires_grad(bool on) const {
     hubkernels::check(torch_set_requires_grad(handle(), on), "set_requires_grad");
     return *this;
   }
 
-  // Defined in indexing.h.
   Tensor operator[](int64_t index) const { return select(0, index); }
-  Tensor operator[](const Tensor& index) const;
+  Tensor operator[](const Scalar& index) const {
+    TORCH_CHECK_INDEX(index.isIntegral(), "Can only index tensors with integral scalars");
+    return select(0, index.toLong());
+  }
+  Tensor operator[](const Tensor& index) const {
+    TORCH_CHECK_INDEX(index.defined(), "Can only index with tensors that are defined");
+    TORCH_CHECK_INDEX(index.dim() == 0, "Can only index with tensors that are scalars (zero-dim)");
+    return (*this)[index.item()];
+  }
+
+  // Defined in indexing.h.
   Tensor index(ArrayRef<indexing::TensorIndex> indices) const;
   Tensor index(std::initializer_list<indexing::TensorIndex> indices) const;
   Tensor& index_put_(ArrayRef<indexing::TensorIndex> indices, const Tensor& value);
@@ -201,10 +266,6 @@ class Tensor {
   Tensor& operator&=(const Tensor& other) { return bitwise_and_(other); }
   Tensor& operator|=(const Tensor& other) { return bitwise_or_(other); }
   Tensor& operator^=(const Tensor& other) { return bitwise_xor_(other); }
-
-  // Defined in scalar_operators.h.
-  Tensor addmm(const Tensor& mat1, const Tensor& mat2) const;
-  Tensor& addmm_(const Tensor& mat1, const Tensor& mat2) const;
 
 #include <hubkernels/generated/methods.h>
 
@@ -234,14 +295,10 @@ class Tensor {
     }
   }
 
-  bool is_dense_in_order(IntArrayRef innermost_first) const {
-    if (static_cast<size_t>(dim()) != innermost_first.size()) return false;
-    int64_t expected = 1;
-    for (int64_t d : innermost_first) {
-      if (size(d) != 1 && stride(d) != expected) return false;
-      expected *= size(d);
-    }
-    return true;
+  template <typename T>
+  T attribute(const char* name) const {
+    hubkernels::python::AsFromCpp scope;
+    return hubkernels::python::to_python(*this).attr(name).template as<T>();
   }
 
   AtenTensorHandle handle_ = nullptr;
@@ -259,49 +316,19 @@ inline std::optional<Device> device_of(TensorList tensors) {
   return tensors.empty() ? std::nullopt : device_of(tensors.front());
 }
 
-inline int64_t numel(const Tensor& tensor) { return tensor.numel(); }
-inline int64_t size(const Tensor& tensor, int64_t dim) { return tensor.size(dim); }
-inline int64_t stride(const Tensor& tensor, int64_t dim) { return tensor.stride(dim); }
-inline bool is_floating_point(const Tensor& tensor) { return tensor.is_floating_point(); }
-
 }  // namespace bridged
 }  // namespace at
-
-// The undefined tensor is None.
-template <>
-struct hubkernels::python::Convert<at::Tensor> {
-  static Object to_python(const at::Tensor& tensor) { return tensor.defined() ? wrap(tensor.handle()) : Object::none(); }
-  static at::Tensor from_python(const Object& object) {
-    return object.is_none() ? at::Tensor() : at::Tensor::adopt(unwrap(object));
-  }
-};
-
-inline bool at::Tensor::requires_grad() const {
-  if (!defined()) return false;
-  hubkernels::python::AsFromCpp scope;
-  return hubkernels::python::to_python(*this).attr("requires_grad").as<bool>();
-}
 
 namespace hubkernels {
 
 inline StableIValue box(const at::Tensor& tensor) { return bits(tensor.new_handle()); }
 
-inline std::vector<int64_t> contiguous_strides(c10::IntArrayRef sizes) {
-  std::vector<int64_t> strides(sizes.size(), 1);
-  for (size_t d = sizes.size(); d > 1; --d) strides[d - 2] = strides[d - 1] * std::max<int64_t>(sizes[d - 1], 1);
-  return strides;
+inline python::Object python::Convert<at::Tensor>::to_python(const at::Tensor& tensor) {
+  return tensor.defined() ? wrap(tensor.handle()) : Object::none();
 }
 
-// Nearly every kernel allocates its output so, and this C function is quicker than a call by name.
-// For the CPU it would bypass the dispatcher, and with it torch's modes.
-inline bool is_plain_cuda(const c10::TensorOptions& options, std::optional<c10::MemoryFormat> format) {
-  return options.device().is_cuda() && options.layout() == c10::kStrided && !options.pinned_memory() && !format;
-}
-
-inline at::Tensor empty_on_cuda(c10::IntArrayRef sizes, const c10::TensorOptions& options) {
-  return at::Tensor::adopt(ask<AtenTensorHandle>(
-      "aten::empty", aoti_torch_empty_strided, sizes.size(), sizes.data(), contiguous_strides(sizes).data(),
-      static_cast<int32_t>(options.dtype().toScalarType()), static_cast<int32_t>(c10::kCUDA), options.device_index()));
+inline at::Tensor python::Convert<at::Tensor>::from_python(const Object& object) {
+  return object.is_none() ? at::Tensor() : at::Tensor::adopt(unwrap(object));
 }
 
 // The last step of each factory in `torch::`.

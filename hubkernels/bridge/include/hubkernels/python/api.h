@@ -51,6 +51,8 @@ int set_in_tuple(PyObject*, ssize_t position, PyObject* stolen) HUBKERNELS_PYTHO
 PyObject* new_list(ssize_t size) HUBKERNELS_PYTHON(PyList_New);
 int append(PyObject*, PyObject* item) HUBKERNELS_PYTHON(PyList_Append);
 PyObject* new_dict() HUBKERNELS_PYTHON(PyDict_New);
+PyObject* get_in_dict(PyObject*, PyObject* key) HUBKERNELS_PYTHON(PyDict_GetItem);
+int set_item(PyObject*, PyObject* key, PyObject* value) HUBKERNELS_PYTHON(PyObject_SetItem);
 int set_in_dict(PyObject*, const char* key, PyObject* value) HUBKERNELS_PYTHON(PyDict_SetItemString);
 PyObject* new_bool(long) HUBKERNELS_PYTHON(PyBool_FromLong);
 PyObject* new_int(long long) HUBKERNELS_PYTHON(PyLong_FromLongLong);
@@ -58,6 +60,7 @@ PyObject* new_unsigned(unsigned long long) HUBKERNELS_PYTHON(PyLong_FromUnsigned
 PyObject* new_float(double) HUBKERNELS_PYTHON(PyFloat_FromDouble);
 PyObject* new_complex(double real, double imaginary) HUBKERNELS_PYTHON(PyComplex_FromDoubles);
 PyObject* new_text(const char* utf8, ssize_t size, const char* errors) HUBKERNELS_PYTHON(PyUnicode_DecodeUTF8);
+PyObject* format(const char* format, ...) HUBKERNELS_PYTHON(PyUnicode_FromFormat);
 PyObject* new_capsule(void*, const char* name, void (*destroy)(PyObject*)) HUBKERNELS_PYTHON(PyCapsule_New);
 PyObject* new_function(MethodDef*, PyObject* self, PyObject* module) HUBKERNELS_PYTHON(PyCFunction_NewEx);
 long long as_int(PyObject*) HUBKERNELS_PYTHON(PyLong_AsLongLong);

@@ -5,6 +5,9 @@
 #include <hubkernels/python/tensors.h>
 #include <hubkernels/scalar.h>
 
+#include <array>
+#include <tuple>
+
 namespace hubkernels::python {
 
 template <typename T>
@@ -64,6 +67,12 @@ struct Convert<c10::ArrayRef<T>> {
   static Object to_python(c10::ArrayRef<T> items) { return ConvertList<c10::ArrayRef<T>>::to_python(items); }
 };
 
+template <typename T>
+struct Convert<c10::OptionalArrayRef<T>> : Convert<std::optional<c10::ArrayRef<T>>> {};
+
+template <typename T, size_t kSize>
+struct Convert<std::array<T, kSize>> : Convert<c10::ArrayRef<T>> {};
+
 // A tuple of whatever a range holds.
 template <typename Items>
 Object tuple(const Items& items) {
@@ -73,13 +82,26 @@ Object tuple(const Items& items) {
   return result;
 }
 
+template <typename... T>
+struct Convert<std::tuple<T...>> {
+  static Object to_python(const std::tuple<T...>& values) {
+    return std::apply([](const auto&... value) { return python::tuple(std::array<Object, sizeof...(T)>{python::to_python(value)...}); }, values);
+  }
+  static std::tuple<T...> from_python(const Object& tuple) { return from_python(tuple, std::index_sequence_for<T...>()); }
+  template <size_t... kPosition>
+  static std::tuple<T...> from_python(const Object& tuple, std::index_sequence<kPosition...>) {
+    return {tuple[kPosition].template as<T>()...};
+  }
+};
+
 template <>
 struct Convert<c10::Scalar> {
   static Object to_python(const c10::Scalar& value) {
-    if (value.isFloatingPoint()) return python::to_python(value.real_);
-    if (value.isComplex()) return Object::steal(api::new_complex(value.real_, value.imaginary_));
-    if (value.isBoolean()) return python::to_python(value.integer_ != 0);
-    return value.type() == c10::kLong ? python::to_python(value.integer_) : python::to_python<uint64_t>(value.integer_);
+    ScalarParts parts(value);
+    if (value.isFloatingPoint()) return python::to_python(parts.real);
+    if (value.isComplex()) return Object::steal(api::new_complex(parts.real, parts.imaginary));
+    if (value.isBoolean()) return python::to_python(parts.integer != 0);
+    return value.type() == c10::kLong ? python::to_python(parts.integer) : python::to_python<uint64_t>(parts.integer);
   }
   static c10::Scalar from_python(const Object& number) {
     auto is = [&](const char* builtin, const char* symbolic) {
@@ -108,7 +130,9 @@ struct ConvertByName {
   static Object to_python(Enumeration value) {
     size_t number = static_cast<size_t>(value);
     TORCH_CHECK(number < std::size(Names::kAll), "Python has no name for ", value);
-    return import("torch").attr(Names::kAll[number]);
+    static PyObject* known[std::size(Names::kAll)];
+    if (!known[number]) known[number] = import("torch").attr(Names::kAll[number]).release();
+    return Object::borrow(known[number]);
   }
   // An operator gives a Python kernel the number in some places, and the object in others.
   static Enumeration from_python(const Object& object) {

@@ -53,9 +53,12 @@ namespace hubkernels::python {
   return ask<AtenTensorHandle>("Reading a tensor", aoti_torch_new_tensor_handle, borrowed);
 }
 
-inline bool is_tensor(const Object& object) {
+// Its methods are those of every tensor, whatever a subclass overrides.
+inline Object tensor_class() {
   static Global type{"torch._C", "TensorBase"};
-  return object.is_instance(type());
+  return type();
 }
+
+inline bool is_tensor(const Object& object) { return object.is_instance(tensor_class()); }
 
 }  // namespace hubkernels::python
