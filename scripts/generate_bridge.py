@@ -32,12 +32,13 @@ INTERNAL = re.compile(
 )
 # tensor.h reads these from the handle.
 BY_HAND = """
-contiguous dim get_device is_complex is_contiguous is_floating_point is_signed item numel size storage_offset stride
+contiguous dim get_device is_complex is_contiguous is_floating_point is_signed item numel size storage_offset
+stride
 """
 # Like factories and views, these can be repeated, and have schemas that will not change.
 REPEATABLE = """
-_unsafe_view _version clone copy_ is_conj is_inference is_leaf is_neg is_pinned is_set_to output_nr promote_types
-resize_ resize_as_ result_type retains_grad type_as zero_
+_unsafe_view _version clone copy_ is_conj is_inference is_leaf is_neg is_pinned is_set_to output_nr
+promote_types resize_ resize_as_ result_type retains_grad type_as zero_
 """
 BEYOND_THE_C_ABI = re.compile(r"\b(Scalar|Generator|str)\b|bool\[")
 

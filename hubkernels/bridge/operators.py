@@ -209,5 +209,7 @@ def operator_headers() -> dict[str, str]:
         if each.outputs:
             lines.append(_with_outputs_last(each))
     for name, lines in own.items():
-        texts[f"ATen/ops/{name}.h"] = "#pragma once\n#include <hubkernels/aten.h>\n" + _in_namespace("at", lines)
+        texts[f"ATen/ops/{name}.h"] = "#pragma once\n#include <hubkernels/aten.h>\n" + _in_namespace(
+            "at", lines
+        )
     return texts

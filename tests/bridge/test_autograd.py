@@ -133,10 +133,10 @@ def test_misuse_is_refused():
 
 
 @pytest.mark.parametrize("reentrant", [True, False])
-def test_checkpointing(reentrant):
+def test_checkpointing(way, reentrant):
     def use(built):
         a, b = leaves()
-        result = checkpoint(lambda a, b: built.cubic(a.sin(), 2, b), a, b, use_reentrant=reentrant)
+        result = checkpoint(lambda a, b: way(built).cubic(a.sin(), 2, b), a, b, use_reentrant=reentrant)
         result.sum().backward()
         return result, a.grad, b.grad
 

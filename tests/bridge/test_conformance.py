@@ -6,12 +6,13 @@ import re
 import pytest
 import torch
 from support.bridge_builds import CASES, both
-from support.bridge_outcomes import copied, outcome
+from support.bridge_outcomes import differences
 
 pytestmark = [pytest.mark.filterwarnings("ignore::UserWarning")]
 
 DTYPES = [torch.bool, torch.uint8, torch.int32, torch.int64, torch.float16, torch.bfloat16, torch.float32]
 DTYPES += [torch.float64, torch.complex64]
+
 
 def sample(shape, dtype, device):
     values = torch.randn(shape, dtype=dtype if dtype.is_complex else None) * 4
@@ -46,24 +47,6 @@ INPUTS = {"once": one_pair, "each": each_type_and_layout, "pairs": all_pairs_of_
 NAMES = re.findall(r"(?m)^CASE\((\w+)\)", "".join(path.read_text() for path in sorted(CASES.glob("*.h"))))
 
 
-def is_new_in_torch(expected):
-    """docs/bridge.md lists the element type that torch has added since the bridge's headers."""
-    return re.search(r"(?i)bcomplex32", str(expected))
-
-
-def differences(name, modules, inputs):
-    runs = []
-    for module in modules:
-        given = copied(inputs)
-        shown = [*module.run(name, *given), ("the inputs afterwards", given)]
-        runs.append([(source, outcome(value, given)) for source, value in shown])
-    assert len(runs[0]) > 1
-    for (source, expected), (_, actual) in zip(*runs, strict=True):
-        if expected != actual and not is_new_in_torch(expected):
-            kinds = [(each.dtype, tuple(each.shape)) for each in inputs]
-            yield f"{source} of {kinds}:\n    ATen:   {expected}\n    bridge: {actual}"
-
-
 @pytest.mark.parametrize("device", ["cpu", "cuda"])
 @pytest.mark.parametrize("name", NAMES)
 def test_case(name, device):
@@ -84,20 +67,9 @@ def test_case_with_another_default_type(name):
         torch.set_default_dtype(torch.float32)
 
 
-def test_parallel_loops_with_several_threads():
-    before = torch.get_num_threads()
-    torch.set_num_threads(3)
-    try:
-        assert not list(differences("once_parallel", both(), next(one_pair("cpu"))))
-    finally:
-        torch.set_num_threads(before)
-
-
 @pytest.mark.parametrize("device", ["cuda"])
 @pytest.mark.parametrize("name", re.findall(r"(?m)^CASE\((\w+)\)", (CASES / "cuda.cpp").read_text()))
 def test_cuda_case(name, device):
     with torch.cuda.stream(torch.cuda.Stream()):
         found = list(differences(name, both("cuda"), next(one_pair(device))))
     assert not found, "\n".join(found)
-
-

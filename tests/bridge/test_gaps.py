@@ -59,9 +59,9 @@ def test_headers(tmp_path):
 
 @pytest.mark.parametrize("compiler", ["gcc", "nvcc"])
 def test_a_signature_that_the_c_abi_cannot_carry(tmp_path, compiler):
-    source = '#include <torch/library.h>\nTORCH_LIBRARY(a, m) {\n  m.def("f", [](const at::TensorOptions&) {});\n}\n'
+    source = '#include <torch/library.h>\nTORCH_LIBRARY(a, m) {\n  m.def("f", [](at::TypeMeta) {});\n}\n'
     file, errors = compile_errors(tmp_path, compiler, source)
-    assert find_gaps(errors) == [Gap("c10::TensorOptions in an operator's signature", file, 3)]
+    assert find_gaps(errors) == [Gap("c10::TypeMeta in an operator's signature", file, 3)]
 
 
 @pytest.mark.slow

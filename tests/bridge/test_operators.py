@@ -52,7 +52,9 @@ def known_calls():
 def call_in_python(call, theirs, values):
     named = {**values, **values.get("options", {})}
     positional = [named[each.name] for each in call.operator.in_schema if not each.is_keyword]
-    return theirs(*positional, **{each.name: named[each.name] for each in call.operator.in_schema if each.is_keyword})
+    return theirs(
+        *positional, **{each.name: named[each.name] for each in call.operator.in_schema if each.is_keyword}
+    )
 
 
 @pytest.mark.parametrize("grad_mode", [False, True], ids=["through the C ABI", "through Python"])
@@ -65,7 +67,11 @@ def test_overload_arguments_and_result(grad_mode):
                 call_in_python(call, theirs, values)
             with Recorder(result) as actual, torch.set_grad_enabled(grad_mode):
                 returned = bridged.call(number, list(values.values()))
-            if actual.seen != expected.seen or len(actual.seen) != 1 or identities(returned) != identities(result):
+            if (
+                actual.seen != expected.seen
+                or len(actual.seen) != 1
+                or identities(returned) != identities(result)
+            ):
                 wrong.append(f"{call}: {actual.seen} gave {returned}, and not {expected.seen}")
     assert not wrong, "\n".join(wrong)
     assert count > 3000

@@ -42,8 +42,10 @@ def module_path(source, side):
     """`source` names a .cpp file of the cases, and `side` is "aten" or "bridge"."""
     name = f"conformance_{source}_{side}"
     texts = [path.read_text() for path in [CASES / f"{source}.cpp", *sorted(CASES.glob("*.h"))]]
+    if source == "operators":
+        texts.append(calls_source())
     against = bridge.digest() if side == "bridge" else torch.__version__
-    key = hashlib.sha256(repr([texts, source == "operators" and calls_source(), against]).encode()).hexdigest()[:12]
+    key = hashlib.sha256(repr([texts, against]).encode()).hexdigest()[:12]
     folder = FOLDER / f"{name}-{key}"
     folder.mkdir(parents=True, exist_ok=True)
     with FileLock(folder / "lock"):
@@ -61,7 +63,7 @@ def compile_module(source, side, output):
     command += [f"-DTORCH_EXTENSION_NAME={output.stem}", CASES / f"{source}.cpp", "-o", output]
     command += [f"-L{TORCH}/lib", "-Wl,--no-as-needed", "-ltorch_cpu", "-lc10"]
     if side == "bridge":
-        command += ["-std=c++17", "-fopenmp", "-DWITH_BRIDGE", *bridge_flags(), *bridge.LINK_FLAGS]
+        command += ["-std=c++17", "-DWITH_BRIDGE", *bridge_flags(), *bridge.LINK_FLAGS]
     else:
         command += ["-std=c++20", *aten_flags(), "-ltorch_python"]
     # Like torch's CppExtension, the others have no OpenMP.

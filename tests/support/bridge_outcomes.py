@@ -2,6 +2,7 @@
 
 import ctypes
 import gc
+import re
 
 import torch
 from torch.utils._pytree import tree_leaves, tree_map
@@ -61,9 +62,7 @@ def outcome(result, inputs):
     if isinstance(result, Exception):
         return Failure(f"{type(result).__name__}: {result}")
     tensors = [leaf for leaf in tree_leaves(inputs) if isinstance(leaf, torch.Tensor)]
-    return tree_map(
-        lambda leaf: facts(leaf, tensors) if isinstance(leaf, torch.Tensor) else leaf, result
-    )
+    return tree_map(lambda leaf: facts(leaf, tensors) if isinstance(leaf, torch.Tensor) else leaf, result)
 
 
 def facts(tensor, inputs):
@@ -91,6 +90,24 @@ def gradients(tensor, inputs):
     return [each if each is None else Values(each) for each in found]
 
 
+def is_new_in_torch(expected):
+    """docs/bridge.md lists the element type that torch has added since the bridge's headers."""
+    return re.search(r"(?i)bcomplex32", str(expected))
+
+
+def differences(name, modules, inputs):
+    runs = []
+    for module in modules:
+        given = copied(inputs)
+        shown = [*module.run(name, *given), ("the inputs afterwards", given)]
+        runs.append([(source, outcome(value, given)) for source, value in shown])
+    assert len(runs[0]) > 1
+    for (source, expected), (_, actual) in zip(*runs, strict=True):
+        if expected != actual and not is_new_in_torch(expected):
+            kinds = [(each.dtype, tuple(each.shape)) for each in inputs]
+            yield f"{source} of {kinds}:\n    ATen:   {expected}\n    bridge: {actual}"
+
+
 class MallocInfo(ctypes.Structure):
     _fields_ = [("before", ctypes.c_size_t * 7), ("in_use", ctypes.c_size_t), ("after", ctypes.c_size_t * 2)]
 
@@ -101,11 +118,15 @@ mallinfo2.restype = MallocInfo
 
 def leaks(action, rounds=100, allowed=16):
     """A leak takes at least 32 bytes a round. A cache that fills up stops doing so."""
-    for _ in range(25):
-        before = mallinfo2().in_use
-        for _ in range(rounds):
-            action()
-        if mallinfo2().in_use - before < rounds * allowed:
-            return False
-        gc.collect()
-    return True
+    gc.freeze()  # Or each collection would visit all of torch.
+    try:
+        for _ in range(25):
+            before = mallinfo2().in_use
+            for _ in range(rounds):
+                action()
+            if mallinfo2().in_use - before < rounds * allowed:
+                return False
+            gc.collect()
+        return True
+    finally:
+        gc.unfreeze()

@@ -122,5 +122,4 @@ CASE(once_failures) {
   RUN(TORCH_CHECK(false, x.toString(), " and ", x.to(at::kLong).toString()))
   at::NoGradGuard off;
   SHOW(x.sum(7)) SHOW(x.mm(y))
-  RUN(try { x.sum(7); } catch (const c10::IndexError&) {})
 }

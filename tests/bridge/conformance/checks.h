@@ -76,4 +76,5 @@ static void bind_logging(py::module_& module) {
 CASE(once_error_classes) {
   RUN(TORCH_CHECK_WITH(OutOfMemoryError, false, "no memory"))
   RUN(TORCH_CHECK_WITH(LinAlgError, false, "singular"))
+  RUN(try { x.sum(7); } catch (const c10::IndexError& error) { SHOW(error.what_without_backtrace()) })
 }

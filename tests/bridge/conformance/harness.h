@@ -39,7 +39,12 @@ inline py::object current_error() {
   py::object error = py::error_already_set().value();
 #endif
   // Checkpointing ends its second run with an exception of its own.
-  if (std::string(py::str(py::type::of(error))).find("StopRecomputation") != std::string::npos) throw;
+  if (std::string(py::str(py::type::of(error))).find("StopRecomputation") != std::string::npos) {
+#ifndef WITH_BRIDGE
+    PyErr_SetObject(py::type::of(error).ptr(), error.ptr());  // ATen's C++ exception only says that one is set.
+#endif
+    throw;
+  }
   return error.attr("with_traceback")(py::none());
 }
 

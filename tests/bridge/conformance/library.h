@@ -86,7 +86,8 @@ TORCH_LIBRARY_IMPL(TORCH_EXTENSION_NAME, Meta, m) { m.impl("by_device", TORCH_FN
 TORCH_LIBRARY_IMPL(TORCH_EXTENSION_NAME, CatchAll, m) { m.impl("catch_all", torch::CppFunction(&thrice)); }
 
 static auto old_style = torch::RegisterOperators(C10_STRINGIZE(TORCH_EXTENSION_NAME) "::old", &twice)
-                            .op(C10_STRINGIZE(TORCH_EXTENSION_NAME) "::older(Tensor x) -> Tensor", &thrice);
+                            .op(C10_STRINGIZE(TORCH_EXTENSION_NAME) "::older(Tensor x) -> Tensor", &thrice)
+                            .op(C10_STRINGIZE(TORCH_EXTENSION_NAME) "::old_fill(Tensor x) -> ()", [](Tensor x) { x.fill_(7); });
 
 // Declares an operator for as long as the call lasts, and gives it a kernel that takes (Tensor, int).
 static void bind_library(py::module_& module) {

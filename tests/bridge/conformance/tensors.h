@@ -50,11 +50,11 @@ CASE(once_orders) {
 CASE(once_gradients) {
   Tensor leaf = x.detach().clone().requires_grad_();
   SHOW(leaf.grad())
-  RUN((leaf * leaf).sum().backward())
+  RUN({ py::gil_scoped_release released; (leaf * leaf).sum().backward(); })
   SHOW(leaf.grad().clone())
-  RUN((leaf * 3).backward(y.detach(), false, false, at::TensorList(leaf)))
+  RUN({ py::gil_scoped_release released; (leaf * 3).backward(y.detach(), false, false, at::TensorList(leaf)); })
   SHOW(leaf.grad())
-  RUN(leaf.backward())
+  RUN({ py::gil_scoped_release released; leaf.backward(); })
   SHOW(leaf.data())
   SHOW(at::empty({0}, x.options()).set_(x.detach()))
 }
@@ -243,6 +243,14 @@ CASE(each_removed_spelling) {
   SHOW(c10::str(type.is_sparse(), type == y.type(), type != y.type(), described(type.options())))
   SHOW(at::zeros({2}, x.type()))
 #ifdef WITH_BRIDGE  // ATen no longer has these, so it runs their successors.
+#define NO_NAMES std::nullopt,
+#else
+#define NO_NAMES
+#endif
+  SHOW(at::zeros({2}, NO_NAMES at::kLong, std::nullopt, x.device(), std::nullopt))
+  SHOW(at::ones({2}, NO_NAMES at::kHalf, std::nullopt, x.device(), std::nullopt))
+  SHOW(at::empty({0}, NO_NAMES at::kInt, std::nullopt, x.device(), std::nullopt, std::nullopt))
+#ifdef WITH_BRIDGE
   SHOW(AT_DISPATCH_FLOATING_TYPES(x.type(), "old", [&] { return sizeof(scalar_t); }))
   RUN(AT_CHECK(at::IntList(x.sizes()).size() == 2, "rank ", x.dim()))
 #else

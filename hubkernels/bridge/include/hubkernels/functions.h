@@ -22,6 +22,16 @@ inline Tensor var(const Tensor& self, int dim) { return self.var(dim); }
 inline std::tuple<Tensor, Tensor> std_mean(const Tensor& self, int dim) { return std_mean(self, IntArrayRef{dim}); }
 inline std::tuple<Tensor, Tensor> var_mean(const Tensor& self, int dim) { return var_mean(self, IntArrayRef{dim}); }
 
+// Before torch 2.13, these also took names for the dimensions. Some code passes nullopt for them.
+#define HUBKERNELS_UNPACKED \
+  std::optional<ScalarType> dtype, std::optional<Layout> layout, std::optional<Device> device, std::optional<bool> pinned
+inline Tensor zeros(IntArrayRef size, std::nullopt_t, HUBKERNELS_UNPACKED) { return zeros(size, dtype, layout, device, pinned); }
+inline Tensor ones(IntArrayRef size, std::nullopt_t, HUBKERNELS_UNPACKED) { return ones(size, dtype, layout, device, pinned); }
+inline Tensor empty(IntArrayRef size, std::nullopt_t, HUBKERNELS_UNPACKED, std::optional<MemoryFormat> format) {
+  return empty(size, dtype, layout, device, pinned, format);
+}
+#undef HUBKERNELS_UNPACKED
+
 // `reversed` is the result with the number on the left.
 #define HUBKERNELS_OPERATOR(symbol, method, reversed)                                      \
   inline Tensor operator symbol(const Tensor& x, const Tensor& y) { return x.method(y); } \
@@ -47,13 +57,10 @@ HUBKERNELS_OPERATOR(!=, ne, y.ne(x))
 inline std::ostream& operator<<(std::ostream& out, const Tensor& tensor) {
   using namespace hubkernels::python;
   if (!tensor.defined()) return out << "[ Tensor (undefined) ]";
-  std::string text;
-  {
-    AsFromCpp scope;
-    Object script = import("torch._C").attr("CompilationUnit")("def show(x: Tensor):\n  return str(x)\n");
-    text = script.attr("show")(tensor).str();
-  }
-  return out << text;
+  AsFromCpp scope;
+  static PyObject* script = nullptr;
+  if (!script) script = import("torch._C").attr("CompilationUnit")("def show(x: Tensor):\n  return str(x)\n").release();
+  return out << Object::borrow(script).attr("show")(tensor).str();
 }
 
 }  // namespace bridged

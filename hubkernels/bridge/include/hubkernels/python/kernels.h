@@ -38,7 +38,7 @@ inline Object new_library(const std::string& space) { return import("torch.libra
 [[gnu::cold]] inline Kept declare_conservatively(const std::string& space, const std::string& declaration) {
   Gil gil;
   Object library = new_library(space);
-  library.attr("define")(declaration, "CONSERVATIVE");
+  library.attr("define")(to_python(declaration).attr("strip")().attr("removeprefix")(space + "::"), "CONSERVATIVE");
   return Kept(library);
 }
 

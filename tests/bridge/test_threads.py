@@ -1,0 +1,53 @@
+"""A call that needs Python works in another thread, or raises. It never hangs on the GIL."""
+
+import faulthandler
+
+import pytest
+import torch
+from support.bridge_builds import both, module
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.fixture
+def bridged():
+    built, before = module("threads", "bridge"), torch.get_num_threads()
+    torch.set_num_threads(3)
+    faulthandler.dump_traceback_later(120, exit=True)  # Nothing else can end a wait for the GIL.
+    yield built
+    faulthandler.cancel_dump_traceback_later()
+    torch.set_num_threads(before)
+
+
+def ones():
+    return torch.ones(2, requires_grad=True)
+
+
+@pytest.mark.parametrize("way", ["joined", "future", "pragma", "loop"])
+def test_a_caller_that_holds_the_gil_waits_for_its_workers(bridged, way):
+    assert [getattr(bridged, way)(ones()) for _ in range(50)] == [10] * 50
+
+
+def test_a_wait_that_the_bridge_cannot_see_ends_in_an_error(bridged):
+    answer = bridged.spin(ones().detach())
+    assert answer.startswith("2 and On the stable ABI this call needs Python's GIL")
+
+
+def test_a_kernel_may_wait_in_any_way(bridged):
+    assert getattr(torch.ops, bridged.__name__).spin(ones()) == "2 and 5"
+
+
+def test_checking_and_allocating_take_no_gil(bridged):
+    assert getattr(torch.ops, bridged.__name__).allocate(torch.ones(2)).tolist() == [-1, -1]
+
+
+@pytest.mark.parametrize(("count", "grain_size"), [(1000, 10), (1000, 600), (5, 10), (0, 1)])
+def test_loops_are_split_as_atens(count, grain_size):
+    before = torch.get_num_threads()
+    torch.set_num_threads(3)
+    try:
+        expected, actual = (built.owners(count, grain_size) for built in both("threads"))
+    finally:
+        torch.set_num_threads(before)
+    assert actual == expected
+    assert (len(set(actual)) > 1) == (count > grain_size)
