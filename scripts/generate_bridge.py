@@ -71,8 +71,9 @@ def declaration(native: NativeFunction, argument: Argument | SelfArgument | Tens
     if isinstance(argument, SelfArgument):
         argument = argument.argument
     if isinstance(argument, TensorOptionsArguments):
-        default = {"None": "={}", "long": "=kLong", None: ""}[argument.dtype.default]
-        return f"TensorOptions options{default}"
+        if all(each.default == "None" for each in argument.all()):
+            return "TensorOptions options={}"
+        return "TensorOptions options=kLong" if argument.dtype.default == "long" else "TensorOptions options"
     text = f"{type_of(native, argument)} {argument.name}"
     if argument.default is None or argument.name in native.cpp_no_default_args:
         return text
