@@ -16,14 +16,15 @@ inline void translate(std::exception_ptr thrown) {
   }
 }
 
+// Every release of pybind11 begins a module with this check, which returns null after an error.
+[[gnu::visibility("hidden")]] inline PyObject* begin_module() {
+  PYBIND11_CHECK_PYTHON_VERSION
+  pybind11::register_exception_translator(translate);
+  return Py_None;
+}
+
 }  // namespace hubkernels::python
 
-#undef PYBIND11_MODULE
-#define PYBIND11_MODULE(name, variable, ...)                                       \
-  static void C10_CONCATENATE(hubkernels_module_, name)(::pybind11::module_&);     \
-  PYBIND11_MODULE_PYINIT(name, ##__VA_ARGS__)                                      \
-  PYBIND11_MODULE_EXEC(name, module) {                                             \
-    ::pybind11::register_exception_translator(::hubkernels::python::translate);    \
-    C10_CONCATENATE(hubkernels_module_, name)(module);                             \
-  }                                                                                \
-  void C10_CONCATENATE(hubkernels_module_, name)(::pybind11::module_ & variable)
+#undef PYBIND11_CHECK_PYTHON_VERSION
+#define PYBIND11_CHECK_PYTHON_VERSION \
+  if (!::hubkernels::python::begin_module()) return nullptr;
