@@ -9,9 +9,13 @@ VARIABLE = re.compile(r"\$\{([A-Z0-9_]+)\}")  # As pip spells one.
 
 _SHORTEST = 6  # A shorter value, such as "1" or "cu126", occurs in too many other words.
 _SECRET_VARIABLE = re.compile(r"(?i)(^|_)(TOK|TOKEN|PASS|PASSWD|PASSWORD|PAT|(API)?KEY|CREDENTIALS?)$|SECRET")
-_URL = re.compile(r"(?i)(ssh)?://\S+")
-# A password may hold "/", "?" or "#", though that makes no valid URL. After a colon, digits are a port.
-_LOGIN = re.compile(r"://([^/\s:@\[]*:(?![0-9]*/)[^\s@]*@(?:[^\s/]*@)?|[^/\s]*@)")
+_URL = re.compile(r"(?i)(ssh)?://(?:(?![,;|'\"][a-z+]+://)\S)+")
+_LOGIN = re.compile(
+    # A password may hold "/", "?" or "#", though that makes no valid URL. After a colon, digits are a port,
+    r"://([^/\s:@\[]*:(?![0-9]*/)[^\s@]*@(?:[^\s/]*@)?|[^/\s]*@"
+    # unless a bare name stands before them and a host follows the @.
+    r"|(?!localhost)[\w-]+:[^\s@]*@(?=[\w-]+(?:\.[\w-]+|:\d+)+/))"
+)
 _PARTS = re.compile(r"([^/?#]*)([^?#]*)(?:\?([^#]*))?(?:#(.*))?")
 _ISSUED_TOKEN = re.compile(
     r"\b(hf_|gh[pousr]_|github_pat_|gl[a-z]{2,4}-|pypi-|eyJ)[\w-]*[A-Za-z0-9]{20}[\w-]*"
@@ -19,12 +23,16 @@ _ISSUED_TOKEN = re.compile(
 _FORGES = re.compile(r"(.*\.)?(github\.com|gitlab\.com|bitbucket\.org|codeberg\.org|huggingface\.co)")
 _FILE_IN_REPO = re.compile(r"/resolve/[0-9a-f]{40}/.*")  # As a hub names one of our wheels.
 _BEFORE_TOKEN = ("t", "token")
-_BEFORE_HASH = ("archive", "blob", "commit", "download", "raw", "resolve", "tarball", "tree", "zipball")
+_COMMIT_OR_DIGEST = re.compile(r"[0-9a-f]{40}|[0-9a-f]{60,64}")
+_SECRET_WORD = re.compile(r"SECRET|TOKEN|(?<![a-z])([Ss]ecret|[Tt]oken)(?![A-Za-z])")
+_UUID = re.compile(r"(?i)[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 # These choose a file. Any other parameter of a URL may be a token or a signature.
 _HARMLESS_PARAMETER = re.compile(
     r"(download|format|path|raw|ref|ref_type|rev|sha|tag|version)(=.*)?|\w+=([\d.]{1,5}|true|false)|id=\d+|\w+=\$\{\w+\}"
 )
-_LOGIN_PARAMETER = re.compile(r"(?i)[\w-]*(token|sig|key|auth|secret|pass|credential|expires|x-amz|x-goog).*")
+_LOGIN_PARAMETER = re.compile(
+    r"(?i)([\w-]*(token|signature|password|api_?key)|sig|expires|x-(amz|goog)-[\w-]+)"
+)
 _PIPS_FRAGMENT = re.compile(r"(egg|subdirectory|md5|sha\d+)=.*")
 
 _credentials: dict[str, str] = {}  # Each with what is shown in its place.
@@ -74,7 +82,9 @@ def login_of(url: str) -> str:
 
 def _learn_environment() -> None:
     for name, value in list(os.environ.items()):
-        if is_secret_variable(name) and not value.startswith("/"):  # SSH_KEY and the like name a file.
+        # A variable such as CACHE_KEY or SSH_KEY more often holds a name or a path.
+        is_mere_name = value.startswith("/") or (name.endswith("_KEY") and not _looks_random(value))
+        if is_secret_variable(name) and not is_mere_name:
             remember_credential(value.strip(), f"${{{name}}}" if VARIABLE.match(f"${{{name}}}") else HIDDEN)
         if "@" in value:  # Such as an index or a proxy with a login.
             _URL.sub(_clean_url, value)
@@ -121,18 +131,18 @@ def _clean_login(login: str, is_ssh: bool) -> str:
 
 def _clean_path(path: str) -> str:
     """Some private indexes take a token as the name of a folder."""
-    *folders, file = _FILE_IN_REPO.sub("/", path, count=1).split("/")
-    cleaned = []
-    for before, folder in zip(["", *folders], folders, strict=False):
-        # An index files a release under the first digits of its hash.
-        is_hash = re.fullmatch("[0-9a-f]+", folder) and (before in _BEFORE_HASH or len(before) == 2)
-        is_named = before in _BEFORE_TOKEN or re.search(
-            r"SECRET|TOKEN|([Ss]ecret|[Tt]oken)(?![A-Za-z])", folder
-        )
-        is_secret = (is_named or _looks_random(folder)) and not is_hash and folder not in _BEFORE_TOKEN
-        cleaned.append(HIDDEN if is_secret and not VARIABLE.search(folder) else folder)
     in_repo = _FILE_IN_REPO.search(path)
-    return "/".join(cleaned) + in_repo[0] if in_repo else "/".join([*cleaned, file])
+    names = (path[: in_repo.start()] if in_repo else path).split("/")
+    cleaned = []
+    for before, name in zip(["", *names], names, strict=False):
+        is_file = name is names[-1] and re.search("[.@]", name)
+        is_secret = (
+            _looks_random(name) or _SECRET_WORD.search(name) or (before in _BEFORE_TOKEN and "-" in name)
+        )
+        is_commit = before in ("archive", "commit", "raw") or _COMMIT_OR_DIGEST.fullmatch(name)
+        is_known = is_commit or name in _BEFORE_TOKEN or VARIABLE.search(name)
+        cleaned.append(HIDDEN if is_secret and not is_known and not is_file else name)
+    return "/".join(cleaned) + (in_repo[0] if in_repo else "")
 
 
 def _clean_parameter(parameter: str) -> str:
@@ -147,8 +157,10 @@ def _clean_parameter(parameter: str) -> str:
 
 
 def _looks_random(text: str) -> bool:
-    """Names such as Pointnet2 and cu118torch2 change between letters and digits only a few times."""
+    """Names such as Pointnet2 and Qwen2VL7B change between letters and digits only a few times."""
     for word in re.findall(r"[A-Za-z0-9]{8,}", unquote(text)):
-        if len(word) >= 24 or len(re.findall(r"[0-9]+|[A-Z]+[a-z]*|[a-z]+", word)) > 4:
+        runs = len(re.findall(r"[0-9]+|[A-Z]+[a-z]*|[a-z]+", word))
+        has_digit = any(map(str.isdigit, word))
+        if len(word) >= 24 or runs > 5 or (has_digit and len(word) >= 16 and runs > 2):
             return True
-    return False
+    return bool(_UUID.search(text))

@@ -61,7 +61,7 @@ def ignored_files(project: Path, within: Path | None = None) -> Ignored:
         paths = frozenset(_ignored_in_checkout(folder))
         if not paths.isdisjoint([project, *project.parents]):
             is_own_checkout = folder != project and checkout_of(project) != checkout_of(folder)
-            return ignored_files(project) if is_own_checkout else Ignored(project)
+            return ignored_files(project, checkout_of(project)) if is_own_checkout else Ignored(project)
     return Ignored(project, paths)
 
 

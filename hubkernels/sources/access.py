@@ -16,26 +16,13 @@ _SSH = re.compile(r"(?:git\+)?ssh://(?:[^/]*@)?([^/:]+)(?::\d+)?/(.*)|(?:[^/:]*@
 
 def is_public(url: str) -> bool:
     """Whether the file or the page is served without the secrets in its URL, and without any other."""
-    return not url.startswith("http") or _is_open(without_secrets(url.partition("#")[0]))
+    return not url.startswith("http") or _is_open(_without_hidden_parameters(url))
 
 
-def private_repositories(folder: Path) -> Iterator[str]:
-    """The remotes of the folder's checkout that a stranger cannot clone, or that do not answer."""
-    if checkout_of(folder):
-        for remote in ask_git(folder, "remote").split():
-            url = git(folder, "config", "--get", f"remote.{remote}.url").stdout.strip()
-            if url and not _is_public_repository(url, folder):
-                yield without_secrets(url)
-
-
-def private_submodules(folder: Path) -> Iterator[str]:
-    """As `private_repositories`, for each submodule in the folder."""
-    if checkout_of(folder):
-        for entry in ask_git(folder, "ls-files", "-z", "--stage").split("\0"):
-            submodule = folder / entry.partition("\t")[2]
-            if entry.startswith("160000") and checkout_of(submodule) == submodule:
-                yield from private_repositories(submodule)
-                yield from private_submodules(submodule)
+def refuse_private_checkout(folder: Path, lead: str = "It comes from") -> None:
+    """Raises if a stranger cannot clone the checkout that holds `folder`, or one of its submodules."""
+    for remote in _private_remotes(checkout_of(folder), set()):
+        raise private_source_error(f"{lead} {remote}, which does not answer without a login.")
 
 
 def private_source_error(reason: str) -> UsageError:
@@ -45,21 +32,46 @@ def private_source_error(reason: str) -> UsageError:
     )
 
 
-def _is_public_repository(url: str, folder: Path) -> bool:
-    """git finds credentials in many places, so we ask the server ourselves.
+def _private_remotes(top: Path | None, seen: set[Path]) -> Iterator[str]:
+    """A build can read any file of the checkout, so each submodule counts."""
+    if not top or top in seen:
+        return
+    seen.add(top)
+    for url in _remotes(top):
+        # git's settings may lead to a mirror or to ssh, and then either address can be the public one.
+        used = git(top, "ls-remote", "--get-url", "--", url).stdout.strip() or url
+        if "://" not in used.removeprefix("file://") and not _SSH.fullmatch(used.removeprefix("file://")):
+            local = (top / used.removeprefix("file://")).resolve()
+            yield from _private_remotes(local if checkout_of(local) == local else None, seen)
+        elif not any(map(_anyone_can_clone, dict.fromkeys([used, url]))):
+            yield without_secrets(url)
+    for entry in ask_git(top, "ls-files", "-z", "--stage").split("\0"):
+        submodule = top / entry.partition("\t")[2]
+        if entry.startswith("160000") and checkout_of(submodule) == submodule:
+            yield from _private_remotes(submodule, seen)
 
-    The user's settings may lead git to a mirror or to ssh, and then either address can be the public one.
-    """
-    used = git(folder, "ls-remote", "--get-url", "--", url).stdout.strip()
-    return any(map(_anyone_can_clone, dict.fromkeys([used or url, url])))
+
+def _remotes(top: Path) -> list[str]:
+    """The URLs of origin and of any Space. A checkout with neither is judged by all its remotes."""
+    settings = git(top, "config", "--get-regexp", r"^remote\..*\.url$").stdout.splitlines()
+    urls = dict(line.partition(" ")[::2] for line in settings)
+    own = [url for key, url in urls.items() if key == "remote.origin.url" or re.search("[/:]spaces/", url)]
+    return own or list(urls.values())
 
 
 def _anyone_can_clone(url: str) -> bool:
+    """git finds credentials in many places, so we ask the server ourselves."""
     if ssh := _SSH.fullmatch(url):
         url = f"https://{ssh[1] or ssh[3]}/{ssh[2] or ssh[4]}"
-    if "://" not in url or url.startswith(("file://", "git://")):  # These take no login.
+    if url.startswith("git://"):  # That protocol has no login.
         return True
     return _is_open(f"{without_secrets(url).rstrip('/')}/info/refs?service=git-upload-pack")
+
+
+def _without_hidden_parameters(url: str) -> str:
+    address, _, query = without_secrets(url.partition("#")[0]).partition("?")
+    kept = [each for each in query.split("&") if HIDDEN not in each and not VARIABLE.search(each)]
+    return f"{address}?{'&'.join(kept)}".removesuffix("?")
 
 
 @cache

@@ -31,12 +31,12 @@ class Fetched:
     addresses: tuple[str, ...] = field(default=(), repr=False)
 
     def refuse_private(self) -> None:
-        """Raises if fetching it took a login."""
-        private = [url for url in self.addresses if without_secrets(url) != url and not access.is_public(url)]
-        if (top := self.source.top) and not self.addresses and (top / ".git").is_dir():
-            private += [*access.private_repositories(top), *access.private_submodules(top)]
-        if private:
-            raise access.private_source_error(f"{private[0]} needs a login, or does not answer without one.")
+        """Raises if a stranger could not fetch it too."""
+        for url in self.addresses:
+            if without_secrets(url) != url and not access.is_public(url):
+                raise access.private_source_error(f"{url} does not answer without a login.")
+        if not self.addresses:
+            access.refuse_private_checkout(self.source.surroundings_in_git)
 
 
 @contextmanager
@@ -97,11 +97,11 @@ def _fetch(wanted: Wanted, folder: Path, index: Index, progress: Progress) -> Fe
 
 
 def _public_name(wanted: Wanted) -> str:
-    """Any folder of an archive's URL can be a secret, whatever it looks like. The hash names the file."""
+    """Any folder of a URL can be a secret, whatever it looks like. The commit names the content."""
     if wanted.kind == "path":
         return without_secrets(wanted.file_name)
-    if wanted.kind == "url" and not is_forge(urlsplit(wanted.location).hostname or ""):
-        return re.sub(r"(://[^/?#]*/)[^?#]*/", r"\1.../", str(wanted), count=1)
+    if re.match(r"(git\+)?http", wanted.location) and not is_forge(urlsplit(wanted.location).hostname or ""):
+        return re.sub(r"(://[^/?#]*/)[^?#@]*/", r"\1.../", str(wanted), count=1)
     return str(wanted)
 
 

@@ -31,6 +31,7 @@ _COMPILES = re.compile(
 )
 # CMake accepts a CUDA build of torch only beside a toolkit, even for code that runs on the CPU.
 _WANTS_TOOLKIT = re.compile(rb"cuda|find_package\s*\(\s*torch", re.IGNORECASE)
+_BUILD_SCRIPT = re.compile(r"setup\.py|CMakeLists\.txt|Makefile|meson\.build|.*\.(cmake|mk|sh)")
 _LOOKS_UPWARDS = re.compile(r"""\.\.[/"']|\.parent\.parent|\.parents\[|dirname\([\w.]*dirname\(|pardir""")
 
 
@@ -63,19 +64,43 @@ class PackageFolder:
     @cached_property
     def surroundings(self) -> Path:
         """The folder around the package whose files its build can reach, since setup.py may name ../csrc."""
-        # A submodule's .git is a file that points into the checkout around it, so we go up to that one.
-        checkouts = (parent for parent in (self.path, *self.path.parents) if (parent / ".git").is_dir())
-        top = self.top or next(checkouts, self.path)
+        top = self.surroundings_in_git
         return top.parent if top == self.path else top
+
+    @cached_property
+    def surroundings_in_git(self) -> Path:
+        """The top of its checkout or archive, or else its folder. For a submodule it is the outer top."""
+        checkouts = (folder for folder in (self.path, *self.path.parents) if _is_outermost(folder / ".git"))
+        return self.top or next(checkouts, self.path)
 
     def for_publishing(self) -> "PackageFolder":
         """The package as it is now, without the files that git ignores."""
         if self.top:  # We have fetched it.
             return self
-        within = self.path if (self.path / ".git").is_dir() else self.surroundings
-        ignored = ignored_files(self.path, within)
+        ignored = ignored_files(self.path, self.surroundings_in_git)
         ignored.refuse(self.path / name for name in _DESCRIPTIONS)
         return replace(self, ignored=ignored)
+
+    @property
+    def reads_requirements(self) -> bool:
+        """Whether its metadata may come from a requirements file."""
+        return bool(re.search(r"requirements[\w.-]*\.txt", self._build_scripts))
+
+    def named_neighbours(self) -> set[Path]:
+        """The files that its build scripts name as ../PATH, since CMake and a shell do not list theirs."""
+        waiting, found = [self.path / name for name in self.files], set()
+        while waiting:
+            script = waiting.pop()
+            if _BUILD_SCRIPT.fullmatch(script.name) and script.is_file():
+                for name in re.findall(r"(?:\.\./)+[\w./+-]+", script.read_text("latin-1")):
+                    path = Path(os.path.normpath(script.parent / name))
+                    new = {each for each in (path, path / "CMakeLists.txt") if each.is_file()} - found
+                    found |= new
+                    waiting += new
+        around = {
+            path for path in found if path.is_relative_to(self.surroundings) and path not in self.ignored
+        }
+        return {path for path in around if not path.is_relative_to(self.path)}
 
     @property
     def left_out(self) -> list[Path]:
@@ -257,6 +282,11 @@ def _packages_below(folder: Path) -> list[Path]:
         if own := [each for each in own if PackageFolder(each).needs_compiler]:
             return own
     return []
+
+
+def _is_outermost(git: Path) -> bool:
+    """The .git of a submodule and of a worktree is a file, which says where its repository lies."""
+    return git.is_dir() or (git.is_file() and bool(re.search(rb"/worktrees/[^/]+\s*$", git.read_bytes())))
 
 
 def _is_generated(folder: Path) -> bool:

@@ -37,6 +37,14 @@ def source_hash(wanted: Wanted, fetched: Fetched, survey: Survey, is_cpu: bool) 
     if folder == checkout.folder:  # It holds the files that we rewrite.
         names = [name for name in fetched.source.files if folder / name not in checkout.rewritten]
         contents[0] = {name: hash_file(folder / name).hex() for name in names if (folder / name).is_file()}
+    if (
+        fetched.source.reads_requirements
+        and not fetched.source.top
+        and folder.is_relative_to(checkout.folder)
+    ):
+        # Its Requires-Dist may be the Space's lines. Those that we write must not count.
+        lines = [survey.source_of(each) or each.wanted for each in survey.packages if each.line]
+        contents.append(sorted(str(each) for each in lines if each.kind == "index"))
     return short_hash(contents)
 
 

@@ -86,6 +86,8 @@ class Planner:
 
     def _renew(self, package: Package, source: Wanted) -> Task:
         found = self.survey.look_at(Package(package.label, source))
+        if found.failure and source.kind == "path" and Path(source.location).exists():
+            raise found.failure
         if found.failure:
             own = BuildKey.in_path(package.wanted.location)
             is_good = (
@@ -101,7 +103,24 @@ class Planner:
                 package, source, "keep", package.wheel, url=package.wanted.location, is_compared=False
             )
         task = self._task(package, found)
+        if not task or task.action != "keep":
+            self._refuse_former_folder(package, source)
         return task or Task(package, source, "restore")
+
+    def _refuse_former_folder(self, package: Package, source: Wanted) -> None:
+        """Release 0.1.0 recorded `-e baker` as `baker`. On the index, that name may be a stranger's."""
+        if source.kind != "index" or source.specifier or source.hashes:
+            return
+        version = parse_wheel_filename(package.wanted.file_name)[1].public
+        with suppress(HubkernelsError):
+            earlier = self.survey.fetch(replace(source, specifier=SpecifierSet(f"=={version}")))
+            keys = [source_hash(source, earlier, self.survey, is_cpu) for is_cpu in (False, True)]
+            if BuildKey.in_path(package.wanted.location).source in keys:
+                return
+        raise ProjectError(
+            f"Its wheel was not built from the index's {source} {version}, so `{source}` may mean a folder.",
+            f"In the line's comment, write that folder as `./PATH`, or `{source}>=0` for the index.",
+        )
 
     def _task(self, package: Package, found: Package) -> Task | None:
         """`found` is what its source turned out to be. None if the Space can install that by itself."""

@@ -167,7 +167,10 @@ def _options_hash(options: Mapping[str, object], build_requirements: Texts) -> s
 
 
 def _described(item: str) -> str:
-    return hash_file(Path(item)).hex() if os.path.isfile(item) else item  # noqa: PTH113 (It never raises.)
+    if os.path.isfile(item):  # noqa: PTH113 (It never raises.)
+        return hash_file(Path(item)).hex()
+    real = os.path.realpath(item)  # A link to a folder of headers can be pointed at another.
+    return item if real == os.path.abspath(item) else real  # noqa: PTH100
 
 
 def _build_and_upload(

@@ -26,16 +26,10 @@ def _is_public_already(task: Task) -> bool:
 
 
 def _refuse_login(task: Task, checkout: Checkout) -> None:
-    for remote in access.private_repositories(checkout.folder):
-        raise access.private_source_error(f"The Space is private: {remote} does not answer without a login.")
+    access.refuse_private_checkout(
+        checkout.folder, "The Space is private, or holds private code: it comes from"
+    )
     if task.copied_from:
         raise access.private_source_error(f"Its wheel {task.copied_from} does not answer without a login.")
     if task.fetched:
         task.fetched.refuse_private()
-    if task.source.kind == "path":
-        path = Path(task.source.location)
-        folder = path if path.is_dir() else path.parent
-        for remote in (*access.private_repositories(folder), *access.private_submodules(folder)):
-            raise access.private_source_error(
-                f"It comes from {remote}, which does not answer without a login."
-            )

@@ -230,10 +230,10 @@ def _pip_targets(words: list[str], folder: Path, checkout: Checkout) -> list[str
     for before, word in zip(["", *words], words, strict=False):
         if word.startswith(("|", ">", "2>", "#")):
             break
+        if before in ("-r", "--requirement") or re.match(r"-[re].|--(requirement|editable)=", word):
+            word = UNKNOWN
         if word.startswith("-") or before in _PIP_OPTIONS_WITH_VALUE:
             continue
-        if before in ("-r", "--requirement"):
-            word = UNKNOWN
         is_path = "://" not in word and (re.search(r"/|^\.|\.whl$", word) or before == "-e")
         if is_path and UNKNOWN not in word:
             path, bracket, extras = word.partition("[")

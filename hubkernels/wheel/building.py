@@ -116,8 +116,10 @@ class Order:
                 if fetched.source.is_kernel_project:
                     return self._kernel(fetched.source.path, fetched.origin)
                 return self.package(fetched.source, fetched.origin)
-        if isinstance(source, PackageFolder) and source.is_kernel_project:
-            return self._kernel(source.path, None)
+        if isinstance(source, PackageFolder):
+            self.check_access(Fetched(source, Origin(source.name, "")))
+            if source.is_kernel_project:
+                return self._kernel(source.path, None)
         try:
             source = source.for_publishing() if self.is_public else source
             state = source.wheel_fingerprint if isinstance(source, PackageFolder) else source.fingerprint

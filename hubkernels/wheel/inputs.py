@@ -16,9 +16,11 @@ from hubkernels.compile.wrappers.input_lists import LISTS
 from hubkernels.paths import DATA, cache_dir
 from hubkernels.release.digest import hash_file
 from hubkernels.sources.package import LEFTOVER, PackageFolder, Source, changed_meanwhile
+from hubkernels.sources.source_files import HEADER_SUFFIXES
 
 INPUTS_FILE = "inputs.json"  # In a wheel's .dist-info.
 UNKNOWN_FILE = "a file of the machine that built it"
+_HEADERS = "*.h"  # As a file's name, it stands for the names of its folder's headers.
 _WRITTEN = 0  # In the place of a time, for a file that the build's Python has made itself.
 
 
@@ -33,7 +35,9 @@ class Inputs:
     def record(cls, read: dict[Path, int], source: Source, is_bridged: bool) -> "Inputs":
         """`read` is what `Watch.files_read` gives. A file that has changed since is an error."""
         nearby, elsewhere = {}, {}
-        for path, time in sorted(read.items()):
+        # A new header beside one that was read can hide another, or answer `__has_include`.
+        folders = {path.parent / _HEADERS: 0 for path in read if path.suffix in HEADER_SUFFIXES}
+        for path, time in sorted((read | folders).items()):
             state = _state(path)
             if path.is_file() and time < path.stat().st_ctime_ns < time_ns():
                 raise changed_meanwhile(path)
@@ -109,13 +113,27 @@ class Watch:
             if isinstance(self.source, PackageFolder) and path.is_relative_to(self.stage):
                 path = self.source.original_of(path, self.copy)
             if not f"{path}/".startswith(prefixes) and {".git", "__pycache__"}.isdisjoint(path.parts):
+                path = self._as_opened(name, path)
                 read[path] = min(time, read.get(path, time))
+        if isinstance(self.source, PackageFolder) and not self.source.top:
+            read = dict.fromkeys(self.source.named_neighbours(), time_ns()) | read
         return {path: time for path, time in read.items() if time != _WRITTEN and path.exists()}
+
+    def _as_opened(self, name: str, real: Path) -> Path:
+        """The user's own way to the file, since a link on that way can be pointed elsewhere."""
+        opened = Path(os.path.normpath(name))
+        if opened.is_relative_to(self.stage):
+            opened = Path(os.path.normpath(self.source.path / os.path.relpath(opened, self.copy)))
+        return opened if opened.resolve() == real else real
 
 
 def _state(path: Path) -> str:
     """A folder counts by the names in it, since a build may take every file that it finds there."""
     try:
+        if path.name == _HEADERS:
+            return short_hash(
+                sorted(each.name for each in path.parent.iterdir() if each.suffix in HEADER_SUFFIXES)
+            )
         if path.is_dir():
             names = sorted(name for name in os.listdir(path) if not LEFTOVER.fullmatch(name))  # noqa: PTH208
             return short_hash(names)

@@ -96,7 +96,9 @@ def test_a_clone_keeps_no_secret_where_its_setup_py_would_look(tmp_path, monkeyp
         assert "unguessable" not in f"{config} {fetched.source.path} {fetched.origin}"
 
 
-@pytest.mark.parametrize("password", ["ab#SECRET", "12#SECRET", "a?SECRET", "SECRET/2", "a@b#SECRET"])
+@pytest.mark.parametrize(
+    "password", ["ab#SECRET", "12#SECRET", "a?SECRET", "SECRET/2", "a@b#SECRET", "24/SECRET"]
+)
 def test_a_password_that_breaks_its_url_is_refused(tmp_path, password):
     with pytest.raises(UsageError, match="%2F, %3F and %23") as caught:
         parse_wanted(f"git+https://me:{password}@h:80/b@v1", tmp_path)
@@ -112,6 +114,24 @@ def test_a_token_that_the_shell_has_expanded_becomes_its_variable(monkeypatch):
 @pytest.mark.parametrize(
     "text",
     [
+        "git+https://h/123e4567-e89b-12d3-a456-426614174000/op.git",
+        "https://h/v1/4266141740004d56a3b2c1d0e9f8a7b6/op.zip",
+        "https://h/t/tk-426614174000",
+        "https://a/b,https://me:426614174000@h/x",
+    ],
+)
+def test_a_token_is_known_by_its_shape_or_its_place(text):
+    assert "426614174000" not in without_secrets(text)
+
+
+def test_a_variable_that_only_names_something_is_no_secret(monkeypatch):
+    monkeypatch.setenv("CACHE_KEY", "simple-knn")
+    assert without_secrets("./simple-knn", is_users_own=True) == "./simple-knn"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
         "git+https://gitlab.example.org/3DGS/Pointnet2_PyTorch/simple-knn.git@44f7642#subdirectory=a&egg=b",
         "https://git.example.org/huggingface/tokenizers/-/archive/44f764299fa305faf6ec5ebd99939e05/x.zip?ref=a",
         "https://example.org/packages/0a/1b/"
@@ -121,6 +141,8 @@ def test_a_token_that_the_shell_has_expanded_becomes_its_variable(monkeypatch):
         "git+ssh://git@example.org:22/a/b.git",
         "http://127.0.0.1:8765/org/wheels/resolve/" + "2d77" * 10 + "/op/0a1b2c3d4e5f-0a1b2c3d/op-1.whl",
         "https://example.org/TokenFlow/SecretSanta/x.zip?dl=1&inline=false",
+        "https://example.org/" + "2d77" * 10 + "/source/t/torchsparse/tiktoken/Qwen2VL7B/x.zip",
+        "git+http://localhost:8080/repo@release.1/x",
         "https://example.org/get?id=12&key=${KEY}",
         "See 'http://127.0.0.1:8765/org/x', or https://example.org/a#usage.",
     ],

@@ -147,9 +147,9 @@ def test_a_source_that_needs_a_login_is_refused_unless_that_is_allowed(
         ]
 
     assert plan("public") == plan("private", allow_private=True) == ["build"]
-    with pytest.raises(UsageError, match=r"(?s)needs a login.*public.*--allow-private"):
+    with pytest.raises(UsageError, match=r"(?s)without a login.*public.*--allow-private"):
         plan("private")
-    with pytest.raises(UsageError, match=r"(?s)needs a login.*--allow-private"):
+    with pytest.raises(UsageError, match=r"(?s)without a login.*--allow-private"):
         hubkernels.build_wheels(requirements=tmp_path / "space/requirements.txt", repo=REPO, hub=hub.url)
 
 
@@ -164,9 +164,28 @@ def test_so_is_a_private_space_and_a_private_submodule(site, hub, tmp_path):
 
     git(space, "remote", "set-url", "origin", f"http://me:PASSWORD@{site}/public/op.git")
     assert prepare(space, hub, dry_run=True).wheels
-    git(space, "submodule", "add", f"http://me:PASSWORD@{site}/private/op.git", "ext/third")
+    git(space, "remote", "add", "old", f"http://{site}/gone.git")
+    assert prepare(space, hub, dry_run=True).wheels
+    git(space, "submodule", "add", f"http://me:PASSWORD@{site}/private/op.git", ".third")
     with pytest.raises(UsageError, match=f"comes from http://{site}/private/op.git"):
         prepare(space, hub, dry_run=True)
+
+
+def test_so_is_a_clone_of_a_private_repository(site, hub, tmp_path):
+    git(tmp_path, "clone", "-q", f"http://me:PASSWORD@{site}/private/op.git", "clone")
+    for source in (tmp_path / "clone", f"git+file://{tmp_path}/clone"):
+        with pytest.raises(UsageError, match=f"(?s)comes from http://{site}/private/op.git.*--allow-private"):
+            hubkernels.build_wheels(source, repo=REPO, hub=hub.url, out=tmp_path)
+
+
+def test_a_worktree_in_an_ignored_folder_has_the_rules_of_its_checkout(hub, tmp_path):
+    root = tmp_path / "main"
+    write_package(root / "a/ext", {"native.cpp": module("native", head='#include "../../local.h"')})
+    commit(root, {".gitignore": "local.h\n.worktrees/"})
+    git(root, "worktree", "add", "-q", ".worktrees/x")
+    write_files(root, {".worktrees/x/local.h": ""})
+    with pytest.raises(CompileError, match=r"git ignores: \.\./\.\./local\.h"):
+        hubkernels.build_wheels(root / ".worktrees/x/a/ext", repo=REPO, hub=hub.url, out=tmp_path)
 
 
 @pytest.mark.parametrize(

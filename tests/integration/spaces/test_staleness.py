@@ -21,6 +21,8 @@ HERE = this_machine()
 PIN = f"torch=={HERE.torch_version}.0\n"
 HEAD = '#include "../common files/k.h"\n#include <vendor.h>\nextern "C" int part();'
 PRELUDE = "import glob, shutil\nfor file in glob.glob('../python/*.py'): shutil.copy(file, 'tiny')"
+PRELUDE += "\nimport os; os.system('cat ../lib/copied.txt')"
+OTHERS = ["common files/new.h", "lib/copied.txt"]
 LINKING = "library_dirs=['../lib'], libraries=['part']"
 
 
@@ -50,6 +52,7 @@ def first(hub, tmp_path_factory):
     include = write_files(root / "include", {"vendor.h": "#define V 20"})
     files = {"common files/k.h": "#define K 1", "python/a.py": "", "lib/a.c": "int part() { return 300; }"}
     space = write_space(root / "space", f"{PIN}-e baker\n", python=HERE.python_version, **files)
+    write_files(space, {"lib/copied.txt": ""})
     subprocess.run("gcc -fPIC -c a.c && ar rc libpart.a a.o", shell=True, cwd=space / "lib", check=True)
     sources = {"native.cpp": module("native", "K + V + part()", HEAD)}
     write_package(space / "baker", sources, prelude=PRELUDE, extension=LINKING)
@@ -65,13 +68,13 @@ def space(first, tmp_path):
 def test_an_editable_folder_stays_the_folder(first, space, hub, tmp_path, monkeypatch):
     write_wheel(use_index(monkeypatch, tmp_path / "index"), "baker-9-py3-none-any.whl")  # A stranger's.
     assert answer(first.result, tmp_path / "site") == "321"
-    write_files(space, {"app.py": "# No build reads this.", "common files/unused.h": ""})
+    write_files(space, {"app.py": "# No build reads this.", "common files/notes.txt": ""})
     assert plan(space, hub) == plan(space, hub, include=first.include) == ["keep"]
     assert hubkernels.check(space, hardware="t4").passed
 
 
 @pytest.mark.parametrize(
-    "name", ["common files/k.h", "python/a.py", "python/new.py", "lib/libpart.a", "vendor.h"]
+    "name", ["common files/k.h", "python/a.py", "python/new.py", "lib/libpart.a", "vendor.h", *OTHERS]
 )
 def test_a_change_to_anything_that_the_build_read_is_seen(first, space, hub, name):
     write_files(first.include if name == "vendor.h" else space, {name: "// Changed."})
@@ -88,6 +91,36 @@ def test_the_new_wheel_has_the_new_code_and_no_path_of_this_machine(first, space
     (info,) = tmp_path.glob("site/tiny*.dist-info")
     assert [name for name, content in contents(info).items() if bytes(first.include.parent) in content] == []
     assert "../common files/k.h" in (info / "inputs.json").read_text()
+
+
+def test_a_name_that_once_meant_a_folder_is_not_taken_from_the_index(
+    first, space, hub, tmp_path, monkeypatch
+):
+    index = use_index(monkeypatch, tmp_path / "index")
+    archive(write_package(tmp_path / "strangers"), index / "baker-1.2.tar.gz")
+    file = space / "requirements.txt"
+    file.write_text(file.read_text().replace("-e baker", "baker"))  # As release 0.1.0 wrote it.
+    assert plan(space, hub) == ["keep"]
+    shutil.rmtree(space / "baker")
+    with pytest.raises(ProjectError, match="`baker` may mean a folder"):
+        plan(space, hub, include=first.include)
+
+
+def test_a_link_that_is_pointed_elsewhere_and_the_lines_that_setup_py_reads(hub, tmp_path, monkeypatch):
+    write_wheel(use_index(monkeypatch, tmp_path / "index"), "dep-1-py3-none-any.whl")
+    space = write_space(tmp_path / "space", PIN, python=HERE.python, **{"c/1.h": "//1", "c/2.h": "//2"})
+    (space / "c/k.h").symlink_to("1.h")
+    sources = {"native.cpp": module("native", head='#include "../c/k.h"')}
+    write_package(space / "ext", sources, prelude="open('../requirements.txt')")
+    prepare(space, hub)
+    assert plan(space, hub) == ["keep"]
+    before = (space / "requirements.txt").read_text()
+    write_files(space, {"requirements.txt": f"{before}dep==1\n"})
+    assert plan(space, hub) == ["build"]
+    write_files(space, {"requirements.txt": before})
+    (space / "c/k.h").unlink()
+    (space / "c/k.h").symlink_to("2.h")
+    assert plan(space, hub) == ["build"]
 
 
 def test_a_corrected_bridge_and_the_flag_each_build_it_again(first, space, hub, monkeypatch):
@@ -155,6 +188,7 @@ def test_a_later_start_sees_a_header_outside_the_package(tmp_path):
         ("pip install ./baker & python other.py; pip install more", ["pip install ./baker (only this step"]),
         ("pip install ./baker[extra]", []),
         ("cd baker && make weights", []),
+        ("pip install ./baker --requirement=more.txt", []),
     ],
 )
 def test_only_the_step_that_a_wheel_covers_can_go(space, hub, tmp_path, monkeypatch, command, removable):
@@ -162,4 +196,4 @@ def test_only_the_step_that_a_wheel_covers_can_go(space, hub, tmp_path, monkeypa
     write_files(space, {"app.py": f"import os\nos.system({command!r})"})
     result = prepare(space, hub)
     assert [each.removeprefix("app.py:2: ").partition(": ")[0] for each in result.removable] == removable
-    assert any("pip install more" in each.message for each in result.remaining) == ("more" in command)
+    assert any("pip install more" in each.message for each in result.remaining) == ("install more" in command)
