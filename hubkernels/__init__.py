@@ -65,9 +65,9 @@ if TYPE_CHECKING:
     from hubkernels.bridge.gaps import Gap
     from hubkernels.builder.building import BuildResult, build, prefetch, variants
     from hubkernels.checking import check
+    from hubkernels.client.building import get_local_kernel
     from hubkernels.client.doctor import Diagnosis, doctor
     from hubkernels.client.load import get_kernel
-    from hubkernels.client.on_demand import get_local_kernel
     from hubkernels.golden.cases import Benchmark, Case
     from hubkernels.golden.results import Verification
     from hubkernels.golden.verification import verify
@@ -102,7 +102,7 @@ else:
         "checking": ["check"],
         "client.doctor": ["Diagnosis", "doctor"],
         "client.load": ["get_kernel"],
-        "client.on_demand": ["get_local_kernel"],
+        "client.building": ["get_local_kernel"],
         "golden.cases": ["Benchmark", "Case"],
         "golden.results": ["Verification"],
         "golden.verification": ["verify"],

@@ -96,3 +96,12 @@ def file_error(error: OSError) -> HubkernelsError:
     if error.errno in (errno.ENOSPC, errno.EDQUOT) or "temporary directory" in str(error):
         remedy = "Free some space, or move TMPDIR or HUBKERNELS_CACHE to a larger disk."
     return HubkernelsError(f"{error.strerror or error}{place}.", remedy)
+
+
+@contextmanager
+def file_errors() -> Iterator[None]:
+    """Turns an OSError from the block into a `file_error`."""
+    try:
+        yield
+    except OSError as error:
+        raise file_error(error) from error

@@ -6,14 +6,14 @@ import griffe
 
 from hubkernels.audit.package import Package
 from hubkernels.audit.report import Finding, Severity
-from hubkernels.interface.namespaces import ROOT, Lineage, Namespaces
+from hubkernels.interface.namespaces import ROOT, UNREADABLE, Lineage, Namespaces
 from hubkernels.paths import read_data
 
 
 def layer_findings(package: Package) -> Iterator[Finding]:
     try:
         yield from _findings(Namespaces(package.sources.get), package.prefix)
-    except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
+    except UNREADABLE as error:
         yield Finding(
             "layers", "", f"are not checked, as reading them raised {type(error).__name__}", "warning"
         )

@@ -11,15 +11,11 @@ from hubkernels.release.digest import digest_mismatches
 from hubkernels.release.folder import METADATA_FILE, VariantFolder
 from hubkernels.release.variant import Variant
 
-_LARGEST = 16 << 20
-
 
 def read_as_the_client(folder: VariantFolder, findings: list[Finding]) -> Metadata | None:
     """The client's own parser is the judge of what it accepts."""
     if METADATA_FILE not in folder.files:
         findings.append(Finding("layout", METADATA_FILE, "is missing"))
-    elif folder.files[METADATA_FILE] > _LARGEST:
-        findings.append(Finding("metadata", METADATA_FILE, f"is larger than {_LARGEST >> 20} MB"))
     else:
         try:
             return Metadata.from_bytes(folder.read(METADATA_FILE) or b"")

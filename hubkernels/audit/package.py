@@ -12,7 +12,6 @@ from hubkernels.release.variant import Variant
 
 Name = tuple[str, ...]  # A module's dotted name within the package. The package itself is ().
 
-_LARGEST = 8 << 20
 _MODULE_SUFFIXES = (".py", ".so", ".pyd")
 
 
@@ -55,7 +54,7 @@ def _read(files: PackageFiles, variant: Variant, findings: list[Finding]) -> Pac
     if "__init__.py" not in files.sizes:
         findings.append(Finding("layout", "__init__.py", "is missing"))
     package = Package(files.prefix)
-    for path, size in files.sizes.items():
+    for path in files.sizes:
         if not path.endswith(_MODULE_SUFFIXES):
             continue
         *parents, base = path.split("/")
@@ -64,10 +63,6 @@ def _read(files: PackageFiles, variant: Variant, findings: list[Finding]) -> Pac
         if not path.endswith(".py"):
             continue
         file = files.prefix + path
-        if size > _LARGEST:
-            message = f"is over {_LARGEST >> 20} MB: not checked"
-            findings.append(Finding("python-syntax", file, message, "warning"))
-            continue
         source = files.read(path) or b""
         if tree := _parse(file, source, variant, findings):
             package.modules[name] = Module(file, name, tree)
@@ -88,7 +83,6 @@ def _parse(file: str, source: bytes, variant: Variant, findings: list[Finding]) 
                 return tree
         except SyntaxError as error:
             findings.append(Finding("python-syntax", f"{file}:{error.lineno or 1}", error.msg))
-        except (ValueError, RecursionError, MemoryError) as error:
-            reason = str(error) or "it nests too deeply"
-            findings.append(Finding("python-syntax", file, f"cannot be parsed: {reason}"))
+        except ValueError as error:  # Before Python 3.12, a null byte raises this.
+            findings.append(Finding("python-syntax", file, str(error)))
     return None

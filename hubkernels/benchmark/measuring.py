@@ -1,9 +1,8 @@
 """Times a kernel beside the memory floor, eager torch, torch.compile and other kernels."""
 
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
 from fnmatch import fnmatchcase
 from functools import partial
 from pathlib import Path
@@ -13,10 +12,10 @@ import torch
 from hubkernels.benchmark.report import COMPILE, EAGER, FLOOR, KERNEL, BenchReport, Row
 from hubkernels.benchmark.timing import CpuTimer, CudaTimer
 from hubkernels.benchmark.workload import Function, Workload
-from hubkernels.errors import UsageError
+from hubkernels.errors import UsageError, file_errors
 from hubkernels.golden.case_files import blame, declared, describe_error
 from hubkernels.golden.cases import Benchmark, Pass
-from hubkernels.golden.loading import Kernel, cases_of, locate_to_load, reading_files
+from hubkernels.golden.loading import Kernel, cases_of, locate_to_load
 from hubkernels.options import Texts, words
 from hubkernels.progress import SILENT, Progress
 
@@ -36,50 +35,22 @@ def bench(
     progress: Progress = SILENT,
     after_row: Callable[[BenchReport], None] = lambda report: None,
 ) -> BenchReport:
-    """Time a folder's kernel, or ORG/NAME on a hub. `against` names other kernels with the same functions."""
+    """Time a folder's kernel, or ORG/NAME on a hub. `against` names other kernels with the same functions.
+
+    The filters are globs for functions, and parts or globs of labels. No compilation starts once
+    torch.compile has used `compile_budget` seconds. `after_row` sees the report grow, so that a run which is
+    cut short keeps what it measured.
+    """
+    functions, passes = words(functions, "functions"), words(passes, "passes")
     # A path or a label can hold commas and spaces, so one text is one item.
     against = [against] if isinstance(against, str | Path) else against
     labels = [labels] if isinstance(labels, str) else labels
-    with reading_files():
+    with file_errors():
         folder = locate_to_load(target, hub, version, progress)
-        others = {str(name): locate_to_load(name, hub, None, progress) for name in against}
-        return bench_folder(
-            folder,
-            against=others,
-            cases=Path(cases) if cases else None,
-            device=device,
-            functions=words(functions, "functions"),
-            labels=labels,
-            passes=words(passes, "passes"),
-            compile_budget=compile_budget,
-            progress=progress,
-            after_row=after_row,
-        )
-
-
-def bench_folder(
-    folder: Path,
-    *,
-    against: Mapping[str, Path] | None = None,
-    cases: Path | None = None,
-    device: str | None = None,
-    functions: Sequence[str] = (),
-    labels: Sequence[str] = (),
-    passes: Sequence[str] = (),
-    compile_budget: float = 600,
-    progress: Progress = SILENT,
-    after_row: Callable[[BenchReport], None] = lambda report: None,
-) -> BenchReport:
-    """Runs the declared benchmarks that the filters keep: globs for functions, parts or globs of labels.
-
-    No compilation starts once torch.compile has used `compile_budget` seconds. `after_row` sees the report
-    grow, so that a run which is cut short keeps what it measured.
-    """
-    source = cases_of(folder, cases)
-    kernel = Kernel.load(folder)
-    kernels = {KERNEL: kernel}
-    for name, path in (against or {}).items():
-        kernels[_column(name)] = Kernel.load(path)
+        source, kernel = cases_of(folder, cases), Kernel.load(folder)
+        kernels = {KERNEL: kernel}
+        for name in against:
+            kernels[_column(str(name))] = Kernel.load(locate_to_load(name, hub, None, progress))
     runner = _Runner(kernels, kernel.devices(device)[0], compile_budget, progress)
     software = f"torch {torch.__version__}"
     contenders = [FLOOR, *kernels, EAGER, COMPILE]
@@ -121,13 +92,7 @@ def _matches(text: str, patterns: Sequence[str], padding: str = "") -> bool:
 
 def _column(name: str) -> str:
     """A folder may have the name of a built-in contender."""
-    name = _encodable(name)
     return f"./{name}" if name in (FLOOR, KERNEL, EAGER, COMPILE) else name
-
-
-def _encodable(text: str) -> str:
-    """An escape such as \\ud800 makes a character that no report or plot can hold."""
-    return text.encode(errors="backslashreplace").decode()
 
 
 class _Runner:
@@ -144,9 +109,6 @@ class _Runner:
         self._progress = progress
 
     def rows(self, file: Path, benchmark: Benchmark, passes: list[Pass]) -> Iterator[Row]:
-        benchmark = replace(
-            benchmark, function=_encodable(benchmark.function), label=_encodable(benchmark.label)
-        )
         for timed in passes:
             subject = f"{benchmark.function}, {timed}, {benchmark.label}"
             self._progress.activity(f"Timing {subject}")

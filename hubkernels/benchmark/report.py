@@ -115,5 +115,5 @@ def read_report(path: Path) -> BenchReport:
         return TypeAdapter(BenchReport).validate_python(content)
     except OSError as error:
         raise UsageError(f"{path} cannot be read: {error.strerror}.", remedy) from error
-    except (ValueError, LookupError, TypeError, RecursionError) as error:
+    except (ValueError, LookupError, TypeError) as error:
         raise UsageError(f"{path} is not a benchmark report.", remedy) from error

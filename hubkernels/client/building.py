@@ -1,18 +1,46 @@
 """Builds a kernel for the machine that is about to load it, from a copy of its source in the cache."""
 
 import hashlib
-from collections.abc import Mapping
+import os
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from types import ModuleType
 
 from hubkernels import builder
-from hubkernels.errors import LoadError, ProjectError, UsageError, file_error
-from hubkernels.options import Texts
+from hubkernels.client.load import load_folder
+from hubkernels.errors import LoadError, ProjectError, UsageError, file_errors
+from hubkernels.options import Abi, Texts
 from hubkernels.progress import SILENT, Progress
 from hubkernels.project.project import load_project
 from hubkernels.project.settings import Settings
+from hubkernels.project.sources import source_files
 from hubkernels.targets.here import request_here
-from hubkernels.targets.machine import Machine
+from hubkernels.targets.machine import Machine, this_machine
 from hubkernels.toolchain.store import keep, open_entry
+
+
+def get_local_kernel(
+    project: str | os.PathLike[str] = ".",
+    *,
+    hardware: str | Sequence[str] | None = None,
+    abi: Abi | None = None,
+    trust_remote_code: bool | Sequence[str] = False,
+    progress: Progress = SILENT,
+) -> ModuleType:
+    """Build a kernel project for this machine, unless that is done, and load it. Its folder is only read.
+
+    Args:
+        project: The folder that holds build.toml.
+        hardware: Names as for `--for`, whose GPUs to build for in place of the visible ones.
+        abi: As for `--abi`. Default: the project's setting.
+        trust_remote_code: For the kernels that it depends on, as in `get_kernel`.
+    """
+    loaded = load_project(project).override(abi=abi)
+    # The build runs in a copy, from which a relative path would lead nowhere.
+    cutlass = {name: str(loaded.root / folder) for name, folder in loaded.settings.cutlass.items()}
+    limits = replace(loaded.settings, cutlass=cutlass)
+    built = build_here(source_files(loaded), this_machine(), progress, hardware, limits)
+    return load_folder(built.path, trust_remote_code=trust_remote_code)
 
 
 def build_here(
@@ -29,8 +57,9 @@ def build_here(
     request = request_here(machine, hardware)
     hashes = sorted((name, hashlib.sha256(content).hexdigest()) for name, content in source.items())
     key = hashlib.sha256(repr((hashes, request)).encode()).hexdigest()[:24]
+    entry = open_entry(f"kernels/{key}", "another process that builds this kernel", progress)
     try:
-        with open_entry(f"kernels/{key}", "another process that builds this kernel", progress) as folder:
+        with file_errors(), entry as folder:
             keep(folder)
             for name, content in source.items():
                 copy = folder / name
@@ -40,8 +69,6 @@ def build_here(
             project = load_project(folder)
             settings = (limits or project.settings).for_request(request)
             return builder.build(replace(project, settings=settings), progress=progress).variants[0]
-    except OSError as error:
-        raise file_error(error) from error
     except (ProjectError, UsageError) as error:
         raise LoadError(
             f"The kernel cannot be built for torch {machine.torch} on {machine.platform}. {error.cause}",

@@ -8,7 +8,7 @@ from types import ModuleType
 
 from hubkernels.client.stock import import_tree
 from hubkernels.client.tree import Node, TreeResolver
-from hubkernels.errors import LoadError, UsageError, file_error
+from hubkernels.errors import LoadError, UsageError, file_errors
 from hubkernels.hub.names import require_repo_id
 from hubkernels.targets.machine import this_machine
 
@@ -48,10 +48,8 @@ def load_folder(
     """Load a project, build or variant folder. Its dependencies load as in `get_kernel`."""
     _check_trust(trust_remote_code)
     resolver = TreeResolver(this_machine(), trust_remote_code)
-    try:
+    with file_errors():
         root = resolver.from_folder(Path(folder))
-    except OSError as error:
-        raise file_error(error) from error
     return _load(root, resolver)
 
 

@@ -2,8 +2,8 @@
 
 import atexit
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, redirect_stdout
+from collections.abc import Callable
+from contextlib import ExitStack, redirect_stdout
 from dataclasses import dataclass
 from operator import attrgetter
 from pathlib import Path
@@ -16,7 +16,7 @@ import torch
 from hubkernels.audit.report import RULES
 from hubkernels.audit.staleness import stale_variants
 from hubkernels.client.load import load_folder
-from hubkernels.errors import UsageError, VerifyError, file_error
+from hubkernels.errors import UsageError, VerifyError
 from hubkernels.hub.locate import locate
 from hubkernels.progress import Progress
 from hubkernels.release.folder import find_variants
@@ -80,14 +80,6 @@ def locate_to_load(
     return copy.enter_context(locate(target, hub, version, progress, fitting=True))
 
 
-@contextmanager
-def reading_files() -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise file_error(error) from error
-
-
 def root_of(folder: Path) -> Path:
     """The project or release that a folder is, or whose build or variant folder it is."""
     folder = folder.resolve()
@@ -99,7 +91,7 @@ def root_of(folder: Path) -> Path:
     return folder
 
 
-def cases_of(folder: Path, chosen: Path | None) -> Path:
-    if chosen and not chosen.exists():
+def cases_of(folder: Path, chosen: str | Path | None) -> Path:
+    if chosen and not Path(chosen).exists():
         raise UsageError(f"{chosen} does not exist.", "Give --cases a Python file or a folder of them.")
-    return chosen or root_of(folder) / CASES_FOLDER
+    return Path(chosen) if chosen else root_of(folder) / CASES_FOLDER

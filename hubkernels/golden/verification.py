@@ -11,10 +11,10 @@ from typing import Literal
 import torch
 from torch import Tensor
 
-from hubkernels.errors import UsageError
+from hubkernels.errors import UsageError, file_errors
 from hubkernels.golden.case_files import describe_error
 from hubkernels.golden.compare import difference, same_bits
-from hubkernels.golden.loading import Kernel, cases_of, locate_to_load, reading_files, root_of
+from hubkernels.golden.loading import Kernel, cases_of, locate_to_load, root_of
 from hubkernels.golden.reference import compute_vectors
 from hubkernels.golden.results import Result, Verification
 from hubkernels.golden.tensors import (
@@ -46,22 +46,14 @@ def verify(
 ) -> Verification:
     """Run a folder's kernel, or ORG/NAME on a hub, against its golden vectors, forward and backward.
 
-    A wrong result is part of the answer. `raise_unless_proven()` turns it into an exception.
+    A folder without golden vectors is run against its cases. `cases` names others: a file or folder of cases,
+    or a file of golden vectors. A wrong result is part of the answer, and `raise_unless_proven()` turns it
+    into an exception.
     """
-    with reading_files():
+    with file_errors():
         folder = locate_to_load(target, hub, version, progress)
-        return verify_folder(folder, cases=Path(cases) if cases else None, device=device, progress=progress)
-
-
-def verify_folder(
-    folder: Path, *, cases: Path | None = None, device: str | None = None, progress: Progress = SILENT
-) -> Verification:
-    """Verifies the variant that this machine loads, against its golden vectors or else its cases.
-
-    `cases` names others: a file or folder of cases, or a file of golden vectors.
-    """
-    golden = root_of(folder) / GOLDEN_FILE
-    source = golden if golden.exists() and not cases else cases_of(folder, cases)
+        golden = root_of(folder) / GOLDEN_FILE
+        source = golden if golden.exists() and not cases else cases_of(folder, cases)
     progress.activity("Reading the cases")
     vectors = load_vectors(source) if source.suffix == golden.suffix else compute_vectors(source)
     if not vectors:
@@ -69,7 +61,7 @@ def verify_folder(
             f"{cases or folder} has no golden vectors and declares no case.",
             "Yield hubkernels.Case values from cases() in cases/NAME.py, or name such a file with --cases.",
         )
-    with interpreting_triton(folder, progress):
+    with file_errors(), interpreting_triton(folder, progress):
         return verify_vectors(Kernel.load(folder), vectors, device, progress)
 
 

@@ -23,7 +23,7 @@ Scope = griffe.Module | griffe.Class
 
 ROOT = "<kernel>"  # The package's name here. No absolute import can spell it.
 OPS = f"{ROOT}._ops"  # The module that the builder writes.
-UNREADABLE = (SyntaxError, ValueError, RecursionError, MemoryError)  # What reading a module may raise.
+UNREADABLE = (SyntaxError, ValueError, RecursionError)  # What reading a module may raise.
 _GIVE_NOTHING = {"object", "ABC", "Generic", "Protocol", "ReprEnum"}  # As base classes.
 _LONGEST_CHAIN = 20  # Of names that stand for other names. A longer one is a cycle.
 _DEEPEST_LIST = 4  # Of lists that `__all__` is made from and that name other lists.

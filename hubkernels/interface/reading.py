@@ -45,7 +45,7 @@ def read_interface(read: Reader) -> Interface:
         if isinstance(layers, griffe.Module):
             members["layers"] = _module(names, layers, has_layers=True)
         return Interface(symbols, _summary(package), members)
-    except (ValueError, RecursionError, MemoryError) as error:  # Null bytes, or nesting past Python's limit.
+    except (ValueError, RecursionError) as error:  # Null bytes, or nesting past Python's limit.
         raise SyntaxError(f"Python cannot read it ({type(error).__name__}: {error})") from error
 
 
@@ -224,6 +224,4 @@ def _written(method: object) -> tuple[str, ...]:
 def _summary(documented: griffe.Object) -> str:
     """The first paragraph of its docstring, on one line."""
     docstring = documented.docstring.value if documented.docstring else ""
-    summary = " ".join(re.split(r"\n\s*\n", docstring)[0].split())
-    # An escape such as \ud800 makes a character that no file or terminal takes.
-    return summary.encode(errors="backslashreplace").decode()
+    return " ".join(re.split(r"\n\s*\n", docstring)[0].split())

@@ -68,7 +68,7 @@ def schema_parameters(schema: str) -> Parameters | None:
         if name == "*":
             is_positional = False
         elif name:
-            with suppress(SyntaxError, ValueError, RecursionError):
+            with suppress(SyntaxError, ValueError):
                 default = plain_spelling(ast.parse(default.strip(), mode="eval").body)
             position = len(found) if is_positional else None
             found.append(Parameter(name.lstrip("&*"), position, True, not default, default or None))

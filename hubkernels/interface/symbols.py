@@ -47,7 +47,7 @@ def with_schemas(interface: Interface, folder: VariantFolder) -> Interface:
             if (name := function["name"]) in symbols and "schema" in function:
                 symbols[name] = replace(symbols[name], schema=str(function["schema"]))
                 members[name] = replace(members[name], parameters=schema_parameters(symbols[name].schema))
-    except (ValueError, LookupError, TypeError, RecursionError):
+    except (ValueError, LookupError, TypeError):
         return interface
     return replace(interface, symbols=symbols, members=members)
 

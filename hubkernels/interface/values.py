@@ -75,7 +75,7 @@ def plain_spelling(node: ast.expr) -> str:
 
 def is_data(text: str) -> bool:
     """Whether a spelling is that of something that is surely no function, class or module."""
-    with suppress(SyntaxError, ValueError, RecursionError):
+    with suppress(SyntaxError, ValueError):
         match ast.parse(text, mode="eval").body:
             case ast.Constant(value):
                 return value is not ...

@@ -73,10 +73,6 @@ def read_toml(path: Path) -> dict[str, Any]:
         found = error.doc[error.pos : error.pos + 1]
         hint = "" if found.isascii() else f" It has a {unicodedata.name(found, 'special character')} there."
         raise ProjectError(f"{path} is not valid TOML: {error}.{hint}", "Correct that line.") from None
-    except (ValueError, RecursionError) as error:
-        raise ProjectError(
-            f"{path} is not valid TOML: {error}", "Use shorter values and less nesting."
-        ) from None
     except OSError as error:
         raise ProjectError(
             f"Cannot read {path}: {error.strerror}.", "Make it a file that you can read."

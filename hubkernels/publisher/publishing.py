@@ -270,9 +270,9 @@ def _add_benchmark(release: Release, report: BenchReport | None, progress: Progr
     from hubkernels.benchmark.plot import plot
 
     if report is None:
-        from hubkernels.benchmark.measuring import bench_folder
+        from hubkernels.benchmark.measuring import bench
 
-        report = bench_folder(release.folder, progress=progress)
+        report = bench(release.folder, progress=progress)
     report.raise_for_failures()
     names = [each.name for each in release.variants]
     if report.kernel != release.general.name or report.variant not in names:

@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from hubkernels.errors import CheckError, UsageError
 from hubkernels.release.layout import is_bytecode
@@ -16,6 +16,8 @@ from hubkernels.targets.architecture import Architecture
 METADATA_FILE = "metadata.json"
 SIGNATURE_FILE = f"{METADATA_FILE}.sigstore"
 SYMBOLS_FILE = "symbols.json"
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -32,7 +34,7 @@ class VariantMetadata:
         """Raises ValueError."""
         try:
             document = json.loads(content)
-        except RecursionError as error:
+        except RecursionError as error:  # The hub's pages read what anyone may have uploaded.
             raise ValueError("it nests too deeply") from error
         if not isinstance(document, dict):
             raise ValueError("it is not an object")
@@ -40,7 +42,7 @@ class VariantMetadata:
 
     @property
     def name(self) -> str:
-        return str(self._field(str, "name") or "")
+        return self._field(str, "name") or ""
 
     @property
     def module(self) -> str:
@@ -50,18 +52,16 @@ class VariantMetadata:
     @property
     def id(self) -> str:
         """The name that the client imports this build under."""
-        return str(self._field(str, "id") or "")
+        return self._field(str, "id") or ""
 
     @property
     def version(self) -> int | None:
-        version: int | None = self._field(int, "version")
-        return version
+        return self._field(int, "version")
 
     @property
     def source(self) -> str | None:
         """The hash of the source that it was built from. None if another builder made it."""
-        source: str | None = self._field(str, "hubkernels", "source")
-        return source
+        return self._field(str, "hubkernels", "source")
 
     @property
     def development(self) -> tuple[str, ...]:
@@ -71,8 +71,7 @@ class VariantMetadata:
     @property
     def commit(self) -> str | None:
         """The git commit of its source."""
-        commit: str | None = self._field(str, "provenance", "kernel", "commit")
-        return commit
+        return self._field(str, "provenance", "kernel", "commit")
 
     @property
     def is_clean(self) -> bool:
@@ -108,7 +107,7 @@ class VariantMetadata:
                 found.append(Architecture.parse(text))
         return sorted(found)
 
-    def _field(self, kind: type, *keys: str) -> Any:
+    def _field(self, kind: type[T], *keys: str) -> T | None:
         value: Any = self.document
         for key in keys:
             value = value.get(key) if isinstance(value, dict) else None

@@ -21,17 +21,6 @@ from hubkernels.toolchain.store import MARKER, PROJECT_NOTE, discard, lock_path,
 
 _KINDS = {"toolchains": "toolchain", "local": "toolchain", "builds": "build", "kernels": "source"}
 _DISCARDED = re.compile(r"\.pruned-[0-9]{19}")
-# The first release wrote no markers. Its entries are known by their hashed name and by a path inside them.
-_UNMARKED = {
-    "toolchain": (
-        r"\.?(ccache|extension|wrappers|python-headers|torch-(linked|stable-abi)|cutlass_\d+_\d+"
-        r"|(gcc|(cudart|torch)-[\d.]+)-(x86_64|aarch64)|cuda(-extras)?-[\d.]+"
-        r"|(packages-|torch-[\d.]+-|run-(cpu|cu\d+)torch[\d.]+-)?python-[\d.]+)-[0-9a-f]{10}",
-        ".",
-    ),
-    "build": (r"[-a-z0-9]+-[0-9a-f]{12}", ".hk"),
-    "source": (r"[0-9a-f]{24}", "build.toml"),
-}
 
 
 @dataclass(frozen=True)
@@ -92,7 +81,7 @@ def _find_entries() -> dict[Path, str]:
     root, found = cache_dir(), {}
     for parent, kind in _KINDS.items():
         for path in _subfolders(root / parent):
-            if _is_ours(kind, path):
+            if _is_ours(path):
                 found[path] = kind
     if _has_run_ccache(root) and _ccache_folders(root / "ccache"):
         found[root / "ccache"] = "objects"
@@ -106,14 +95,11 @@ def _has_run_ccache(root: Path) -> bool:
     return any(b"/toolchains/ccache-" in script.read_bytes() for script in root.glob("builds/*/.hk/launch"))
 
 
-def _is_ours(kind: str, folder: Path) -> bool:
-    if _DISCARDED.fullmatch(folder.name):
-        return True
+def _is_ours(folder: Path) -> bool:
     with suppress(OSError):
         if (folder / MARKER).read_bytes() == os.fsencode(folder.name):
             return True
-    pattern, inside = _UNMARKED[kind]
-    return bool(re.fullmatch(pattern, folder.name)) and os.access(folder / inside, os.F_OK)
+    return bool(_DISCARDED.fullmatch(folder.name))
 
 
 def _subfolders(folder: Path) -> list[Path]:

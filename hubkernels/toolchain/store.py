@@ -35,11 +35,9 @@ def installed(
     what is missing. `local` is for what is made from this machine's files, and so suits no other cache.
     """
     key = hashlib.sha256(f"{_LAYOUT}\n{pins}".encode()).hexdigest()[:10]
-    folder = cache_dir() / "toolchains" / f"{name}-{key}"
+    folder = cache_dir() / ("local" if local else "toolchains") / f"{name}-{key}"
+    work = folder.with_name(f".{folder.name}")
     try:
-        if local and not folder.is_dir():  # The first release kept these among the toolchains.
-            folder = cache_dir() / "local" / folder.name
-        work = folder.with_name(f".{folder.name}")
         if folder.is_dir():
             _stamp(folder)
             return folder
@@ -124,8 +122,6 @@ def keep(folder: Path) -> None:
     import fcntl
 
     with suppress(OSError):  # A cache may be read-only, and then nothing prunes it either.
-        if folder.is_dir() and not (folder / MARKER).exists():
-            _mark(folder, folder.name)
         _kept[folder] = (folder / MARKER).open("rb")
         fcntl.flock(_kept[folder], fcntl.LOCK_SH)
 

@@ -51,7 +51,6 @@ def test_a_project_that_is_not_built_is_refused(tmp_path):
         (lambda folder: (folder / "extra").write_text(""), "digest", "extra: is not in the digest"),
         (lambda folder: (folder / "metadata.json").unlink(), "layout", "metadata.json: is missing"),
         (lambda folder: (folder / "metadata.json").write_text("[" * 100_000), "metadata", "refuses"),
-        (lambda folder: (folder / "metadata.json").write_bytes(bytes(17 << 20)), "metadata", "larger"),
         (lambda folder: folder.rename(folder.with_name("my_build")), "layout", "no client picks"),
     ],
 )

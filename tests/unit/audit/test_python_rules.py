@@ -74,9 +74,7 @@ def test_a_lazy_import_of_a_missing_module_is_a_warning(check):
     assert_only(check("def f():\n    from .gone import x"), "imports", ".gone", severity="warning")
 
 
-@pytest.mark.parametrize(
-    "source", ["def f(:", b"\xff\xfe\x00", "x = " + "(" * 5000, "x = " + "-" * 100_000 + "1"], ids=len
-)
+@pytest.mark.parametrize("source", ["def f(:", b"\xff\xfe\x00", "x = " + "(" * 5000], ids=len)
 def test_python_that_does_not_parse(check, source):
     assert_only(check(source), "python-syntax", "__init__.py")
 

@@ -9,7 +9,7 @@ from support.python_kernel import write_project
 import hubkernels
 from hubkernels.benchmark import timing
 from hubkernels.benchmark.files import ReportFiles
-from hubkernels.benchmark.measuring import bench_folder
+from hubkernels.benchmark.measuring import bench
 from hubkernels.benchmark.plot import plot
 from hubkernels.benchmark.report import BenchReport, Row, read_report
 from hubkernels.benchmark.table import markdown
@@ -58,7 +58,7 @@ def project(tmp_path, device):
 
 def test_every_pass_of_every_shape_is_timed_on_rotating_inputs(project, device):
     sizes = []
-    report = bench_folder(
+    report = bench(
         project, device=device, compile_budget=0, after_row=lambda so_far: sizes.append(len(so_far.rows))
     )
     assert sizes == [1, 2, 3, 4, 5, 6]
@@ -70,12 +70,12 @@ def test_every_pass_of_every_shape_is_timed_on_rotating_inputs(project, device):
     report.raise_for_failures()
 
 
-def test_filters_take_commas_and_a_label_may_hold_a_lone_surrogate(tmp_path):
-    project = write_project(tmp_path, KERNEL, CASES.replace("× 64", "\\ud800"))
+def test_filters_take_commas(tmp_path):
+    project = write_project(tmp_path, KERNEL, CASES)
     report = hubkernels.bench(project, compile_budget=0, passes=["forward,backward"], labels="8 ")
     assert [(row.label, row.timed) for row in report.rows] == [
-        ("8 \\ud800", "forward"),
-        ("8 \\ud800", "backward"),
+        ("8 × 64", "forward"),
+        ("8 × 64", "backward"),
     ]
     files = ReportFiles([tmp_path / name for name in ("a.md", "a.json", "a.svg")])
     files.write_text(report)
@@ -84,23 +84,22 @@ def test_filters_take_commas_and_a_label_may_hold_a_lone_surrogate(tmp_path):
 
 
 def test_filters(project, device):
-    report = bench_folder(
+    report = bench(
         project, device=device, compile_budget=0, functions=["wa*"], labels=["8 x"], passes=["backward"]
     )
     assert [(row.label, row.timed) for row in report.rows] == [("8 × 64", "backward")]
     with pytest.raises(UsageError, match="wave: 4 × 64"):
-        bench_folder(project, device=device, compile_budget=0, functions=["other"])
+        bench(project, device=device, compile_budget=0, functions=["other"])
 
 
-def test_results_are_checked_before_they_are_timed(tmp_path):
+def test_results_are_checked_before_they_are_timed(tmp_path, monkeypatch):
     project = write_project(
         tmp_path / "ours", KERNEL.replace("x.sin()", "(x + (x.sin() - x).detach())"), CASES
     )
-    against = {
-        "wrong": write_project(tmp_path / "wrong", KERNEL.replace("sin", "cos")),
-        "eager": write_project(tmp_path / "other", ""),
-    }
-    report = bench_folder(project, against=against, compile_budget=0, labels=["4 x 64"])
+    write_project(tmp_path / "wrong", KERNEL.replace("sin", "cos"))
+    write_project(tmp_path / "eager", "")
+    monkeypatch.chdir(tmp_path)
+    report = bench(project, against=["wrong", "eager"], compile_budget=0, labels=["4 x 64"])
     forward, backward, _ = report.rows
     assert set(forward.microseconds) == {"floor", "kernel", "eager"}
     assert forward.notes["wrong"].startswith("result 0 is wrong")
@@ -119,7 +118,7 @@ def test_a_function_that_fills_an_argument_is_checked_too(tmp_path):
             for name in "right", "wrong":
                 yield Benchmark(name, "8", lambda device: (torch.arange(-4.0, 4),), eager)
     """
-    right, wrong = bench_folder(
+    right, wrong = bench(
         write_project(tmp_path, "right, wrong = torch.relu_, torch.relu", cases), compile_budget=0
     ).rows
     assert (set(right.microseconds), set(wrong.notes)) == ({"kernel", "eager"}, {"kernel"})
@@ -130,7 +129,7 @@ def test_a_failing_or_slow_compile_costs_only_its_cells(tmp_path, monkeypatch):
         raise RuntimeError("no compiler\nand pages more")
 
     monkeypatch.setattr(torch, "compile", broken)
-    first, second = bench_folder(
+    first, second = bench(
         write_project(tmp_path, KERNEL, CASES), compile_budget=1e-9, passes=["forward"]
     ).rows
     assert first.notes == {"compile": "RuntimeError: no compiler"}
@@ -142,13 +141,13 @@ def test_a_compiled_backward_can_be_repeated(project, device, monkeypatch):
     if device == "cpu":  # Inductor would call the system's compiler.
         real = torch.compile
         monkeypatch.setattr(torch, "compile", lambda f, **options: real(f, backend="aot_eager", **options))
-    rows = bench_folder(project, device=device, labels=["4 x 64"]).rows
+    rows = bench(project, device=device, labels=["4 x 64"]).rows
     assert [(row.notes, "compile" in row.microseconds) for row in rows] == [({}, True)] * 3
 
 
 def test_broken_inputs_are_blamed_on_their_file(tmp_path):
     with pytest.raises(ProjectError, match=r"tiny.py:\d+: wave, forward, 4 × 64: AttributeError"):
-        bench_folder(write_project(tmp_path, KERNEL, CASES.replace("randn", "gone")), compile_budget=0)
+        bench(write_project(tmp_path, KERNEL, CASES.replace("randn", "gone")), compile_budget=0)
 
 
 def test_the_table_has_speeds_means_and_notes_and_keeps_labels_as_text():

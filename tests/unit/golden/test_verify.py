@@ -14,7 +14,7 @@ from hubkernels.golden.compare import difference
 from hubkernels.golden.loading import Kernel
 from hubkernels.golden.reference import make_golden
 from hubkernels.golden.vectors import load_vectors
-from hubkernels.golden.verification import verify_folder, verify_kernel
+from hubkernels.golden.verification import verify, verify_kernel
 
 CASES = """
     def reference(x, scale, out=None):
@@ -51,12 +51,12 @@ def one_case(text):
 
 def test_a_right_kernel_passes_without_the_code_of_its_cases(tmp_path):
     write_project(tmp_path, KERNEL, CASES)
-    assert verify_folder(tmp_path).summary == "torch-universal: 5 passed on cpu"
+    assert verify(tmp_path).summary == "torch-universal: 5 passed on cpu"
     golden = make_golden(tmp_path)
     (tmp_path / "golden.safetensors").write_bytes(golden)
     shutil.rmtree(tmp_path / "cases")
     for folder in tmp_path, tmp_path / "build", tmp_path / "build" / "torch-universal":
-        assert verify_folder(folder).summary == "torch-universal: 5 passed on cpu"
+        assert verify(folder).summary == "torch-universal: 5 passed on cpu"
     assert verify_kernel(Kernel.load(tmp_path).module, golden).passed
 
 
@@ -81,7 +81,7 @@ def test_a_right_kernel_passes_without_the_code_of_its_cases(tmp_path):
     ],
 )
 def test_each_kind_of_fault_fails(tmp_path, right, wrong, words):
-    verification = verify_folder(write_project(tmp_path, KERNEL.replace(right, wrong), CASES))
+    verification = verify(write_project(tmp_path, KERNEL.replace(right, wrong), CASES))
     assert not verification.passed
     with pytest.raises(VerifyError) as raised:
         verification.raise_for_failures()
@@ -113,19 +113,19 @@ def test_arguments_come_back_as_they_were_given(tmp_path):
 
 def test_a_case_can_set_its_tolerance(tmp_path):
     cases = one_case("Case('f', torch.clone, (torch.randn(9),), rtol=0.02)")
-    assert verify_folder(write_project(tmp_path, "def f(x): return x * 1.01", cases)).passed
+    assert verify(write_project(tmp_path, "def f(x): return x * 1.01", cases)).passed
 
 
 def test_a_gpu_variant_may_refuse_every_cpu_tensor_but_then_nothing_is_proven(tmp_path):
     project = write_project(
         tmp_path, "def wave(*a, **k): raise ValueError('CUDA only')", CASES, backend="cuda"
     )
-    verification = verify_folder(project, device="cpu")
+    verification = verify(project, device="cpu")
     assert {result.status for result in verification.results} == {"skipped"}
     verification.raise_for_failures()
     with pytest.raises(VerifyError, match="No case could run"):
         verification.raise_unless_proven()
-    assert not verify_folder(write_project(tmp_path / "empty", "", CASES, backend="cuda")).passed
+    assert not verify(write_project(tmp_path / "empty", "", CASES, backend="cuda")).passed
 
 
 @pytest.mark.parametrize(
@@ -149,11 +149,11 @@ def test_a_bad_cases_file_is_named_with_its_line(tmp_path, cases, words):
 def test_no_cases_no_build_and_no_device(tmp_path):
     assert make_golden(write_project(tmp_path / "a", KERNEL)) is None
     with pytest.raises(UsageError, match="declares no case"):
-        verify_folder(tmp_path / "a")
+        verify(tmp_path / "a")
     with pytest.raises(UsageError, match="--device cpu"):
-        verify_folder(write_project(tmp_path / "b", KERNEL, CASES), device="cuda")
+        verify(write_project(tmp_path / "b", KERNEL, CASES), device="cuda")
     with pytest.raises(LoadError, match="hubkernels build"):
-        verify_folder(tmp_path, cases=tmp_path / "b" / "cases")
+        verify(tmp_path, cases=tmp_path / "b" / "cases")
 
 
 def test_damaged_and_newer_golden_files(tmp_path):
@@ -190,7 +190,7 @@ def test_an_earlier_releases_vectors_show_a_changed_formula(tmp_path):
 
     old = make_golden(write_project(tmp_path / "old", KERNEL, CASES))
     project = write_project(tmp_path / "new", changed(KERNEL), changed(CASES))
-    assert verify_folder(project).passed
+    assert verify(project).passed
     assert not verify_kernel(Kernel.load(project).module, old).passed
     changes = changed_results(old, make_golden(project))
     assert len(changes) == 4  # The empty tensor has no element to differ.

@@ -169,10 +169,6 @@ def test_nothing_of_the_package_runs(tmp_path):
     assert not (tmp_path / "ran").exists()
 
 
-def test_a_lone_surrogate_in_a_docstring_stays_an_escape():
-    assert read('def f():\n    "Half \\ud800 a pair."')["f"].summary == "Half \\ud800 a pair."
-
-
 @pytest.mark.parametrize(
     ("body", "required", "optional"),
     [

@@ -64,7 +64,6 @@ def edit(project, old, new):
             'version = 1\nedition = "5"',
             'edition cannot be "5". Write 3, 4, 5 or 6, without quotes.',
         ),
-        ('"MIT"', "[" * 5000, "is not valid TOML"),
         ("[torch]", "#" * 2**20, "larger than 1 MiB"),
     ],
     ids=lambda value: value[:24],

@@ -17,20 +17,22 @@ from hubkernels.errors import ToolchainError
 from hubkernels.progress import SILENT
 from hubkernels.toolchain import store
 
-# As the first release left them, with no markers.
-UNMARKED = {
+FILES = {
     "toolchains/ccache-6edb1b03f0/bin/ccache": "",
     "toolchains/cuda-12.8-96b13a7747/bin/nvcc": "",
     "toolchains/.gcc-x86_64-5549dbb768/downloads/gcc.conda": "",
-    "toolchains/extension-0a1b2c3d4e/ext.so": "",
-    "toolchains/run-cu130torch2.11-python-3.12-0a1b2c3d4e/pyvenv.cfg": "",
+    "local/extension-0a1b2c3d4e/ext.so": "",
+    "local/run-cu130torch2.11-python-3.12-0a1b2c3d4e/pyvenv.cfg": "",
     "toolchains/.pruned-1798217346000000000/bin/nvcc": "",
     "builds/activation-3ff9a73e17e0/.hk/project": "/",
     "kernels/0123456789abcdef01234567/build.toml": "",
     "ccache/a/CACHEDIR.TAG": "",
     "ccache/a/0/object": "",
 }
+ENTRIES = [Path(*Path(name).parts[:2]) for name in FILES if not name.startswith("ccache/")]
+OURS = FILES | {f"{entry}/{store.MARKER}": entry.name for entry in ENTRIES}
 USERS = {
+    "toolchains/cuda-12.6-0123456789/bin/nvcc": "",
     "builds/nightly/model.bin": "weights",
     "builds/run-202612250000/model.bin": "weights",
     "builds/.DS_Store": "",
@@ -64,7 +66,7 @@ def contents(cache):
 
 
 def test_only_what_we_made_goes(cache, tmp_path):
-    write_files(cache, UNMARKED | USERS)
+    write_files(cache, OURS | USERS)
     shutil.copytree(install(), cache / "toolchains/backup")
     (cache / "toolchains/cuda-13.0-12b5e5bcf9").symlink_to(write_files(tmp_path / "linked", {"nvcc": ""}))
     backup = {name for name in contents(cache) if "/backup/" in name}
@@ -79,8 +81,8 @@ def test_a_ccache_folder_is_not_ours_where_we_never_ran_ccache(cache):
     assert hubkernels.prune_cache(0) == []
 
 
-def test_a_cache_of_the_first_release_prunes_by_age(cache):
-    write_files(cache, UNMARKED)
+def test_every_kind_of_entry_prunes_by_age(cache):
+    write_files(cache, OURS)
     assert {entry.path.name[:4] for entry in hubkernels.prune_cache()} == {".gcc", ".pru"}
     age(cache)
     assert {entry.kind for entry in hubkernels.prune_cache()} == {"toolchain", "build", "source", "objects"}
@@ -100,9 +102,9 @@ def test_use_keeps_an_entry_and_a_build_goes_with_its_project(cache, tmp_path):
     assert used.is_dir()
 
 
-@pytest.mark.parametrize("name", ["kernels/0123456789abcdef01234567", "toolchains/extension-0a1b2c3d4e"])
+@pytest.mark.parametrize("name", ["kernels/0123456789abcdef01234567", "local/extension-0a1b2c3d4e"])
 def test_what_a_running_process_has_loaded_stays_until_it_ends(cache, name):
-    folder = write_files(cache, UNMARKED) / name
+    folder = write_files(cache, OURS) / name
     age(cache)
     script = "from hubkernels.toolchain.store import *; keep(Path(sys.argv[1])); print(flush=True); input()"
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
@@ -128,9 +130,10 @@ def test_a_loaded_extension_stays(cache, tmp_path, monkeypatch):
     assert Path(module.__file__).exists()
 
 
-def test_the_next_prune_finishes_after_a_kill_between_two_steps(cache):
-    whole = install("cuda-13.0")
-    write_files(whole.with_name(f".{whole.name}"), {"downloads/nvcc.conda": ""})
+def test_the_next_prune_finishes_after_a_kill_between_two_steps(cache, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(store, "discard", lambda work: None)  # The last step of an install.
+        whole = install("cuda-13.0")
     assert [entry.path.name for entry in hubkernels.prune_cache()] == [f".{whole.name}"]
     assert whole.is_dir()
 
