@@ -54,6 +54,7 @@ def main() -> None:
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
     os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")  # They would draw over our status line.
+    os.environ.setdefault("HF_HUB_VERBOSITY", "error")  # Its warnings of a retry print signed upload URLs.
     for number in (signal.SIGTERM, signal.SIGHUP):
         # Ending through an exception removes the temporary folders. `nohup` keeps its effect.
         if signal.getsignal(number) == signal.SIG_DFL:
