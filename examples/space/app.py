@@ -1,5 +1,6 @@
 """Gives one picture the colours of another, with adaptive instance norm on ZeroGPU."""
 
+import html
 import os
 import sys
 
@@ -26,16 +27,31 @@ except Exception as error:
         f"Cannot load the kernel {repo}: {error}\n"
         "Check KERNEL_REPO, HF_ENDPOINT for a hub of your own, and HF_TOKEN for a private repo."
     )
+if not hasattr(kernel, "instance_norm"):
+    sys.exit(
+        f"{repo} is another kernel: it has no instance_norm. Set KERNEL_REPO to your `activation` kernel."
+    )
+
+
+def pixels_of(picture: Image.Image) -> np.ndarray:
+    """As (H, W, 3), from 0 to 255."""
+    if picture.mode.startswith(("I", "F")):  # Grey of 16 or 32 bits, which Pillow would clip to white.
+        grey = np.nan_to_num(np.asarray(picture, np.float32), posinf=0).clip(min=0)
+        white = max(grey.max(), 1 if picture.mode == "F" else 65535)
+        return np.stack([grey / white * 255] * 3, axis=-1)
+    # A transparent pixel may hold any colour, so it becomes white.
+    on_white = Image.alpha_composite(Image.new("RGBA", picture.size, "white"), picture.convert("RGBA"))
+    return np.asarray(on_white.convert("RGB"))
 
 
 def picture(label: str) -> gr.Image:
     """Gradio decodes an upload before `recolour` runs, and shows a bare "Error" if that fails."""
-    component = gr.Image(label=label, sources=["upload"])
+    component = gr.Image(label=label, sources=["upload"], type="pil", image_mode=None)
     decode = component.preprocess
 
     def preprocess(payload):
         try:
-            return decode(payload)
+            return payload and pixels_of(decode(payload))
         except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
             message = f"{label}: the file is damaged, too large or not a picture. Upload a JPEG or PNG."
             raise gr.Error(message, print_exception=False) from error
@@ -52,7 +68,13 @@ def recolour(content: np.ndarray | None, style: np.ndarray | None) -> tuple[np.n
     # As (1, 3, H, W) views of the pixels these are channels-last, which the kernel reads in place.
     image, palette = (torch.tensor(p, device=device).float().permute(2, 0, 1)[None] for p in (content, style))
     spread, mean = torch.std_mean(palette, dim=(2, 3), correction=0)
-    result = kernel.instance_norm(image, weight=spread, bias=mean)
+    if content.shape[:2] == (1, 1):  # Instance norm refuses a single pixel, which is its own mean.
+        result = mean[..., None, None]
+    else:
+        try:
+            result = kernel.instance_norm(image, weight=spread, bias=mean)
+        except Exception as error:  # Gradio shows the message of no other exception than its own.
+            raise gr.Error(html.escape(f"instance_norm of {repo} failed: {error}")) from error
     pixels = result[0].permute(1, 2, 0).clamp(0, 255).round().byte().cpu().numpy()
     return pixels, torch.cuda.get_device_name() if device == "cuda" else "CPU"
 

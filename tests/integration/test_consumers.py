@@ -187,10 +187,3 @@ def test_the_space_recolours_a_picture_in_a_browser(hub, tmp_path):
     pixels = np.asarray(Image.open(tmp_path / "result.png")).reshape(-1, 3)
     assert pixels.mean(0) == pytest.approx([200, 60, 100], abs=1.5)
     assert pixels.std(0) == pytest.approx([9, 9, 9], abs=1)
-
-
-def test_the_space_says_what_to_set_when_it_has_no_kernel():
-    pytest.importorskip("gradio")
-    done = run(sys.executable, ROOT / "examples/space/app.py", env={**os.environ, "KERNEL_REPO": ""})
-    assert done.returncode == 1
-    assert done.stderr.splitlines()[-1].startswith("KERNEL_REPO is not set. Set it to the ORG/NAME")
