@@ -1,4 +1,4 @@
-"""A hub directory, a release, golden vectors and a benchmark report of 0.1.0 open whole."""
+"""A hub directory, a release, golden vectors and a benchmark report of each earlier release open whole."""
 
 import hashlib
 import json

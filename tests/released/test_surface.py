@@ -22,18 +22,20 @@ hubkernels.build().variants[0].pth
 """
 
 
-def recorded(name):
-    return set(Path(__file__).with_name(name).read_text().splitlines())
+def recorded(kind):
+    """The lines of every release."""
+    files = [Path(__file__).with_name(f"{kind}-{release}.txt") for release in ("0.1.0", "d00fe6f")]
+    return {line for file in files for line in file.read_text().splitlines()}
 
 
 def test_names_parameters_fields_flags_exit_codes_variables_and_routes_stay():
-    assert sorted(recorded("surface-0.1.0.txt") - set(surface.describe())) == []
+    assert sorted(recorded("surface") - set(surface.describe())) == []
 
 
-def test_the_keys_of_json_output_stay(stored, tmp_path, monkeypatch):
+def test_the_keys_of_json_output_stay(stored_by_d00fe6f, tmp_path, monkeypatch):
     monkeypatch.setenv("HUBKERNELS_CACHE", str(tmp_path / "cache"))
-    now = json_output.describe(stored / "double", tmp_path)
-    assert sorted(recorded("json-0.1.0.txt") - set(now)) == []
+    now = json_output.describe(stored_by_d00fe6f / "double", tmp_path)
+    assert sorted(recorded("json") - set(now)) == []
 
 
 def test_every_export_is_listed_and_no_package_hides_one():
