@@ -13,9 +13,9 @@ from hubkernels.client.cache import RepoCache
 from hubkernels.errors import LoadError
 from hubkernels.hub.answers import RemoteFile
 from hubkernels.hub.connection import Hub
-from hubkernels.hub.contents import has_content
 from hubkernels.hub.download import download
 from hubkernels.hub.failures import Fault, RequestFailure
+from hubkernels.release.content_ids import has_content
 from hubkernels.release.folder import METADATA_FILE
 from hubkernels.release.layout import is_bytecode
 

@@ -67,7 +67,7 @@ class RemoteFile:
     path: str
     size: int
     blob_id: str
-    content: str  # Its hash, in the form of contents.py.
+    content: str  # Its content id: see release/content_ids.py.
     damaged: bool  # The embedded hub says so of a file whose contents its directory has lost.
 
     @classmethod
@@ -99,8 +99,7 @@ def is_trusted(answer: object, organization: str) -> bool:
 
 
 def checked(value: object, kind: type[T]) -> T:
-    # JSON can spell half of a surrogate pair, which no file name or database can hold.
-    if not isinstance(value, kind) or (isinstance(value, str) and re.search("[\ud800-\udfff]", value)):
+    if not isinstance(value, kind):
         raise Fault.unreadable()
     return value
 
@@ -111,6 +110,8 @@ def field(answer: object, key: str, kind: type[T]) -> T:
 
 def hash_in(answer: object, key: str) -> str:
     value = field(answer, key, str)
+    if set(value) == {"*"}:  # The Hub lists a gated repo's files for everyone, and masks their hashes.
+        raise Fault("the hub hides its files' hashes from you", 403, "GatedRepo")
     if not is_commit(value):  # Files are named by hashes of the same form.
         raise Fault.unreadable()
     return value

@@ -1,9 +1,9 @@
-"""A hub, and the questions that we ask it. Every request to a hub goes through `Hub.send`."""
+"""A hub, and the questions that we ask it. We make our own requests only to read, for the time limits."""
 
 import os
 import re
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, TypeVar
@@ -13,10 +13,11 @@ from huggingface_hub import constants, get_token
 from huggingface_hub.utils import httpx  # type: ignore[attr-defined]
 
 from hubkernels.errors import UsageError
-from hubkernels.hub import answers, failures
+from hubkernels.hub import answers, failures, transport
 from hubkernels.hub.answers import HistoryEntry, Refs, RemoteFile, RepoState
 from hubkernels.hub.failures import Fault, RequestFailure
-from hubkernels.hub.transport import Answer, exchange
+from hubkernels.hub.transport import Answer, in_time
+from hubkernels.hub.writer_process import WriterProcess, loopback_client
 from hubkernels.progress import SILENT, Progress
 from hubkernels.redaction import remember_credential
 from hubkernels.release.repo_kind import RepoKind, web_path
@@ -27,28 +28,58 @@ SILENCE_SECONDS = 20
 HASTY_SECONDS = 2
 MOST_PAGES = 1000  # Of one listing. The Hub puts 1,000 files or 50 commits on each.
 
+_LOGIN_REMEDY = (
+    "Set HF_TOKEN again, or log in again with `hf auth login`."
+    " For a trusted publisher, check HF_OIDC_RESOURCE and the repository's settings."
+)
+
 
 @dataclass(frozen=True)
 class Hub:
     endpoint: str
-    token: str | None = field(repr=False)
+    login: str | Callable[[], str | None] | None = field(repr=False)  # A token, or what fetches one.
     directory: Path | None = None  # What the embedded hub serves.
     progress: Progress = field(default=SILENT, repr=False)
     client: httpx.Client | None = field(default=None, repr=False)  # None is huggingface_hub's.
+    writer: WriterProcess | None = field(default=None, repr=False)  # None writes from this process.
     hasty: bool = False  # Give up soon and at the first failure, because the caller has something else.
     kind: RepoKind = "kernel"  # Of the repos that it is asked about.
 
-    def __post_init__(self) -> None:
-        remember_credential(self.token or "")
+    @property
+    def token(self) -> str | None:
+        """Fetched at each use: a trusted publisher's token lasts an hour, and a build may take longer."""
+        token = self._fetch_token(self.login) if callable(self.login) else self.login
+        remember_credential(token or "")
+        return token or None
+
+    def _fetch_token(self, fetch: Callable[[], str | None]) -> str | None:
+        """huggingface_hub reads a file, and may ask the hub to issue or renew a token."""
+        try:
+            token = in_time(fetch, self._silence)
+        except Fault as fault:
+            if fault.is_outage and not fault.lasting:
+                raise RequestFailure(fault, self.endpoint, "a token", "get") from None
+            raise UsageError(
+                f"The login cannot be used ({fault.without_secrets()}).", _LOGIN_REMEDY
+            ) from None
+        if token and not re.fullmatch(r"[!-~]+", token):
+            raise UsageError("The token holds a space or a character that no token has.", _LOGIN_REMEDY)
+        return token
+
+    @property
+    def _silence(self) -> float:
+        return HASTY_SECONDS if self.hasty else SILENCE_SECONDS
 
     @property
     def environment(self) -> dict[str, str]:
         """The variables that send a stock client in a child process to this hub, with this token or none."""
+        token = self.token
         variables = {
             "HF_ENDPOINT": self.endpoint,
             "HF_TOKEN_PATH": os.devnull,  # In place of the saved login.
-            "HF_TOKEN": self.token or "",
-            "HF_HUB_DISABLE_IMPLICIT_TOKEN": "0" if self.token else "1",
+            "HF_OIDC_RESOURCE": "",  # Or the child would fetch a trusted publisher's token for itself.
+            "HF_TOKEN": token or "",
+            "HF_HUB_DISABLE_IMPLICIT_TOKEN": "0" if token else "1",
         }
         if self.directory:  # It is within reach behind a proxy and in offline mode.
             variables |= {"no_proxy": "*", "NO_PROXY": "*", "HF_HUB_OFFLINE": "0"}
@@ -56,7 +87,7 @@ class Hub:
 
     def api_path(self, repo_id: str, *parts: str) -> str:
         """Each part is one segment, even a revision such as refs/pr/1."""
-        segments = [quote(part, safe="", errors="replace") for part in parts]
+        segments = [quote(part, safe="") for part in parts]
         return "/".join([f"api/{self.kind}s", repo_id, *segments])
 
     def file_path(self, repo_id: str, commit: str, path: str) -> str:
@@ -98,32 +129,23 @@ class Hub:
             path = f"api/organizations/{owner}/overview"
             return self.read(repo_id, path, lambda answer: answers.is_trusted(answer, owner))
         except RequestFailure as failure:
-            if failure.status == 404:  # A person's account.
+            if failure.status == 404 and failure.is_refusal:  # A person's account.
                 return False
             raise
 
     def read(self, repo_id: str, path: str, parse: Callable[[Any], T] = lambda answer: answer) -> T:
         def attempt() -> T:
-            with self.explained(repo_id), self.send("GET", path) as answer:
+            with self.explained(repo_id), self.get(path) as answer:
                 return parse(answer.json())
 
         return self.retrying(attempt)
 
-    def send(
-        self,
-        method: str,
-        path: str,
-        *,
-        seconds: float = 0,
-        headers: dict[str, str] | None = None,
-        **options: Any,
-    ) -> AbstractContextManager[Answer]:
-        """One request, which raises a Fault if it fails. `seconds` adds to the silence that it waits out."""
+    def get(self, path: str, headers: dict[str, str] | None = None) -> AbstractContextManager[Answer]:
+        """One request, which raises a Fault if it fails."""
         headers = {"User-Agent": "hubkernels", **(headers or {})}
-        if self.token:  # The HTTP client drops it when a redirect leaves the hub.
-            headers["Authorization"] = f"Bearer {self.token}"
-        silence = seconds + (HASTY_SECONDS if self.hasty else SILENCE_SECONDS)
-        return exchange(self.client, method, f"{self.endpoint}/{path}", silence, headers=headers, **options)
+        if token := self.token:  # The HTTP client drops it when a redirect leaves the hub.
+            headers["Authorization"] = f"Bearer {token}"
+        return transport.get(self.client, f"{self.endpoint}/{path}", headers, self._silence)
 
     def retrying(self, attempt: Callable[[], T]) -> T:
         """Call `attempt` again after an outage."""
@@ -131,30 +153,24 @@ class Hub:
 
     @contextmanager
     def explained(self, repo_id: str, action: str = "read") -> Iterator[None]:
-        """Put a Fault into words. `action` is "read", "create" or "write to"."""
+        """Put a Fault into words."""
         try:
             yield
         except Fault as fault:
             name_may_be_taken = fault.code == "RepoNotFound" or (action == "create" and not fault.is_outage)
             is_model = self.kind == "kernel" and name_may_be_taken and self._is_model(repo_id)
-            raise RequestFailure(
-                fault, self.endpoint, self.token, repo_id, action, is_model, self.kind
-            ) from None
+            raise RequestFailure(fault, self.endpoint, repo_id, action, is_model, self.kind) from None
 
     def _is_model(self, repo_id: str) -> bool:
         try:
-            with replace(self, hasty=True).send("GET", f"api/models/{repo_id}") as answer:
+            with replace(self, hasty=True).get(f"api/models/{repo_id}") as answer:
                 RepoState.parse(answer.json())
         except Fault:
             return False
         return True
 
     def _tree(self, repo_id: str, commit: str, folder: str, query: str, parse: Callable[[Any], T]) -> list[T]:
-        path = (
-            self.api_path(repo_id, "tree", commit, folder)
-            if folder
-            else self.api_path(repo_id, "tree", commit)
-        )
+        path = self.api_path(repo_id, "tree", commit, *filter(None, [folder]))
         try:
             # Git has no empty folders, but a commit may hold nothing at all.
             return self._listing(repo_id, path, parse, query, may_be_empty=not folder)
@@ -170,7 +186,7 @@ class Hub:
             entries: list[T] = []
             queries = [query]
             while len(queries) <= MOST_PAGES:
-                with self.send("GET", f"{path}?{queries[-1]}".removesuffix("?")) as answer:
+                with self.get(f"{path}?{queries[-1]}".removesuffix("?")) as answer:
                     page = answers.checked(answer.json(), list)
                 entries += map(parse, page)
                 link = answer.response.links.get("next", {}).get("url")
@@ -196,7 +212,7 @@ def open_hub(
     """
     if hub is None or is_url(hub):
         endpoint = checked_endpoint(hub)
-        yield Hub(endpoint, token_for(endpoint), progress=progress)
+        yield Hub(endpoint, _login_for(endpoint), progress=progress)
         return
     from hubkernels.server import embedded_hub
 
@@ -208,16 +224,14 @@ def open_hub(
             f"The hub {str(hub)!r} is neither a URL nor a directory.",
             "Give --hub an address that starts with http:// or https://, or a hub's directory.",
         )
-    # A client of its own knows nothing of proxies and offline mode. It speaks plain HTTP to loopback, so
-    # it need not spend time on loading certificates.
-    with embedded_hub(directory) as server, httpx.Client(trust_env=False, verify=False) as client:
-        yield Hub(server.url, server.token, directory, progress, client)
+    with embedded_hub(directory) as server, loopback_client() as client, closing(WriterProcess()) as writer:
+        yield Hub(server.url, server.token, directory, progress, client, writer)
 
 
 def default_hub() -> Hub:
     """The hub and the token that the stock client would use."""
     endpoint = checked_endpoint()
-    return Hub(endpoint, None if constants.HF_HUB_DISABLE_IMPLICIT_TOKEN else token_for(endpoint))
+    return Hub(endpoint, None if constants.HF_HUB_DISABLE_IMPLICIT_TOKEN else _login_for(endpoint))
 
 
 def is_url(hub: str | Path) -> bool:
@@ -241,16 +255,17 @@ def checked_endpoint(url: str | Path | None = None) -> str:
     return endpoint
 
 
-def token_for(endpoint: str) -> str | None:
-    """What `hf auth login` saved is for the default hub, and no other may see it."""
-    remedy = "Set HF_TOKEN again, or log in again with `hf auth login`."
-    if endpoint != constants.ENDPOINT.rstrip("/"):
-        token: str | None = os.environ.get("HF_TOKEN", "").strip()
-    else:
-        try:
-            token = get_token()
-        except Exception as error:  # It reads a file and may ask a login service. Its text may quote either.
-            raise UsageError(f"The saved login cannot be used ({type(error).__name__}).", remedy) from None
-    if token and not re.fullmatch(r"[!-~]+", token):
-        raise UsageError("The token holds a space or a character that no token has.", remedy)
-    return token or None
+def _login_for(endpoint: str) -> Callable[[], str | None]:
+    """A saved login and a trusted publisher's token are for the default hub, and no other may see them."""
+    if endpoint == constants.ENDPOINT.rstrip("/"):
+        return _default_token
+    return lambda: os.environ.get("HF_TOKEN", "").strip()
+
+
+def _default_token() -> str | None:
+    try:
+        return get_token()
+    except Exception as error:
+        # Only a trusted publisher's errors are quoted. Another error may quote the file of tokens.
+        detail = str(error) if os.environ.get("HF_OIDC_RESOURCE") else type(error).__name__
+        raise Fault.behind(error) or Fault(detail, lasting=True) from None

@@ -10,8 +10,8 @@ from threading import Event
 
 from hubkernels.hub.answers import RemoteFile
 from hubkernels.hub.connection import Hub
-from hubkernels.hub.contents import has_content
 from hubkernels.hub.failures import Fault, RequestFailure
+from hubkernels.release.content_ids import has_content
 
 FILES_AT_ONCE = 8
 
@@ -37,7 +37,7 @@ class _Download:
 
     def partial(self, path: Path) -> Path:
         """Where a file grows. Another process may be fetching the same one, so the name is this job's."""
-        return path.with_name(f"{uuid.uuid5(self._id, ascii(path.name)).hex}.incomplete")
+        return path.with_name(f"{uuid.uuid5(self._id, path.name).hex}.incomplete")
 
     def advance(self) -> None:
         """Fetch files up to the first failure. An outage counts as a failed try only if no file arrived."""
@@ -76,7 +76,7 @@ class _Download:
             headers["Range"] = f"bytes={held}-"
         address = self.hub.file_path(self.repo_id, self.commit, file.path)
         try:
-            with self.hub.send("GET", address, headers=headers) as answer:
+            with self.hub.get(address, headers) as answer:
                 resumed = answer.response.status_code == HTTPStatus.PARTIAL_CONTENT
                 with partial.open("ab" if resumed else "wb") as output:
                     for block in answer.blocks():

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -9,12 +10,14 @@ from huggingface_hub.utils import httpx, parse_ratelimit_headers  # type: ignore
 
 from hubkernels.errors import HubError
 from hubkernels.progress import SILENT, Progress
+from hubkernels.redaction import without_secrets
 from hubkernels.retrying import Outage, is_temporary, retry, retry_after
 from hubkernels.text import printable
 
 T = TypeVar("T")
 
 NO_ANSWER = "no answer in time"
+_REFUSALS = (401, 403, 404, 410, 451)  # From the hub, these say that the user may not have the kernel.
 _TOKEN_REMEDY = "set HF_TOKEN to a valid token, or log in with `hf auth login`"
 
 
@@ -27,6 +30,7 @@ class Fault(Exception):
     code: str = ""  # The Hub's X-Error-Code, such as RepoNotFound.
     pause: float | None = None  # Seconds that the hub asked us to wait.
     lasting: bool = False  # Trying again at once cannot help.
+    is_from_hub: bool = True  # False for a status that a proxy or a CDN sent.
 
     @classmethod
     def unreadable(cls) -> "Fault":
@@ -34,21 +38,35 @@ class Fault(Exception):
         return cls("the answer is not a hub's")
 
     @classmethod
-    def of_response(cls, response: httpx.Response, said: str = "") -> "Fault":
+    def of_response(cls, response: httpx.Response, body: object = None) -> "Fault":
         status, code = response.status_code, response.headers.get("X-Error-Code", "")
-        said = response.headers.get("X-Error-Message") or said or response.reason_phrase
-        # huggingface.co answers a stranger with a bare 401 for a repository that is private or missing.
-        url = response.request.url
+        url, said = response.request.url, response.headers.get("X-Error-Message") or _complaint(body)
+        # A hub gives its reason. Files come through a CDN, so there only the hub's own headers count.
+        has_headers = bool(code) or "X-Error-Message" in response.headers
+        is_from_hub = has_headers or (bool(said) and not response.history and "/resolve/" not in url.path)
+        detail = f"{status}: {said or response.reason_phrase}"
+        if status in _REFUSALS and not is_from_hub:
+            return cls(f"{detail}, from a proxy or CDN on the way to {url.host}", status, is_from_hub=False)
+        # huggingface.co answers a stranger with a 401 and no code for a repo that is private or missing.
         is_about_repo = url.scheme == "https" and re.search("/kernels/|/api/models/", url.path)
         if status == 401 and is_about_repo and not said.startswith("Invalid credentials"):
             code = code or "RepoNotFound"
-        return cls(f"{status}: {said}", status, code, _asked_pause(response))
+        return cls(detail, status, code, _asked_pause(response))
+
+    @classmethod
+    def of_error(cls, error: Exception) -> "Fault":
+        """For any error of an HTTP library, which also meets answers that it cannot read."""
+        return cls.behind(error) or cls(f"{type(error).__name__}: {error}")
 
     @classmethod
     def behind(cls, error: BaseException | None) -> "Fault | None":
         """The failed request that a library's error stands for, however deeply it is wrapped."""
         while error is not None:
+            if isinstance(error, Fault):
+                return error
             if isinstance(response := getattr(error, "response", None), httpx.Response):
+                with suppress(ValueError, httpx.StreamError):
+                    return cls.of_response(response, response.json())
                 return cls.of_response(response)
             if isinstance(error, httpx.TimeoutException):
                 return cls(NO_ANSWER)
@@ -61,32 +79,22 @@ class Fault(Exception):
     def is_outage(self) -> bool:
         return self.status is None or is_temporary(self.status)
 
-    def without_secrets(self, token: str | None = None) -> str:
+    def without_secrets(self) -> str:
         """One short line. A hub may echo the token, and a signed URL is a credential too."""
-        text = re.sub(r"\w+://\S+", "URL", self.detail)
-        if token:
-            text = text.replace(token, "TOKEN")
+        text = without_secrets(re.sub(r"\w+://\S+", "URL", self.detail))
         return printable(" ".join(text.split())[:300])
 
 
 class RequestFailure(HubError):
-    """A request to a hub that failed. `action` is "read", "create" or "write to"."""
+    """A request to a hub that failed. `action` is a verb, such as "read", "create" or "write to"."""
 
     def __init__(
-        self,
-        fault: Fault,
-        hub: str,
-        token: str | None,
-        repo_id: str,
-        action: str,
-        is_model: bool = False,
-        kind: str = "kernel",
+        self, fault: Fault, hub: str, repo_id: str, action: str, is_model: bool = False, kind: str = "kernel"
     ) -> None:
         self.fault, self.status, self.code, self.action = fault, fault.status, fault.code, action
-        self.detail = fault.without_secrets(token)
+        self.detail = fault.without_secrets()
         self.is_outage = fault.is_outage
-        # Only these say that the user may not have the kernel. Any other status may be a proxy's.
-        self.is_refusal = fault.status in (401, 403, 404, 410, 451) and fault.code != "DamagedFile"
+        self.is_refusal = fault.status in _REFUSALS and fault.is_from_hub and fault.code != "DamagedFile"
         super().__init__(*self._words(hub, repo_id, action, is_model, kind))
 
     def __reduce__(self) -> tuple[object, ...]:
@@ -100,6 +108,17 @@ class RequestFailure(HubError):
             if self.fault.pause:
                 remedy = f"It asks to try again in {self.fault.pause:.0f} s."
             return f"{cannot}: the hub at {hub} is not available ({detail}).", remedy
+        if not self.fault.is_from_hub:
+            return (
+                f"{cannot}: the request to {hub} was turned away ({detail}).",
+                "Check the address (--hub or HF_ENDPOINT), and that your proxy or firewall lets the hub and"
+                " its download hosts through.",
+            )
+        if self.status == 402 or self.code == "EgressLimitReached":
+            return (
+                f"{cannot}: {hub} says that a quota is used up, or a payment is due ({detail}).",
+                "Check the storage and download limits of your account and of the repository's owner.",
+            )
         if self.code == "GatedRepo":
             return f"{repo_id} is gated ({detail}).", f"Ask for access on its page, then {_TOKEN_REMEDY}."
         if self.code == "RevisionNotFound":
@@ -152,9 +171,19 @@ def _outage_of(error: Exception) -> Outage | None:
     if fault is None or not fault.is_outage or fault.lasting:
         return None
     # A commit that timed out gets all its tries: they find out whether it landed, or make it smaller.
-    is_write = isinstance(error, RequestFailure) and error.action != "read"
+    is_write = isinstance(error, RequestFailure) and error.action in ("create", "write to")
     detail = error.detail if isinstance(error, RequestFailure) else fault.without_secrets()
     return Outage(f"The hub failed ({detail})", fault.pause, detail == NO_ANSWER and not is_write)
+
+
+def _complaint(body: object) -> str:
+    """What the JSON of a failed request says. For a card, the Hub lists several errors."""
+    match body:
+        case {"error": error}:
+            return str(error)
+        case {"errors": [*errors]}:
+            return " ".join(str(each.get("message")) for each in errors if isinstance(each, dict))
+    return ""
 
 
 def _asked_pause(response: httpx.Response) -> float | None:

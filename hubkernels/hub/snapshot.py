@@ -5,8 +5,9 @@ from pathlib import Path
 
 from hubkernels.errors import HubError
 from hubkernels.hub.connection import Hub
-from hubkernels.hub.contents import has_content
 from hubkernels.hub.download import download
+from hubkernels.hub.failures import RequestFailure
+from hubkernels.release.content_ids import has_content
 from hubkernels.release.layout import variant_of
 
 
@@ -15,7 +16,7 @@ class Snapshot:
         """`folder` receives the downloads, laid out as the repository is."""
         self.hub, self.repo_id, self.commit, self.folder = hub, repo_id, commit, folder
         self.files = hub.files(repo_id, commit)
-        self._by_content: dict[str, Path] = {}
+        self._by_content: dict[str, Path] = {}  # Variants share most files, and each is fetched once.
 
     @property
     def variants(self) -> list[str]:
@@ -31,9 +32,27 @@ class Snapshot:
                 "Free some space there. TMPDIR says where temporary files go.",
             ) from error
 
-    def read(self, path: str) -> bytes | None:
-        """None if there is no such file. Variants share most of their files, and each is fetched once."""
-        if path not in self.files:
+    def at(self, commit: str) -> "Snapshot":
+        """Another commit of the same repository, with its downloads beside this one's."""
+        if commit == self.commit:
+            return self
+        return Snapshot(self.hub, self.repo_id, commit, self.folder.with_name(commit))
+
+    def at_if_kept(self, commit: str) -> "Snapshot | None":
+        """None if the hub no longer has the commit, because the history was squashed."""
+        try:
+            return self.at(commit)
+        except RequestFailure as failure:
+            if failure.code != "RevisionNotFound":
+                raise
+        return None
+
+    def content(self, path: str) -> str | None:
+        return self.files[path].content if path in self.files else None
+
+    def read_intact(self, path: str) -> bytes | None:
+        """None also for a file that the hub has lost, which must not stop the release that replaces it."""
+        if path not in self.files or self.files[path].damaged:
             return None
         content = self.files[path].content
         if content not in self._by_content:

@@ -1,4 +1,4 @@
-"""One HTTP exchange with a time limit. Whatever the network or the server does comes out as a Fault."""
+"""One GET request with a time limit. Whatever the network or the server does comes out as a Fault."""
 
 import json
 import threading
@@ -48,20 +48,18 @@ class Answer:
 
 
 @contextmanager
-def exchange(
-    client: httpx.Client | None, method: str, url: str, silence: float, **options: Any
-) -> Iterator[Answer]:
+def get(client: httpx.Client | None, url: str, headers: dict[str, str], silence: float) -> Iterator[Answer]:
     """A successful answer. With no `client`, huggingface_hub's is used, as the user may have set it up."""
     session = client or _shared_session()
 
     def send() -> httpx.Response:
-        request = session.build_request(method, url, timeout=silence, **options)
+        request = session.build_request("GET", url, headers=headers, timeout=silence)
         return session.send(request, stream=True, follow_redirects=True)
 
     answer = Answer(in_time(send, silence), silence)
     try:
         if answer.response.status_code >= 400:
-            raise Fault.of_response(answer.response, _complaint(answer))
+            raise Fault.of_response(answer.response, _error_body(answer))
         if not answer.response.is_success:
             raise Fault.unreadable()
         yield answer
@@ -84,7 +82,7 @@ def in_time(call: Callable[[], T], silence: float, received: Callable[[], int] =
         return future.result()
     except Exception as error:
         # It is not chained, because its text may hold a signed URL.
-        raise Fault.behind(error) or Fault(f"{type(error).__name__}: {error}") from None
+        raise Fault.of_error(error) from None
 
 
 def in_background(call: Callable[[], T]) -> Future[T]:
@@ -114,11 +112,8 @@ def _shared_session() -> httpx.Client:
     raise Fault(detail, lasting=True)
 
 
-def _complaint(answer: Answer) -> str:
-    """What an error's body says, unless a header says it already."""
+def _error_body(answer: Answer) -> object:
     if "X-Error-Message" not in answer.response.headers:
         with suppress(Fault):
-            body = answer.json()
-            if isinstance(body, dict):
-                return str(body.get("error", ""))
-    return ""
+            return answer.json()
+    return None

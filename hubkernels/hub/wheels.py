@@ -10,11 +10,11 @@ from hubkernels.errors import HubError, UsageError
 from hubkernels.hub import writing
 from hubkernels.hub.answers import RemoteFile
 from hubkernels.hub.connection import Hub, is_url, open_hub
-from hubkernels.hub.contents import has_content
 from hubkernels.hub.download import download
 from hubkernels.hub.failures import RequestFailure
 from hubkernels.hub.names import require_repo_id
 from hubkernels.progress import SILENT, Progress
+from hubkernels.release.content_ids import has_content
 from hubkernels.release.digest import hash_file
 from hubkernels.text import listed
 
@@ -51,7 +51,7 @@ class WheelRepo:
     def prepare(self) -> None:
         """Proves the right to upload before a build is spent. For a new repo, only creating it does."""
         self.hub.retrying(self._create_if_missing)
-        self.hub.retrying(lambda: writing.check_write(self.hub, self.repo_id, BRANCH))
+        writing.check_write(self.hub, self.repo_id, BRANCH)
 
     def download(self, path: str, folder: Path) -> Path:
         assert self.commit

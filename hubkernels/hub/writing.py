@@ -1,71 +1,87 @@
-"""Requests that change a hub. Each is tried once, because one that failed may have landed all the same."""
+"""Changes to a hub, all made by huggingface_hub. We add time limits, and put failures into our words.
 
-import base64
-import json
-from collections.abc import Iterable, Mapping
+A commit is sent only once, because a commit that failed may have landed all the same.
+"""
+
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
+from functools import partial
+from http import HTTPStatus
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import huggingface_hub
-from huggingface_hub import CommitOperationAdd, HfApi
+from huggingface_hub import CommitOperationAdd, CommitOperationDelete, HfApi
 from packaging.version import Version
 
-from hubkernels.hub.answers import checked, field, hash_in
+from hubkernels.errors import ReleaseError, UsageError
 from hubkernels.hub.connection import Hub
-from hubkernels.hub.failures import Fault
+from hubkernels.hub.failures import Fault, RequestFailure
 from hubkernels.hub.snapshot import Snapshot
-from hubkernels.hub.transport import exchange, in_time
-from hubkernels.release.digest import hash_file
-from hubkernels.release.repo_kind import web_path
+from hubkernels.hub.transport import in_time
 
-# Before 2.4, huggingface_hub cannot be relied on to upload to a kernel repository.
-LIBRARY_UPLOADS = Version(huggingface_hub.__version__).release >= (2, 4)
-LFS_HEADERS = {"Accept": "application/vnd.git-lfs+json", "Content-Type": "application/vnd.git-lfs+json"}
-WRITE_SECONDS = 100  # On top of the usual silence. The Hub gives a commit 60 s.
+T = TypeVar("T")
+
+OLDEST_FOR_KERNELS = "2.4"
+WRITE_SECONDS = 120  # The Hub gives a commit 60 s.
 SLOWEST_BYTES_PER_SECOND = 20_000
-FILES_IN_OFFER = 256
-SAMPLE_BYTES = 512  # From these the Hub tells text from binary files.
 
 
 @dataclass(frozen=True)
 class NewCommit:
     oid: str
-    commit_url: str
     pr_url: str | None
 
 
+def require_kernel_support() -> None:
+    """Loading works with an older huggingface_hub, so installing hubkernels does not upgrade it."""
+    installed = huggingface_hub.__version__
+    if Version(installed) < Version(OLDEST_FOR_KERNELS):
+        raise UsageError(
+            f"Writing to a kernel repository needs huggingface_hub {OLDEST_FOR_KERNELS} or later,"
+            f" and {installed} is installed.",
+            f'Run `pip install "huggingface_hub>={OLDEST_FOR_KERNELS}"`.',
+        )
+
+
 def create_repo(hub: Hub, repo_id: str, private: bool = False) -> None:
-    organization, name = repo_id.split("/")
-    body = {"name": name, "organization": organization, "type": hub.kind}
-    if private:  # Otherwise the organization's default holds.
-        body["visibility"] = "private"
     with hub.explained(repo_id, "create"):
-        field(_post(hub, "api/repos/create", json=body), "url", str)
+        # With None, the organization's default holds.
+        _call(hub, HfApi.create_repo, repo_id, private=private or None)
 
 
 def delete_repo(hub: Hub, repo_id: str) -> None:
-    organization, name = repo_id.split("/")
-    body = {"name": name, "organization": organization, "type": hub.kind}
-    _change(hub, repo_id, "DELETE", "api/repos/delete", json=body)
-
-
-def check_write(hub: Hub, repo_id: str, branch: str, *, pr: bool = False) -> None:
-    """Fails where a commit would be refused, and changes nothing."""
     with hub.explained(repo_id, "write to"):
-        _offer(hub, repo_id, branch, [{"path": "hubkernels.txt", "size": 1, "sample": _base64(b" ")}], pr)
+        _call(hub, HfApi.delete_repo, repo_id)
 
 
 def create_branch(hub: Hub, repo_id: str, branch: str, start: str) -> None:
-    _change(hub, repo_id, "POST", hub.api_path(repo_id, "branch", branch), json={"startingPoint": start})
-    # That answer has nothing to check, and a release is live only once its branch exists.
-    if branch not in hub.branches(repo_id):
-        with hub.explained(repo_id, "write to"):
+    with hub.explained(repo_id, "write to"):
+        _call(hub, HfApi.create_branch, repo_id, branch=branch, revision=start)
+        # That answer has nothing to check, and a release is live only once its branch exists.
+        if branch not in hub.branches(repo_id):
             raise Fault(f"it accepted the branch {branch}, and does not list it")
 
 
 def delete_branch(hub: Hub, repo_id: str, branch: str) -> None:
-    _change(hub, repo_id, "DELETE", hub.api_path(repo_id, "branch", branch))
+    with hub.explained(repo_id, "write to"):
+        _call(hub, HfApi.delete_branch, repo_id, branch=branch)
+
+
+def check_write(hub: Hub, repo_id: str, branch: str, *, pr: bool = False) -> None:
+    """Fails where a commit would be refused. A small file travels inside its commit, so nothing is sent."""
+    _upload(hub, repo_id, branch, [CommitOperationAdd("hubkernels.txt", b" ")], pr)
+
+
+def card_objection(hub: Hub, card: str) -> str | None:
+    """Why the hub would refuse this README.md. Any other failure is left to the commit, which asks again."""
+    try:
+        with hub.explained("the card", "validate"):
+            _call(hub, _validate_card, card)
+    except RequestFailure as failure:
+        if failure.status == HTTPStatus.BAD_REQUEST:
+            return failure.detail
+    return None
 
 
 def create_commit(
@@ -75,141 +91,80 @@ def create_commit(
     *,
     parent: str,
     title: str,
-    description: str = "",
     added: Mapping[str, Path],
     removed: Iterable[str] = (),
     pr: bool = False,
 ) -> NewCommit:
     """Commit to `branch` if it is still at `parent`, or with `pr` propose that."""
+    additions = _upload(hub, repo_id, branch, _additions(added), pr)
+    operations = [*additions, *(CommitOperationDelete(path, is_folder=False) for path in removed)]
     with hub.explained(repo_id, "write to"):
-        large = _large_files(hub, repo_id, branch, added, pr)
-        # huggingface_hub obeys the process's proxies and offline mode, which must not hide a directory.
-        if large and LIBRARY_UPLOADS and not hub.directory:
-            _upload_by_library(hub, repo_id, branch, large, pr)
-        else:
-            for file in large.values():
-                _upload_by_lfs(hub, repo_id, file, None if pr else branch)
-
-        lines = [_line("header", summary=title, description=description, parentCommit=parent)]
-        for path, file in added.items():
-            if path in large:
-                lines.append(_line("lfsFile", path=path, algo="sha256", **_pointer(file)))
-            else:
-                lines.append(_line("file", path=path, encoding="base64", content=_base64(file.read_bytes())))
-        lines += [_line("deletedFile", path=path) for path in removed]
-        body = b"".join(lines)
-
-        headers = {"Content-Type": "application/x-ndjson"}
-        address = hub.api_path(repo_id, "commit", branch)
-        made = _post(hub, address, len(body), content=body, headers=headers, params=_query(pr))
-        pr_url = field(made, "pullRequestUrl", str) if pr else None
-        return NewCommit(hash_in(made, "commitOid"), field(made, "commitUrl", str), pr_url)
+        # huggingface_hub leaves out the files that the branch has now, and skips a commit that is left
+        # empty. Unless the branch is still at `parent`, that would hide another writer's commit from us.
+        if hub.info(repo_id, branch).commit != parent:
+            raise Fault(f"{branch} has changed since it was read", HTTPStatus.PRECONDITION_FAILED)
+        inline_bytes = sum(each.upload_info.size for each in additions if each.path_or_fileobj)
+        options = {"revision": branch, "parent_commit": parent, "commit_message": title, "create_pr": pr}
+        return _call(hub, _commit, repo_id, size=inline_bytes, operations=operations, **options)
 
 
 def mend(snapshot: Snapshot, local_files: Iterable[Path]) -> list[str]:
-    """Send again what the embedded hub has lost, as far as these files hold it. Returns the paths."""
+    """Send again what the embedded hub has lost, as far as these files hold it. Returns the paths.
+
+    That hub asks for a lost file as it does for a large one, so mending needs no commit.
+    """
     damaged = [path for path, file in snapshot.files.items() if file.damaged]
     found = {path: local for local in local_files for path in damaged if snapshot.holds(path, local)}
-    with snapshot.hub.explained(snapshot.repo_id, "write to"):
-        for local in set(found.values()):
-            _upload_by_lfs(snapshot.hub, snapshot.repo_id, local)
+    if found:
+        _upload(snapshot.hub, snapshot.repo_id, snapshot.commit, _additions(found))
     return sorted(found)
 
 
-def _large_files(hub: Hub, repo_id: str, branch: str, files: Mapping[str, Path], pr: bool) -> dict[str, Path]:
-    """Those that the hub wants ahead of the commit. The others travel inside it."""
-    offers = []
-    for path, file in files.items():
-        with file.open("rb") as opened:
-            sample = opened.read(SAMPLE_BYTES)
-        if sample:  # The Hub's storage refuses an empty file.
-            offers.append({"path": path, "size": file.stat().st_size, "sample": _base64(sample)})
-    large = set()
-    for start in range(0, len(offers), FILES_IN_OFFER):
-        large |= _offer(hub, repo_id, branch, offers[start : start + FILES_IN_OFFER], pr)
-    return {path: file for path, file in files.items() if path in large}
+def _additions(files: Mapping[str, Path]) -> list[CommitOperationAdd]:
+    try:
+        return [CommitOperationAdd(path, file.absolute()) for path, file in files.items()]
+    except ValueError as error:  # Such as a file in a folder named .cache.
+        raise ReleaseError(f"A file cannot be uploaded. {error}", "Rename it or remove it.") from None
 
 
-def _offer(hub: Hub, repo_id: str, branch: str, offers: list[dict[str, object]], pr: bool) -> set[str]:
-    """The paths of the offered files that are large."""
-    answer = _post(hub, hub.api_path(repo_id, "preupload", branch), json={"files": offers}, params=_query(pr))
-    verdicts = field(answer, "files", list)
-    return {field(each, "path", str) for each in verdicts if field(each, "uploadMode", str) == "lfs"}
+def _upload(
+    hub: Hub, repo_id: str, revision: str, additions: list[CommitOperationAdd], pr: bool = False
+) -> list[CommitOperationAdd]:
+    """Sends the large files ahead of their commit. If we give up on that, it still changes no branch."""
+    size = sum(each.upload_info.size for each in additions)
+    with hub.explained(repo_id, "write to"):
+        try:
+            return _call(
+                hub, _preupload, repo_id, size=size, files=additions, revision=revision, create_pr=pr
+            )
+        except Fault as fault:
+            fault.lasting = True  # huggingface_hub has done the retrying.
+            raise
 
 
-def _upload_by_library(hub: Hub, repo_id: str, branch: str, files: Mapping[str, Path], pr: bool) -> None:
-    """By Xet, which sends only new chunks. If we give up on it, what it still sends changes no branch."""
-    api = HfApi(endpoint=hub.endpoint, token=hub.token or False, library_name="hubkernels")
-    additions = [CommitOperationAdd(path, file) for path, file in files.items()]
-
-    def send() -> None:
-        # A .gitignore on the branch must not keep a file out of a release.
-        api.preupload_lfs_files(
-            repo_id, additions, repo_type=hub.kind, revision=branch, create_pr=pr, gitignore_content=""
-        )
-
-    in_time(send, _seconds_for(sum(file.stat().st_size for file in files.values())))
+def _call(hub: Hub, function: Callable[..., T], subject: str, *, size: int = 0, **options: Any) -> T:
+    """Calls `function` as a method of HfApi, with time for `size` bytes. Raises a Fault."""
+    api = HfApi(hub.endpoint, hub.token or False, library_name="hubkernels")
+    call: Callable[[], T] = partial(function, api, subject, repo_type=hub.kind, **options)
+    if hub.writer:
+        call = partial(hub.writer.run, call)
+    return in_time(call, WRITE_SECONDS + size / SLOWEST_BYTES_PER_SECOND)
 
 
-def _upload_by_lfs(hub: Hub, repo_id: str, file: Path, branch: str | None = None) -> None:
-    """Git LFS's basic transfer: ask where the file goes, put it there, and confirm that if asked to."""
-    pointer = _pointer(file)
-    batch: dict[str, object] = {"operation": "upload", "transfers": ["basic"], "objects": [pointer]}
-    if branch:
-        batch["ref"] = {"name": branch}
-    answer = _post(
-        hub, f"{web_path(hub.kind, repo_id)}.git/info/lfs/objects/batch", json=batch, headers=LFS_HEADERS
-    )
-    for verdict in field(answer, "objects", list):
-        if error := checked(verdict, dict).get("error"):
-            raise Fault(field(error, "message", str), field(error, "code", int))
-        actions = verdict.get("actions")
-        if not actions:  # The hub has the file.
-            continue
-        # The address is signed, and may be another host's, so the token does not go there.
-        upload = field(actions, "upload", dict)
-        address, seconds = field(upload, "href", str), _seconds_for(file.stat().st_size)
-        with (
-            file.open("rb") as content,
-            exchange(hub.client, "PUT", address, seconds, content=content, headers=upload.get("header")),
-        ):
-            pass
-        if "verify" in actions:
-            path = field(actions["verify"], "href", str).split("/", 3)[-1]
-            with hub.send("POST", path, seconds=WRITE_SECONDS, json=pointer):
-                pass
+def _preupload(
+    api: HfApi, repo_id: str, files: list[CommitOperationAdd], **options: Any
+) -> list[CommitOperationAdd]:
+    """Returns the files, since the call marks them, and it may run in another process."""
+    # A .gitignore on the branch must not keep a file out of a release.
+    api.preupload_lfs_files(repo_id, files, gitignore_content="# Nothing is ignored.", **options)
+    return files
 
 
-def _change(hub: Hub, repo_id: str, method: str, path: str, **options: Any) -> None:
-    with (
-        hub.explained(repo_id, "write to"),
-        hub.send(method, path, seconds=WRITE_SECONDS, **options) as answer,
-    ):
-        # The Hub documents no body for this answer, but a web page is a proxy's.
-        if "html" in answer.response.headers.get("Content-Type", ""):
-            raise Fault.unreadable()
+def _commit(api: HfApi, repo_id: str, **options: Any) -> NewCommit:
+    made = api.create_commit(repo_id, **options)
+    return NewCommit(made.oid, made.pr_url)
 
 
-def _post(hub: Hub, path: str, size: int = 0, **options: Any) -> object:
-    with hub.send("POST", path, seconds=_seconds_for(size), **options) as answer:
-        return answer.json()
-
-
-def _query(pr: bool) -> dict[str, str]:
-    return {"create_pr": "1"} if pr else {}
-
-
-def _seconds_for(size: int) -> float:
-    return WRITE_SECONDS + size / SLOWEST_BYTES_PER_SECOND
-
-
-def _pointer(file: Path) -> dict[str, object]:
-    return {"oid": hash_file(file).hex(), "size": file.stat().st_size}
-
-
-def _line(key: str, **value: object) -> bytes:
-    return json.dumps({"key": key, "value": value}).encode() + b"\n"
-
-
-def _base64(content: bytes) -> str:
-    return base64.b64encode(content).decode()
+def _validate_card(api: HfApi, card: str, repo_type: str) -> None:
+    # A commit makes this call too. The public `RepoCard.validate` would send the card to the default hub.
+    api._validate_yaml(card, repo_type=repo_type)

@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+from collections.abc import Iterator
 from http import HTTPStatus
 from pathlib import Path
 
@@ -12,10 +13,10 @@ from hubkernels.hub.failures import RequestFailure
 from hubkernels.hub.snapshot import Snapshot
 from hubkernels.hub.writing import create_branch, delete_branch, mend
 from hubkernels.publisher.commits import BranchWriter, Overtaken, Step, is_done, until_committed
-from hubkernels.publisher.record import RECORD_FILE, Record, record_of, snapshot_at, stored_record
-from hubkernels.publisher.release import read_intact
-from hubkernels.release.card import linked_files
+from hubkernels.publisher.inferred_record import record_of
 from hubkernels.release.layout import CARD_FILE
+from hubkernels.release.main_card import MAIN_CARD_TITLE, plan_main_card
+from hubkernels.release.record import RECORD_FILE, Record
 from hubkernels.release.versions import version_branches, version_of
 
 CARD_REMEDY = "To replace it, move what should stay to CARD.md, and publish with --overwrite-card."
@@ -31,7 +32,7 @@ def write_new_branch(base: Snapshot, branch: str, steps: list[Step], title: str,
     hub, repo_id = base.hub, base.repo_id
     key = hashlib.sha256(f"{base.commit} {content}".encode()).hexdigest()[:_DRAFT_DIGITS]
     draft = _DRAFT.format(branch=branch) + key
-    found = snapshot_at(base, _ensure_branch(hub, repo_id, draft, base.commit))
+    found = base.at(_ensure_branch(hub, repo_id, draft, base.commit))
     interim, *others, record = steps
     left = [step for step in others if not is_done(step, found)]
     writer = BranchWriter(found, draft)
@@ -82,72 +83,41 @@ def announce(
 def _show_newest_card(
     hub: Hub, repo_id: str, folder: Path, replaced: Snapshot | None, overwrite_card: bool
 ) -> None:
-    """Copies the card to main, with the files that it links to. main has a record of its own for them."""
     branches = hub.branches(repo_id)
     versions = version_branches(branches)
     if "main" not in branches or not versions:
         return
     main = Snapshot(hub, repo_id, branches["main"], folder / "main")
-    newest = snapshot_at(main, branches[versions[0]])
-    record, card = record_of(newest), read_intact(newest, CARD_FILE)
-    if card is None or not record.owns(newest, CARD_FILE):
+    newest = main.at(branches[versions[0]])
+    record = record_of(newest)
+    commits = [newest.commit, replaced.commit if replaced else None, record.previous]
+    commits += [branches[name] for name in versions[1:2]]
+    plan = plan_main_card(main, newest, record, _records(main, commits))
+    if plan is None:
         return
-    on_main = stored_record(main) or Record()
-    ours = {path for path in on_main.files if on_main.owns(main, path)}
-    if CARD_FILE in main.files and CARD_FILE not in ours:
-        # A merged pull request and earlier versions of hubkernels copy a card without recording it.
-        commits = [newest.commit, replaced.commit if replaced else None, record.previous]
-        ours |= _copied_files(main, [*commits, *(branches[name] for name in versions[1:2])])
-    is_edited = CARD_FILE not in ours and read_intact(main, CARD_FILE) is not None
-    if is_edited and not overwrite_card:
+    if plan.is_edited and not overwrite_card:
         hub.progress.note(f"Kept {CARD_FILE} on main, which is not as hubkernels wrote it. {CARD_REMEDY}")
         return
 
-    step: Step = {}
-    files = dict(on_main.files)
-    wanted = {path for path in _card_files(newest) if record.owns(newest, path)}
-    for path in sorted(_card_files(main) & ours - wanted):
-        step[path] = None
-        files.pop(path, None)
-    for path in sorted(wanted):
-        if path in main.files and path not in ours and path != CARD_FILE:
-            continue
-        content = read_intact(newest, path)
-        if content is not None and content != read_intact(main, path):
-            newest.download([path])
-            step[path] = newest.folder / path
-        files[path] = record.files[path]
-    new_record = on_main.model_copy(update={"files": files}).write(folder / "record.json")
-    has_lost_record = RECORD_FILE in main.files and main.files[RECORD_FILE].damaged
-    if not step and (not has_lost_record or mend(main, [new_record])):
-        return
-    if RECORD_FILE not in main.files or stored_record(main) or has_lost_record:
-        step[RECORD_FILE] = new_record
-    BranchWriter(main, "main").write([step], f"Show the card of {versions[0]}")
-    if names := [path for path in step if path in main.files and path != RECORD_FILE]:
-        edits = f" Its edits stay in {main.commit[:12]}." if is_edited else ""
-        hub.progress.note(f"Replaced {' and '.join(names)} on main with the card of {versions[0]}.{edits}")
+    newest.download(plan.copied)
+    step: Step = dict.fromkeys(plan.removed) | {path: newest.folder / path for path in plan.copied}
+    replaced_paths = [path for path in step if path in main.files]
+    if plan.record:
+        record_file = plan.record.write(folder / "record.json")
+        has_lost_record = RECORD_FILE in main.files and main.files[RECORD_FILE].damaged
+        if step or (has_lost_record and not mend(main, [record_file])):
+            step[RECORD_FILE] = record_file
+    BranchWriter(main, "main").write([step], MAIN_CARD_TITLE.format(branch=versions[0]))
+    if replaced_paths:
+        edits = f" Its edits stay in {main.commit[:12]}." if plan.is_edited else ""
+        names = " and ".join(replaced_paths)
+        hub.progress.note(f"Replaced {names} on main with the card of {versions[0]}.{edits}")
 
 
-def _copied_files(main: Snapshot, commits: list[str | None]) -> set[str]:
-    """The files that main has from the first of these releases whose card it shows."""
+def _records(main: Snapshot, commits: list[str | None]) -> Iterator[Record]:
     for commit in dict.fromkeys(filter(None, commits)):
-        try:
-            release = snapshot_at(main, commit)
-            card = release.files.get(CARD_FILE)
-        except RequestFailure as failure:
-            if failure.code == "RevisionNotFound":  # The history was squashed.
-                continue
-            raise
-        if card and card.content == main.files[CARD_FILE].content:
-            record = record_of(release)
-            return {path for path in record.files if record.owns(main, path)}
-    return set()
-
-
-def _card_files(snapshot: Snapshot) -> set[str]:
-    card = (read_intact(snapshot, CARD_FILE) or b"").decode(errors="replace")
-    return {CARD_FILE, *linked_files(card)}
+        if release := main.at_if_kept(commit):
+            yield record_of(release)
 
 
 def _delete_drafts(hub: Hub, repo_id: str, branch: str) -> None:

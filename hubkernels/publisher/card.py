@@ -11,8 +11,8 @@ from hubkernels.benchmark.report import BenchReport
 from hubkernels.benchmark.table import markdown
 from hubkernels.interface.model import LAYER_FLAGS, Interface, Symbol
 from hubkernels.project.manifest import General
-from hubkernels.publisher.extras import licence_files
-from hubkernels.publisher.template import render
+from hubkernels.publisher.extra_files import licence_files
+from hubkernels.publisher.template import render, render_start
 from hubkernels.release.card import as_text, split_front_matter
 from hubkernels.release.folder import VariantFolder
 from hubkernels.release.layout import PLOT_FILE, is_benchmark_script
@@ -50,8 +50,12 @@ def write_card(facts: CardFacts, template: str | None = None) -> bytes:
     if template is None or split_front_matter(card)[0] is None:
         front_matter = yaml.safe_dump(_front_matter(facts.general.license), sort_keys=False)
         card = f"---\n{front_matter}---\n\n{card}"
-    # Python's strings can hold a lone surrogate, and UTF-8 cannot.
-    return card.encode(errors="backslashreplace")
+    return card.encode()
+
+
+def card_before_build(template: str, repo_id: str, general: General) -> str:
+    """The start of the author's card, up to its first variable that only a build can fill."""
+    return render_start(template, _manifest_variables(repo_id, general))
 
 
 def is_generated(card: bytes | None) -> bool:
@@ -85,23 +89,28 @@ def _generated(facts: CardFacts) -> str:
     return "\n\n".join(filter(None, blocks)) + "\n"
 
 
+def _manifest_variables(repo_id: str, general: General) -> dict[str, object]:
+    return {
+        "repo_id": repo_id,
+        "name": general.name,
+        "version": general.version,
+        "license": " ".join(general.license.lower().split()),
+        "upstream": general.upstream or "",
+        "source": general.source or "",
+    }
+
+
 def _variables(facts: CardFacts) -> dict[str, object]:
-    general, symbols = facts.general, facts.interface.symbols
+    symbols = facts.interface.symbols
     # Upstream lists every export. Its usual card calls the first, so the true functions lead.
     exports = [name for name in symbols if name.partition(".")[0] != "layers"]
     exports.sort(key=lambda name: symbols[name].kind != "function")
     return {
-        # Those of upstream's builder.
-        "repo_id": facts.repo_id,
-        "version": general.version,
-        "license": " ".join(general.license.lower().split()),
+        **_manifest_variables(facts.repo_id, facts.general),
         "functions": exports,
         "layers": [name.removeprefix("layers.") for name in symbols if symbols[name].kind == "layer"],
         "has_benchmark": any(map(is_benchmark_script, facts.paths)),
-        "upstream": general.upstream or "",
-        "source": general.source or "",
-        # The parts of the generated card, as Markdown.
-        "name": general.name,
+        # The parts of the generated card, as Markdown. Upstream's builder lacks them.
         "summary": as_text(facts.interface.summary),
         "usage": _usage(facts),
         "runs_on": where_it_runs(facts.variants),

@@ -18,8 +18,8 @@ from hubkernels.hub.connection import Hub
 from hubkernels.hub.failures import RequestFailure
 from hubkernels.hub.snapshot import Snapshot
 from hubkernels.hub.writing import create_commit
-from hubkernels.publisher.record import RECORD_FILE, snapshot_at
 from hubkernels.release.layout import CASES_FOLDER, IN_PART, SOURCE_FOLDER, variant_of
+from hubkernels.release.record import RECORD_FILE
 
 T = TypeVar("T")
 Step = dict[str, Path | None]  # The new content by path, or None to remove the file.
@@ -209,7 +209,7 @@ class BranchWriter:
         head = base.hub.info(base.repo_id, self._branch).commit
         if head == self.head:
             return False
-        now, written = snapshot_at(base, head), self._written | batch
+        now, written = base.at(head), self._written | batch
         untouched = {path: entry.content for path, entry in base.files.items() if path not in written}
         found = {path: entry.content for path, entry in now.files.items() if path not in written}
         if found != untouched or not is_done(written, now):

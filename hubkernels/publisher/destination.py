@@ -7,14 +7,16 @@ from http import HTTPStatus
 from pathlib import Path
 from typing import Literal
 
-from hubkernels.errors import HubError, ReleaseError
+from hubkernels.errors import HubError, ProjectError, ReleaseError
 from hubkernels.hub.answers import RepoState
 from hubkernels.hub.connection import Hub
 from hubkernels.hub.failures import RequestFailure
 from hubkernels.hub.snapshot import Snapshot
-from hubkernels.hub.writing import check_write, create_repo, delete_repo
+from hubkernels.hub.writing import card_objection, check_write, create_repo, delete_repo
 from hubkernels.project.manifest import General
 from hubkernels.publisher.release import published_variants
+from hubkernels.publisher.template import TEMPLATE_FILE
+from hubkernels.release.card import split_front_matter
 from hubkernels.release.versions import version_branches
 
 Visibility = Literal["public", "gated", "private"]
@@ -97,6 +99,15 @@ class Destination:
                     "Check --repo. To rename the kernel on purpose, pass both --allow-breaking and --prune.",
                 )
 
+    def require_valid_card(self, card: str) -> None:
+        """The hub has rules only for the front matter, so the rest stays here."""
+        front_matter, _ = split_front_matter(card)
+        if front_matter and (objection := card_objection(self.hub, f"---\n{front_matter}---\n")):
+            raise ProjectError(
+                f"The hub refuses the front matter of {TEMPLATE_FILE} ({objection}).",
+                "Correct the lines between the two `---`.",
+            )
+
     @contextmanager
     def reserved(self, *, pr: bool) -> Iterator[None]:
         """Proves the right to publish. For a new repository, only creating it does.
@@ -107,8 +118,7 @@ class Destination:
         is_ours = not self.exists() and self.create()
         branches = self.branches()
         if not is_ours:
-            target = self.branch if self.branch in branches else "main"
-            hub.retrying(lambda: check_write(hub, repo_id, target, pr=pr))
+            check_write(hub, repo_id, self.branch if self.branch in branches else "main", pr=pr)
         try:
             yield
         except BaseException:

@@ -5,7 +5,6 @@ from pathlib import Path
 
 from hubkernels.benchmark.report import BenchReport, read_report
 from hubkernels.errors import UsageError
-from hubkernels.hub.failures import RequestFailure
 from hubkernels.hub.snapshot import Snapshot
 from hubkernels.interface.model import Interface
 from hubkernels.publisher.card import CardFacts, write_card
@@ -13,19 +12,13 @@ from hubkernels.publisher.commits import Changes
 from hubkernels.publisher.destination import Destination
 from hubkernels.publisher.example import usage_example
 from hubkernels.publisher.guard import api_of
-from hubkernels.publisher.record import (
-    RECORD_FILE,
-    Record,
-    content_ids,
-    record_of,
-    snapshot_at,
-    stored_record,
-    variant_ids,
-)
-from hubkernels.publisher.release import Release, published_variants, read_intact
+from hubkernels.publisher.inferred_record import record_of, variant_ids
+from hubkernels.publisher.release import Release, published_variants
 from hubkernels.publisher.signing import adds_nothing
+from hubkernels.release.content_ids import content_ids
 from hubkernels.release.folder import METADATA_FILE, SIGNATURE_FILE, VariantFolder
 from hubkernels.release.layout import CARD_FILE, PLOT_FILE, REPORT_FILE, is_release_path, variant_of
+from hubkernels.release.record import RECORD_FILE, Record, stored_record
 
 
 @dataclass(frozen=True)
@@ -85,7 +78,7 @@ def plan_release(
     card = folder / "card.md"
     card.write_bytes(write_card(facts, release.template))
     adopts_card = False
-    if branch is None or read_intact(branch, CARD_FILE) is None or found.owns(branch, CARD_FILE):
+    if branch is None or branch.read_intact(CARD_FILE) is None or found.owns(branch, CARD_FILE):
         files[CARD_FILE] = card
     elif overwrite_card or branch.holds(CARD_FILE, card):
         files[CARD_FILE], adopts_card = card, True
@@ -173,12 +166,7 @@ def _last_release(branch: Snapshot, record: Record) -> Snapshot:
     """The branch itself, unless a release or rollback of several commits was cut off."""
     if not record.unfinished or record.previous is None:
         return branch
-    try:
-        return snapshot_at(branch, record.previous)
-    except RequestFailure as failure:
-        if failure.code == "RevisionNotFound":  # The history was squashed.
-            return branch
-        raise
+    return branch.at_if_kept(record.previous) or branch
 
 
 def _fates(files: dict[str, Path], last_release: Snapshot | None) -> dict[str, str]:
@@ -211,7 +199,7 @@ def _is_valid_signature(path: str, fate: str, touched: set[str | None]) -> bool:
 
 def _lasting_report(branch: Snapshot, fates: dict[str, str]) -> BenchReport | None:
     """A benchmark stays on the card for as long as the variant that it measured."""
-    if read_intact(branch, REPORT_FILE) is None or PLOT_FILE not in branch.files:
+    if branch.read_intact(REPORT_FILE) is None or PLOT_FILE not in branch.files:
         return None
     try:
         report = read_report(branch.folder / REPORT_FILE)

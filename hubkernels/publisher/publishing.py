@@ -19,14 +19,16 @@ from hubkernels.builder.building import variants as matrix_of
 from hubkernels.errors import ProjectError, UsageError, VerifyError, file_error
 from hubkernels.hub.connection import is_url, open_hub
 from hubkernels.hub.names import require_repo_id
+from hubkernels.hub.writing import require_kernel_support
 from hubkernels.options import BuildOptions, GpuOptions, MatrixOptions, Texts, refuse_unknown, words
 from hubkernels.progress import SILENT, Progress
 from hubkernels.project.ignored import Ignored
 from hubkernels.project.project import Project, load_project
 from hubkernels.project.sources import SourceTree, source_files
+from hubkernels.publisher.card import card_before_build
 from hubkernels.publisher.commits import Changes
 from hubkernels.publisher.destination import Destination, Visibility
-from hubkernels.publisher.extras import extra_files
+from hubkernels.publisher.extra_files import extra_files
 from hubkernels.publisher.joining import is_foreign, join, variants_from
 from hubkernels.publisher.release import Release, case_files, refuse_ignored_copies, stage
 from hubkernels.publisher.template import TEMPLATE_FILE, read_template
@@ -96,6 +98,8 @@ def publish(
     refuse_unknown(options, BuildOptions)
     loaded, only = load_project(project), words(options.get("only"), "only")
     repo_id, branch = _address(loaded, repo)
+    if not dry_run:
+        require_kernel_support()
     report = None if isinstance(bench, bool) else read_report(Path(bench))
     given = [name for name, value in options.items() if value]
     if not build and (unused := [name for name in given if name != "only"]):
@@ -125,6 +129,8 @@ def publish(
                 branches = to.branches()
                 if not (allow_breaking and prune):
                     to.require_kernel(loaded.manifest.general, branches, work / "published")
+            if template:
+                to.require_valid_card(card_before_build(template, repo_id, loaded.manifest.general))
             visibility = to.visibility()
             progress.note(f"The release {'would go' if dry_run else 'goes'} to {to.describe(visibility)}.")
             if not dry_run and not directory:

@@ -3,7 +3,7 @@
 import shutil
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 
 from hubkernels.errors import ProjectError, UsageError
@@ -40,13 +40,7 @@ class Release:
 
 def published_variants(snapshot: Snapshot) -> list[VariantFolder]:
     sizes = {path: entry.size for path, entry in snapshot.files.items()}
-    return [PublishedFolder(name, sizes, partial(read_intact, snapshot)) for name in snapshot.variants]
-
-
-def read_intact(snapshot: Snapshot, path: str) -> bytes | None:
-    """None also for a file that the hub has lost, which must not stop the release that replaces it."""
-    file = snapshot.files.get(path)
-    return None if file is None or file.damaged else snapshot.read(path)
+    return [PublishedFolder(name, sizes, snapshot.read_intact) for name in snapshot.variants]
 
 
 def case_files(project: Project) -> list[Path]:

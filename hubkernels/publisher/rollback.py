@@ -10,6 +10,7 @@ from hubkernels.hub.connection import open_hub
 from hubkernels.hub.failures import RequestFailure
 from hubkernels.hub.names import choose_version, require_repo_id
 from hubkernels.hub.snapshot import Snapshot
+from hubkernels.hub.writing import require_kernel_support
 from hubkernels.progress import SILENT, Progress
 from hubkernels.publisher.branches import announce
 from hubkernels.publisher.commits import (
@@ -22,17 +23,11 @@ from hubkernels.publisher.commits import (
     writes_of,
 )
 from hubkernels.publisher.history import NoHistory, commit_titles, standing_commits
-from hubkernels.publisher.record import (
-    RECORD_FILE,
-    Record,
-    record_of,
-    snapshot_at,
-    stored_record,
-    variant_ids,
-)
+from hubkernels.publisher.inferred_record import record_of, variant_ids
 from hubkernels.publisher.release import published_variants
 from hubkernels.release.folder import METADATA_FILE
 from hubkernels.release.layout import CARD_FILE, ROLLBACK_TITLE, is_release_path, variant_of
+from hubkernels.release.record import RECORD_FILE, Record, stored_record
 from hubkernels.release.versions import version_of
 from hubkernels.text import printable
 
@@ -61,6 +56,8 @@ def rollback(
 ) -> RollbackResult:
     """Back to the commit `to`, or else to the last release with other code. Repeating it goes further."""
     require_repo_id(repo_id)
+    if not dry_run:
+        require_kernel_support()
     try:
         with (
             open_hub(hub, progress=progress) as connection,
@@ -91,7 +88,7 @@ def _added_by_others(head: Snapshot, record: Record) -> set[str]:
 
 def _earlier_release(head: Snapshot, record: Record, branch: str) -> Snapshot:
     if record.unfinished and record.previous:  # What was cut off is withdrawn, however little had landed.
-        return snapshot_at(head, record.previous)
+        return head.at(record.previous)
     added = _added_by_others(head, record)
     remedy = "Publish a corrected one."
     candidate: Snapshot | None = head
@@ -105,7 +102,7 @@ def _earlier_release(head: Snapshot, record: Record, branch: str) -> Snapshot:
     except NoHistory:
         remedy += " The hub lists no commits, so if you know of one, name it with --to."
     # The last release may have changed only the cases, the source or the benchmark. That can be undone too.
-    if record.previous and _is_whole(previous := snapshot_at(head, record.previous)):
+    if record.previous and _is_whole(previous := head.at(record.previous)):
         head.hub.progress.note(f"warning: found no release with other code, so the variants stay. {remedy}")
         return previous
     raise ReleaseError(f"{branch} of {head.repo_id} has no earlier release.", remedy)
@@ -125,7 +122,7 @@ def _before(snapshot: Snapshot) -> Snapshot | None:
                 "warning: another tool has changed the variants, and the hub lists no commits,"
                 " so the last release of hubkernels is withdrawn too."
             )
-    return snapshot_at(snapshot, commit) if commit else None
+    return snapshot.at(commit) if commit else None
 
 
 def _has_other_code(first: Snapshot, second: Snapshot, ignored: set[str]) -> bool:
@@ -158,7 +155,7 @@ def _is_whole(snapshot: Snapshot) -> bool:
 
 
 def _named_release(head: Snapshot, branch: str, prefix: str) -> Snapshot:
-    target = snapshot_at(head, _find(head, branch, prefix))
+    target = head.at(_find(head, branch, prefix))
     if not _is_whole(target):
         raise ReleaseError(
             f"{branch} of {head.repo_id} has no earlier release at {prefix}, or only a part of one.",
@@ -193,7 +190,7 @@ def _resolve(head: Snapshot, branch: str, prefix: str) -> str | None:
         if failure.code == "RevisionNotFound":
             return None
         raise
-    versions = {each.metadata_or_empty.version for each in published_variants(snapshot_at(head, commit))}
+    versions = {each.metadata_or_empty.version for each in published_variants(head.at(commit))}
     return commit if versions <= {None, version_of(branch)} else None
 
 
@@ -241,7 +238,7 @@ def _restore(head: Snapshot, record: Record, branch: str, target: Snapshot, chan
     try:
         writer.write(steps, ROLLBACK_TITLE + target.commit)
     except Overtaken as error:
-        now = snapshot_at(head, hub.info(repo_id, branch).commit)
+        now = head.at(hub.info(repo_id, branch).commit)
         # It may be a commit of ours that the hub completed long after it had timed out.
         if not is_done(writes_of(changes, files) | steps[-1], now):
             done = "nothing was rolled back" if writer.head == head.commit else "the rollback stopped halfway"

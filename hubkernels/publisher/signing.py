@@ -13,7 +13,7 @@ def refuse_stale_signature(variant: VariantFolder) -> None:
     try:
         signed = json.loads(variant.read(SIGNATURE_FILE) or b"")["messageSignature"]["messageDigest"]
         algorithm, digest = signed["algorithm"], base64.b64decode(signed["digest"])
-    except (ValueError, LookupError, TypeError, RecursionError):  # There is none, or it names no hash.
+    except (ValueError, LookupError, TypeError):  # There is none, or it names no hash.
         return
     if algorithm == "SHA2_256" and digest != hash_file(variant.path / METADATA_FILE):
         raise ReleaseError(

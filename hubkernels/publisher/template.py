@@ -5,6 +5,7 @@ import subprocess
 import sys
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import jinja2
 import yaml
@@ -35,15 +36,36 @@ def read_template(project: Project) -> str | None:
         raise ProjectError(f"{file} is not UTF-8: {error}.", "Save it as UTF-8.") from None
     except jinja2.TemplateSyntaxError as error:
         raise ProjectError(f"{file}, line {error.lineno}: {error.message}", _LITERAL) from None
-    except (RecursionError, ValueError) as error:  # It nests too deeply, or has a number of many digits.
-        raise ProjectError(f"{file} cannot be read as a template: {error}.", _LITERAL) from None
     if not template.strip():
         raise ProjectError(f"{file} is empty.", "Write the card there, or delete it to get a generated one.")
     return template
 
 
 def render(template: str, variables: Mapping[str, object]) -> str:
-    task = {"template": template, "variables": variables, "size": CARD_BYTES, "memory": _RENDER_MEMORY}
+    answer = _run(template, variables, is_strict=False)
+    if "error" in answer:
+        place = f", line {answer['line']}" if answer["line"] else ""
+        raise ProjectError(
+            f"{TEMPLATE_FILE}{place}: {printable(answer['error'])}",
+            f"Its variables are {listed(variables)}. {_LITERAL}",
+        )
+    card: str = answer["card"]
+    if len(card.encode()) > CARD_BYTES:
+        raise _too_large("renders to")
+    _check_front_matter(card)
+    return card
+
+
+def render_start(template: str, variables: Mapping[str, object]) -> str:
+    """The text up to the first use of any other variable."""
+    card: str = _run(template, variables, is_strict=True)["card"]
+    _check_front_matter(card)
+    return card
+
+
+def _run(template: str, variables: Mapping[str, object], *, is_strict: bool) -> Any:
+    task: dict[str, object] = {"template": template, "variables": variables, "is_strict": is_strict}
+    task |= {"size": CARD_BYTES, "memory": _RENDER_MEMORY}
     command = [sys.executable, str(Path(__file__).with_name("template_process.py"))]
     try:
         done = subprocess.run(
@@ -59,28 +81,17 @@ def render(template: str, variables: Mapping[str, object]) -> str:
             f"{TEMPLATE_FILE} ended the process that rendered it, with status {done.returncode}. {reason}",
             "Make it simpler.",
         )
-    answer = json.loads(done.stdout)
-    if "error" in answer:
-        place = f", line {answer['line']}" if answer["line"] else ""
-        raise ProjectError(
-            f"{TEMPLATE_FILE}{place}: {printable(answer['error'])}",
-            f"Its variables are {listed(variables)}. {_LITERAL}",
-        )
-    card: str = answer["card"]
-    if len(card.encode(errors="backslashreplace")) > CARD_BYTES:
-        raise _too_large("renders to")
-    _check_front_matter(card)
-    return card
+    return json.loads(done.stdout)
 
 
 def _check_front_matter(card: str) -> None:
-    """The Hub would refuse the commit that holds the card, which may be the last of several."""
+    """The embedded hub accepts any card, so this check is ours."""
     front_matter, _ = split_front_matter(card)
     remedy = "Between the two lines `---`, write lines such as `license: mit`."
     try:
         # Composing builds no values, so aliases that refer to each other cost nothing.
         node = yaml.compose(front_matter or "", yaml.SafeLoader)
-    except (yaml.YAMLError, RecursionError) as error:
+    except yaml.YAMLError as error:
         raise ProjectError(f"The front matter of {TEMPLATE_FILE} is not YAML: {error}", remedy) from None
     if node is not None and not isinstance(node, yaml.MappingNode):
         raise ProjectError(f"The front matter of {TEMPLATE_FILE} has no keys.", remedy)

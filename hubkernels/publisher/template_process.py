@@ -9,7 +9,7 @@ import traceback
 from contextlib import suppress
 from typing import Any
 
-from jinja2 import DictLoader, Undefined
+from jinja2 import DictLoader, StrictUndefined, Undefined
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 
@@ -20,23 +20,25 @@ class _Unprintable(Undefined):
 
 
 def _render(task: dict[str, Any]) -> dict[str, Any]:
+    undefined = StrictUndefined if task["is_strict"] else _Unprintable
     # Upstream's builder trims blocks too. The empty loader leaves nothing to include.
     environment = ImmutableSandboxedEnvironment(
-        loader=DictLoader({}), trim_blocks=True, keep_trailing_newline=True, undefined=_Unprintable
+        loader=DictLoader({}), trim_blocks=True, keep_trailing_newline=True, undefined=undefined
     )
+    card = ""
     try:
-        card = ""
         for piece in environment.from_string(task["template"]).generate(task["variables"]):
             card += piece
             if len(card) > task["size"]:
                 break
         return {"card": card[: task["size"] + 1]}
     except MemoryError:
-        return {"error": "it needs too much memory", "line": None}
+        return {"card": "", "error": "it needs too much memory", "line": None}
     except Exception as error:
         frames = traceback.extract_tb(error.__traceback__)
         lines = [frame.lineno for frame in frames if frame.filename == "<template>"]
-        return {"error": f"{type(error).__name__}: {error}"[:500], "line": lines[-1] if lines else None}
+        cause = f"{type(error).__name__}: {error}"[:500]
+        return {"card": card, "error": cause, "line": lines[-1] if lines else None}
 
 
 if __name__ == "__main__":

@@ -88,7 +88,7 @@ def _try(subject: str, hub: Hub, task: Mapping[str, object], downloads: list[dic
         if "repo_id" in task:  # Either variable would load something other than the release.
             environment.pop("LOCAL_KERNELS", None)
             environment.pop("UNSTABLE_KERNELS_ALL_LATEST", None)
-        anonymous = environment | replace(hub, token=None).environment
+        anonymous = environment | replace(hub, login=None).environment
         if downloads:
             _run(subject, {**task, "downloads": downloads}, environment | hub.environment, Path(folder))
             anonymous["HF_HUB_OFFLINE"] = "1"

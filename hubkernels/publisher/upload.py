@@ -12,12 +12,12 @@ from hubkernels.publisher.branches import CARD_REMEDY, announce, start_branch, w
 from hubkernels.publisher.commits import BranchWriter, Overtaken, Step, live_steps, until_committed, writes_of
 from hubkernels.publisher.coverage import is_still_picked, left_behind, outdated, passed_over
 from hubkernels.publisher.destination import Destination
+from hubkernels.publisher.golden_replay import replay_golden
 from hubkernels.publisher.guard import find_breaks, find_stragglers
 from hubkernels.publisher.plan import ReleasePlan, plan_release
-from hubkernels.publisher.record import RECORD_FILE, stored_record
-from hubkernels.publisher.release import Release, published_variants, read_intact
-from hubkernels.publisher.replay import replay_golden
+from hubkernels.publisher.release import Release, published_variants
 from hubkernels.release.layout import CARD_FILE
+from hubkernels.release.record import RECORD_FILE, stored_record
 from hubkernels.release.versions import version_of, versions_in
 from hubkernels.text import listed
 
@@ -60,6 +60,9 @@ def upload(
             to.require_kernel(release.general, branches, folder / "named")
         plan = plan_on(base, folder, is_new=is_new)
         _guard(release, plan, to, versions_in(branches), allow_breaking)
+        if release.template and CARD_FILE in [*plan.changes.added, *plan.changes.changed]:
+            # The card goes in the last commit, which is too late to learn that the hub refuses it.
+            to.require_valid_card(plan.files[CARD_FILE].read_text("utf-8"))
         if dry_run:
             return Upload(plan, None)
         if base is None:
@@ -122,7 +125,7 @@ def _mend(base: Snapshot, files: Iterable[Path]) -> bool:
 def _write(
     plan: ReleasePlan, base: Snapshot, branch: str, title: str, folder: Path, *, is_new: bool, pr: bool
 ) -> Upload:
-    if read_intact(base, RECORD_FILE) is not None and stored_record(base) is None:
+    if base.read_intact(RECORD_FILE) is not None and stored_record(base) is None:
         base.hub.progress.note(f"warning: overwriting {RECORD_FILE}, which is not a record of ours.")
     record = plan.record.write(folder / "record.json")
     interim = plan.found.on_the_way_to(plan.record, plan.record.previous).write(folder / "interim.json")

@@ -1,5 +1,6 @@
 """Where things lie in a release, and so on a version's branch."""
 
+import re
 from collections.abc import Mapping
 from fnmatch import fnmatchcase
 
@@ -12,6 +13,7 @@ PLOT_FILE = "benchmark/plot.svg"
 SCRIPTS_FOLDER = "benchmarks"  # For `kernels benchmark`. A project has it in the same place.
 NOTICES_FOLDER = "notices"  # The licences of the project's subfolders, under their paths there.
 SINGLE_FILES = (CARD_FILE, GOLDEN_FILE, REPORT_FILE, PLOT_FILE)
+RELEASE_TITLE = re.compile(r"Release \S+ on (?P<branch>\S+)")  # Of a release's last commit.
 IN_PART = " (in part)"  # It ends the titles of a change's commits, but for the last.
 ROLLBACK_TITLE = "Roll back to "  # A rollback's commit has this title, with the restored commit's id.
 

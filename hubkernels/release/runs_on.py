@@ -1,7 +1,8 @@
 """Where a set of variants runs, in the few lines that a card and a hub's page begin with."""
 
+import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from hubkernels.release.card import as_text
 from hubkernels.release.folder import VariantFolder
@@ -14,11 +15,14 @@ from hubkernels.text import listed, printable
 SUPPORT_HEADING = "## Where it runs"
 _BACKENDS = {"cpu": "CPU", "cuda": "CUDA", "rocm": "ROCm", "metal": "Metal", "xpu": "XPU", "universal": "any"}
 
+_TITLES = "|".join(["NVIDIA GPUs[^*]*", "AMD GPUs", "Any device", *_BACKENDS.values()])
+_LIST = re.compile(rf"^({SUPPORT_HEADING}\n\n)?(- \*\*({_TITLES}):\*\* .*(\n|\Z))+", re.MULTILINE)
+
 Builds = list[tuple[Variant, list[Architecture]]]
 
 
-def where_it_runs(folders: Sequence[VariantFolder]) -> str:
-    """A Markdown list. Empty if no client would pick any of them."""
+def where_it_runs(folders: Sequence[VariantFolder], absent: Collection[str] = ()) -> str:
+    """A Markdown list, empty if no client would pick a variant. `absent` names those that a mirror lacks."""
     backends: dict[str, list[Variant]] = defaultdict(list)
     cuda: Builds = []
     amd: set[str] = set()
@@ -37,7 +41,15 @@ def where_it_runs(folders: Sequence[VariantFolder]) -> str:
     for backend in sorted(backends, key=lambda name: (name != "cuda", name)):
         title = "Any device" if backend == "universal" else backend_name(backend)
         rows[title] = _software(backends[backend])
+    variants = map(Variant.named, [*(folder.name for folder in folders), *absent])
+    if "universal" in backends and any(each and each.compiled for each in variants):
+        rows["Any device"] += ", on a slow path with no compiled code"
     return "\n".join(f"- **{as_text(title)}:** {as_text(printable(text))}" for title, text in rows.items())
+
+
+def without_where_it_runs(card: str, *, anywhere: bool) -> str:
+    """Takes out the list that `where_it_runs` wrote under its heading, or with `anywhere` in any place."""
+    return _LIST.sub(lambda found: "" if found[1] or anywhere else found[0], card)
 
 
 def backend_name(backend: str) -> str:

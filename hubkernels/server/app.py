@@ -10,47 +10,55 @@ from starlette.responses import Response
 from starlette.routing import Route, Router
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from hubkernels.release.repo_kind import RepoKind
-from hubkernels.server import committing, lfs, limits, pages, reading, rendering, signing_in, writing, xet
-from hubkernels.server.call import MAKE_TOKEN, Call, Site, is_loopback
+from hubkernels.release.repo_kind import RepoKind, web_path
+from hubkernels.server import (
+    committing,
+    lfs,
+    limits,
+    pages,
+    pull_requests,
+    reading,
+    rendering,
+    signing_in,
+    writing,
+    xet,
+)
+from hubkernels.server.call import MAKE_TOKEN, Call, Site, is_loopback, upload_path
 from hubkernels.server.refusal import Refusal, storage_faults
 
 Handler = Callable[[Call], Response]
 
 log = logging.getLogger("hubkernels.server")
 
-_API, _WEB, _XET = "/api/kernels/{org}/{name}", "/kernels/{org}/{name}", "/xet/{org}/{name}/{upload}"
+_API, _WEB = "/api/kernels/{org}/{name}", "/kernels/{org}/{name}"
 
 
-# A model repo holds wheels. It has the calls that uploading and downloading need, and no pages.
-_MODEL_API, _MODEL_XET = "/api/models/{org}/{name}", "/xet/models/{org}/{name}/{upload}"
-_MODEL_ROUTES: list[tuple[str, str, Handler]] = [
-    ("GET", "/{org}/{name}/resolve/{revision}/{path:path}", reading.download),
-    ("GET", _MODEL_API, reading.info),
-    ("GET", _MODEL_API + "/revision/{revision:path}", reading.info),
-    ("GET", _MODEL_API + "/refs", reading.refs),
-    ("GET", _MODEL_API + "/commits/{revision:path}", reading.commits),
-    ("GET", _MODEL_API + "/tree/{revision}", reading.tree),
-    ("GET", _MODEL_API + "/tree/{revision}/{path:path}", reading.tree),
-    ("POST", _MODEL_API + "/paths-info/{revision}", reading.paths_info),
-    ("POST", _MODEL_API + "/preupload/{revision:path}", committing.preupload),
-    ("POST", _MODEL_API + "/commit/{revision:path}", committing.commit),
-    ("POST", "/{org}/{name}.git/info/lfs/objects/batch", lfs.batch),
-    ("PUT", "/lfs/models/{org}/{name}/{oid}/{size}", lfs.upload),
-    ("GET", _MODEL_API + "/xet-write-token/{revision:path}", xet.write_token),
-    ("POST", _MODEL_XET + "/v1/xorbs/default/{xorb}", xet.upload_xorb),
-    ("POST", _MODEL_XET + "/v1/shards", xet.upload_shard),
-]
+def _file_routes(kind: RepoKind) -> list[tuple[str, str, Handler]]:
+    """The calls that uploading and downloading need. A model repo, which holds wheels, has no others."""
+    repo = "{org}/{name}"
+    api, web, storage = f"/api/{kind}s/{repo}", f"/{web_path(kind, repo)}", upload_path(kind, repo)
+    return [
+        ("GET", web + "/resolve/{revision}/{path:path}", reading.download),
+        ("GET", api, reading.info),
+        ("GET", api + "/revision/{revision:path}", reading.info),
+        ("GET", api + "/refs", reading.refs),
+        ("GET", api + "/commits/{revision:path}", reading.commits),
+        ("GET", api + "/tree/{revision}", reading.tree),
+        ("GET", api + "/tree/{revision}/{path:path}", reading.tree),
+        ("POST", api + "/paths-info/{revision}", reading.paths_info),
+        ("POST", api + "/preupload/{revision:path}", committing.preupload),
+        ("POST", api + "/commit/{revision:path}", committing.commit),
+        ("POST", web + ".git/info/lfs/objects/batch", lfs.batch),
+        ("PUT", "/lfs/" + storage + "/{oid}/{size}", lfs.upload),
+        ("GET", api + "/xet-write-token/{revision:path}", xet.write_token),
+        ("POST", "/xet/" + storage + "/{upload}/v1/xorbs/default/{xorb}", xet.upload_xorb),
+        ("POST", "/xet/" + storage + "/{upload}/v1/shards", xet.upload_shard),
+    ]
 
+
+_MODEL_ROUTES = _file_routes("model")
 ROUTES: list[tuple[str, str, Handler]] = [
-    ("GET", _WEB + "/resolve/{revision}/{path:path}", reading.download),
-    ("GET", _API, reading.info),
-    ("GET", _API + "/revision/{revision:path}", reading.info),
-    ("GET", _API + "/refs", reading.refs),
-    ("GET", _API + "/commits/{revision:path}", reading.commits),
-    ("GET", _API + "/tree/{revision}", reading.tree),
-    ("GET", _API + "/tree/{revision}/{path:path}", reading.tree),
-    ("POST", _API + "/paths-info/{revision}", reading.paths_info),
+    *_file_routes("kernel"),
     ("GET", "/api/organizations/{org}/overview", reading.organization),
     ("GET", "/api/whoami-v2", reading.whoami),
     ("POST", "/api/repos/create", writing.create_repo),
@@ -59,15 +67,8 @@ ROUTES: list[tuple[str, str, Handler]] = [
     ("DELETE", _API + "/branch/{ref:path}", writing.delete_branch),
     ("POST", _API + "/tag/{ref:path}", writing.create_tag),
     ("DELETE", _API + "/tag/{ref:path}", writing.delete_tag),
-    ("POST", _API + "/discussions/{number}/merge", writing.merge_pull),
+    ("POST", _API + "/discussions/{number}/merge", pull_requests.merge),
     ("POST", "/api/validate-yaml", committing.validate_card),
-    ("POST", _API + "/preupload/{revision:path}", committing.preupload),
-    ("POST", _API + "/commit/{revision:path}", committing.commit),
-    ("POST", _WEB + ".git/info/lfs/objects/batch", lfs.batch),
-    ("PUT", "/lfs/{org}/{name}/{oid}/{size}", lfs.upload),
-    ("GET", _API + "/xet-write-token/{revision:path}", xet.write_token),
-    ("POST", _XET + "/v1/xorbs/default/{xorb}", xet.upload_xorb),
-    ("POST", _XET + "/v1/shards", xet.upload_shard),
     ("GET", "/", pages.index),
     ("GET", "/sign-in", signing_in.form),
     ("POST", "/sign-in", signing_in.sign_in),

@@ -20,7 +20,7 @@ from starlette.requests import Request
 from hubkernels.release.repo_kind import RepoKind
 from hubkernels.server import limits, tokens
 from hubkernels.server.blobs import Staging
-from hubkernels.server.peer import is_own_user
+from hubkernels.server.peer_user import is_own_user
 from hubkernels.server.refusal import Refusal
 from hubkernels.server.repo import Repo
 from hubkernels.server.sessions import Sessions
@@ -68,6 +68,11 @@ def is_loopback(host: str | None) -> bool:
         return False
 
 
+def upload_path(kind: RepoKind, repo_name: str) -> str:
+    """The repo, in the addresses that large files are sent to."""
+    return f"models/{repo_name}" if kind == "model" else repo_name
+
+
 def parse(model: type[Model], text: bytes) -> Model:
     try:
         return model.model_validate_json(text)
@@ -103,8 +108,7 @@ class Call:
 
     @property
     def upload_path(self) -> str:
-        """The repo, in the addresses that large files are sent to."""
-        return f"models/{self.repo_name}" if self.kind == "model" else self.repo_name
+        return upload_path(self.kind, self.repo_name)
 
     def check_length(self, limit: int, received: int = 0) -> None:
         if max(received, int(self.request.headers.get("content-length", 0))) > limit:

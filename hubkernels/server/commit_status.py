@@ -1,45 +1,19 @@
-"""What a revision is to a repo's users: a live release, an earlier or withdrawn one, or a pull request."""
+"""What a revision is to a repo's users: the live release, an earlier release, or a withdrawn one."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
 from itertools import islice
 from typing import Literal
 
 from hubkernels.release.layout import ROLLBACK_TITLE, withdrawn_commits
 from hubkernels.release.versions import version_branches
 from hubkernels.server import limits
-from hubkernels.server.repo import BRANCH, PULL, Commit, Repo
+from hubkernels.server.repo import BRANCH, Commit, Repo
 
 Mark = Literal["live", "restored", "withdrawn", "earlier"]
-
-
-@dataclass(frozen=True)
-class PullRequest:
-    number: int
-    title: str
-    branch: str
-    state: Literal["open", "merged", "outdated"]  # An outdated one can no longer be merged.
 
 
 def versions(repo: Repo) -> list[str]:
     """Version branches, newest first."""
     return version_branches(repo.refs(BRANCH))
-
-
-def pull_requests(repo: Repo) -> list[PullRequest]:
-    """Newest first. A merge is a fast-forward, so the branch's history tells whether there was one."""
-    refs, bases = repo.refs(), repo.pulls()
-    histories = {ref: _titles(repo, refs[ref]) for ref in set(bases.values()) if ref in refs}
-    found = []
-    for number, base in sorted(bases.items(), reverse=True):
-        head = repo.resolve(f"{PULL}{number}")
-        state: Literal["open", "merged", "outdated"] = "outdated"
-        if head.id in histories.get(base, ()):
-            state = "merged"
-        elif any(each.id == refs.get(base) for each in _history(repo, head)):
-            state = "open"
-        found.append(PullRequest(number, head.title, base.removeprefix(BRANCH), state))
-    return found
 
 
 def branch_with(repo: Repo, commit: Commit) -> str | None:
@@ -54,7 +28,7 @@ def branch_with(repo: Repo, commit: Commit) -> str | None:
 
 def marks_of(repo: Repo, branch: str) -> dict[str, Mark]:
     """By commit. A rollback is a commit of its own, which has the files of the one that it restored."""
-    titles = _titles(repo, repo.resolve(BRANCH + branch).id)
+    titles = _titles(repo, BRANCH + branch)
     marks: dict[str, Mark] = dict.fromkeys(titles, "earlier")
     for commit in withdrawn_commits(titles):
         if not titles[commit].startswith(ROLLBACK_TITLE):
@@ -66,9 +40,9 @@ def marks_of(repo: Repo, branch: str) -> dict[str, Mark]:
     return marks
 
 
-def _titles(repo: Repo, commit_id: str) -> dict[str, str]:
-    return {each.id: each.title for each in _history(repo, repo.resolve(commit_id))}
+def recent_history(repo: Repo, revision: str) -> list[Commit]:
+    return list(islice(repo.history(repo.resolve(revision)), limits.MARKED_COMMITS))
 
 
-def _history(repo: Repo, commit: Commit) -> Iterator[Commit]:
-    return islice(repo.history(commit), limits.MARKED_COMMITS)
+def _titles(repo: Repo, revision: str) -> dict[str, str]:
+    return {each.id: each.title for each in recent_history(repo, revision)}

@@ -78,12 +78,15 @@ def preupload(call: Call) -> Response:
     with call.preparing() as repo:
         head = repo.resolve(call["revision"])
         present = {file.path: repo.file(head.id, check_path(file.path)) for file in offer.files}
-    # A client leaves out a file that the hub has, so one that the directory has lost counts as absent.
-    present = {path: blob if blob and call.store.holds(blob) else None for path, blob in present.items()}
+    # A lost file counts as absent, and as large: a client then sends it at once, with no commit.
+    lost = {path for path, blob in present.items() if blob and not call.store.holds(blob)}
+    present |= dict.fromkeys(lost)
     answers = [
         {
             "path": file.path,
-            "uploadMode": "lfs" if check_size(file.size) > limits.INLINE_BYTES else "regular",
+            "uploadMode": "lfs"
+            if check_size(file.size) > limits.INLINE_BYTES or file.path in lost
+            else "regular",
             "shouldIgnore": False,
             "oid": blob.etag if (blob := present[file.path]) else None,
         }

@@ -7,7 +7,7 @@ from hubkernels.server.refusal import Refusal
 
 _WORD = re.compile(r"(?!.*(--|\.\.))\w([\w.-]{0,94}\w)?", re.ASCII)
 _REF_PART = re.compile(r"(?!.*\.\.)\w[\w.+-]*", re.ASCII)
-_NOT_IN_PATHS = re.compile(r"[\x00-\x1f\x7f\\\ud800-\udfff]")
+_NOT_IN_PATHS = re.compile(r"[\x00-\x1f\x7f\\]")
 COMMIT_ID = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
 
 

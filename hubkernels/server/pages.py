@@ -1,7 +1,7 @@
 """Pages for people: the repos, and each revision's card and commits. All a publisher wrote is escaped."""
 
 import json
-from collections.abc import Mapping
+import re
 from itertools import islice
 from typing import Any
 
@@ -9,20 +9,24 @@ from starlette.responses import RedirectResponse, Response
 
 from hubkernels.release.card import loading_calls, pin_to_revision
 from hubkernels.release.folder import PublishedFolder
-from hubkernels.release.layout import CARD_FILE, IN_PART, variant_of
-from hubkernels.release.runs_on import SUPPORT_HEADING, where_it_runs
+from hubkernels.release.layout import CARD_FILE, IN_PART
+from hubkernels.release.record import stored_record
+from hubkernels.release.runs_on import where_it_runs, without_where_it_runs
+from hubkernels.release.variant import Variant
 from hubkernels.server import limits
-from hubkernels.server.blobs import Blob
 from hubkernels.server.call import Call
-from hubkernels.server.card import render_card
-from hubkernels.server.commit_status import branch_with, marks_of, pull_requests, versions
+from hubkernels.server.card_html import render_card
+from hubkernels.server.commit_status import branch_with, marks_of, versions
+from hubkernels.server.pull_requests import pull_requests
 from hubkernels.server.refusal import Refusal
 from hubkernels.server.rendering import render, repo_in_path
 from hubkernels.server.repo import BRANCH, PULL, TAG, Commit, Repo
+from hubkernels.server.revision import StoredRevision
 from hubkernels.text import listed, printable
 
 _LATEST_COMMITS = 3
 _COMMITS_ON_A_PAGE = 50
+_TABLE_ROW = re.compile(r"^\| (\S+) \|.*\n?", re.MULTILINE)
 
 
 def index(call: Call) -> Response:
@@ -38,7 +42,7 @@ def index(call: Call) -> Response:
 def repo(call: Call) -> Response:
     with call.reading() as shown:
         commit, frame = _revision(call, shown)
-        files = shown.files(commit.id)
+        revision = StoredRevision(call.store, shown, commit)
         # A large release takes many commits, and its last one stands for it.
         whole = (each for each in shown.history(commit) if each == commit or not each.title.endswith(IN_PART))
         history = list(islice(whole, _LATEST_COMMITS))
@@ -47,9 +51,13 @@ def repo(call: Call) -> Response:
         pin = commit.id if ref is None else ref.removeprefix(BRANCH).removeprefix(TAG)
         is_version = ref == BRANCH + pin and pin in frame["versions"]
 
-    variants = _variants(call, files)
-    runs_on = where_it_runs(variants)
-    card = _text(call, files.get(CARD_FILE)).replace(f"{SUPPORT_HEADING}\n\n{runs_on}\n\n", "")
+    variants, card = revision.variants(), _card(revision)
+    absent = _absent_variants(revision, card) if shown.mirrored and variants else set()
+    runs_on = where_it_runs(variants, absent)
+    if variants:  # The page has its own answer, from the variants that are here.
+        card = without_where_it_runs(card, anywhere=bool(absent))
+    if absent:
+        card = _without_variants(card, absent)
     if variants and not is_version:
         card = pin_to_revision(card, shown.name, pin)
     argument = f"version={pin[1:]}" if is_version else f"revision={json.dumps(pin)}"
@@ -61,10 +69,11 @@ def repo(call: Call) -> Response:
         **frame,
         history=history,
         runs_on=render_card(runs_on, (), ""),
+        absent=absent,
         argument=argument,
         has_example=any(is_trusted or "trust_remote_code" in each for each in calls),
         variants=[_row(each) for each in variants],
-        card=render_card(card, files, f"/kernels/{shown.name}/resolve/{commit.id}/"),
+        card=render_card(card, revision.files, f"/kernels/{shown.name}/resolve/{commit.id}/"),
     )
 
 
@@ -106,7 +115,7 @@ def _revision(call: Call, shown: Repo) -> tuple[Commit, dict[str, Any]]:
     elif not revision:
         revision = known[0] if known else shown.default_revision()
     commit = shown.resolve(revision)
-    pulls = pull_requests(shown)
+    pulls = pull_requests(call.store, shown)
     pull = next((each for each in pulls if revision == f"{PULL}{each.number}"), None)
     branch = pull.branch if pull else revision
     marked = branch if branch in known else branch_with(shown, commit)
@@ -123,22 +132,23 @@ def _revision(call: Call, shown: Repo) -> tuple[Commit, dict[str, Any]]:
     }
 
 
-def _text(call: Call, blob: Blob | None) -> str:
-    if blob is None:
-        return ""
-    if blob.size > limits.SHOWN_BYTES:
-        return call.store.text(blob) + "\n\n(The rest is too long to show.)"
-    return call.store.text(blob)
+def _card(revision: StoredRevision) -> str:
+    card = (revision.read_intact(CARD_FILE) or b"").decode("utf-8-sig", errors="replace")
+    if card and revision.files[CARD_FILE].size > limits.SHOWN_BYTES:
+        card += "\n\n(The rest is too long to show.)"
+    return card
 
 
-def _variants(call: Call, files: Mapping[str, Blob]) -> list[PublishedFolder]:
-    sizes: dict[str, dict[str, int]] = {}
-    for path, blob in files.items():
-        if name := variant_of(path):
-            sizes.setdefault(name, {})[path] = blob.size
-    return [
-        PublishedFolder(name, sizes[name], lambda path: _text(call, files[path]).encode()) for name in sizes
-    ]
+def _absent_variants(revision: StoredRevision, card: str) -> set[str]:
+    """Those of the release that a mirror was made without. The record or the card's table names them."""
+    record = stored_record(revision)
+    names = record.variants if record else filter(Variant.named, _TABLE_ROW.findall(card))
+    return set(names) - {each.name for each in revision.variants()}
+
+
+def _without_variants(card: str, absent: set[str]) -> str:
+    card = _TABLE_ROW.sub(lambda row: "" if row[1] in absent else row[0], card)
+    return re.sub(r"The oldest NVIDIA GPU that .*? raises an error\. ", "", card)  # It may be of those.
 
 
 def _row(variant: PublishedFolder) -> dict[str, object]:

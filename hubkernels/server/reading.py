@@ -111,6 +111,8 @@ def download(call: Call) -> Response:
         raise Refusal(410, f"The hub's directory has lost {call['path'][:200]!r}.", code="DamagedFile")
     path = call.store.blobs / blob.sha256
     headers["ETag"] = f'"{blob.etag}"'
+    if blob.size == 0:  # Nobody can upload an empty file again, so it must not depend on the directory.
+        return Response(headers=headers)
     headers["Content-Security-Policy"] = "sandbox; default-src 'none'; style-src 'unsafe-inline'"
     kind = _IMAGES.get(call["path"].rpartition(".")[2].lower(), "application/octet-stream")
     response = FileResponse(path, headers=headers, media_type=kind, stat_result=path.stat())

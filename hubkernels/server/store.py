@@ -158,16 +158,18 @@ class Store:
     def holds(self, blob: Blob) -> bool:
         """Whether the contents are still there. A hash would cost too much, and clients check that."""
         try:
-            return (self.blobs / blob.sha256).stat().st_size == blob.size
+            return blob.size == 0 or (self.blobs / blob.sha256).stat().st_size == blob.size
         except FileNotFoundError:
             return False
 
-    def text(self, blob: Blob) -> str:
-        """The start of a file, to show or to look into. Empty if the directory has lost it."""
+    def read_start(self, blob: Blob) -> bytes | None:
+        """The start of a file, to show or to look into. None if the directory has lost it."""
+        if blob.size == 0:
+            return b""
         if not self.holds(blob):
-            return ""
+            return None
         with (self.blobs / blob.sha256).open("rb") as file:
-            return file.read(limits.SHOWN_BYTES).decode("utf-8-sig", errors="replace")
+            return file.read(limits.SHOWN_BYTES)
 
     def _remove_abandoned(self) -> None:
         """Scratch folders of killed processes. A live upload keeps touching its own."""

@@ -7,10 +7,9 @@ from starlette.responses import JSONResponse, Response
 
 from hubkernels.release.repo_kind import web_path
 from hubkernels.server.call import Call, parse
-from hubkernels.server.main_card import follow_merge
 from hubkernels.server.names import check_ref
 from hubkernels.server.refusal import Refusal
-from hubkernels.server.repo import BRANCH, PULL, TAG, Commit, Repo
+from hubkernels.server.repo import BRANCH, TAG, Commit, Repo
 
 _ROUTE_NAMES = ("api", "kernels", "lfs", "xet")  # A model's address starts with its owner.
 
@@ -94,17 +93,3 @@ def delete_tag(call: Call) -> Response:
     with call.writing() as repo:
         repo.delete_ref(TAG + call["ref"])
     return JSONResponse({})
-
-
-def merge_pull(call: Call) -> Response:
-    """Only by fast-forward: a mix of two releases is one that nobody has checked."""
-    with call.writing() as repo:
-        head = repo.resolve(PULL + call["number"])
-        branch = repo.pulls()[int(call["number"])]
-        before = repo.resolve(branch)
-        if before not in repo.history(head):
-            name = branch.removeprefix(BRANCH)
-            raise Refusal(409, f"{name} has moved since this pull request was opened.", "Publish it again.")
-        repo.set_ref(branch, head.id)
-        follow_merge(call, repo, branch, before, head)
-    return JSONResponse({"commitOid": head.id})

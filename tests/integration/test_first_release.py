@@ -93,3 +93,14 @@ def test_init_refuses_bad_names(tmp_path, options):
     with pytest.raises(UsageError):
         init(tmp_path / "op", **options)
     assert not (tmp_path / "op").exists()
+
+
+def test_the_workflow_can_publish_as_a_trusted_publisher(tmp_path):
+    jobs = yaml.safe_load(workflow(tmp_path, repo="me/op"))["jobs"]
+    assert [name for name, job in jobs.items() if "id-token" in job.get("permissions", {})] == ["publish"]
+    environment = {**os.environ, "HAS_TOKEN": "false", "TRUSTED_PUBLISHER": "true", "GITHUB_ENV": "variables"}
+    for step in [*jobs["plan"]["steps"], *jobs["publish"]["steps"]]:
+        if step.get("shell") == "python":
+            command = [sys.executable, "-c", step["run"].replace("tomllib", "tomli")]
+            subprocess.run(command, cwd=tmp_path, env=environment, check=True)
+    assert (tmp_path / "variables").read_text() == "HF_OIDC_RESOURCE=kernels/me/op\n"

@@ -29,7 +29,7 @@ REPO = "org/tiny-op"
 HERE = "torch-cuda" if torch.version.cuda else "torch-cpu"
 ELSEWHERE = "torch-cpu" if torch.version.cuda else "torch-cuda"  # It starts no process, which is quick.
 # A read changes nothing, so to die in one is to die after the write before it.
-WRITE = "(POST|PUT|DELETE) (?!.*/preupload/)"
+WRITE = "(POST|PUT|DELETE) (?!.*/preupload/|.*/validate-yaml)"
 BACKENDS = {"torch-universal": "cpu", "torch-cuda": "cuda", "torch-rocm": "rocm", "torch-metal": "metal"}
 
 
@@ -70,7 +70,7 @@ def release(
 ):
     """The publisher's upload alone: no build, check or fresh process. Its notes go to `hub.notes`."""
     general = General(name="tiny-op", version=version, license="MIT", backends=["cpu"])
-    content = {name: options.pop(name) for name in ("files", "archs") if name in options}
+    content = {name: options.pop(name) for name in ("files", "archs", "id", "provenance") if name in options}
     if "built_from" in options:
         content["hubkernels"] = {"source": options.pop("built_from")}
     progress = Progress()

@@ -4,6 +4,7 @@ with wrong_answers() as fault_for:
     hub.inject(fault_for("latin-1"), match="/refs")
 """
 
+import json
 import threading
 from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -11,6 +12,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from support.hub import Status
 
 JSON = {"Content-Type": "application/json"}
+HTML = {"Content-Type": "text/html"}
 
 # The status, the headers and the body.
 ANSWERS = {
@@ -24,13 +26,25 @@ ANSWERS = {
     "empty": (204, {}, b""),
     "loop": (307, {"Location": "/loop"}, b""),
     "bad-port": (307, {"Location": "http://127.0.0.1:port/"}, b""),
-    "teapot": (418, JSON, b'{"error": ["\\ud800", 1]}'),
+    "teapot": (418, JSON, b'{"error": ["a", 1]}'),
+    "proxy-401": (401, HTML, b"<p>Log in to the network"),
+    "proxy-403": (403, HTML, b"<p>Blocked"),
+    "proxy-404": (404, {}, b""),
+    "cdn-403": (403, JSON, b'{"error": "AccessDenied"}'),
+    "quota": (402, {"X-Error-Message": "Egress limit reached"}, b""),
+}
+# What the Hub lists of a gated repo, for someone who has no access.
+GATED = [{"type": "file", "path": "build/torch-universal/a.so", "size": 1, "oid": "a" * 40}]
+GATED[0]["lfs"] = {"oid": "*" * 64}
+_ALL = ANSWERS | {
+    "gated": (200, JSON, json.dumps(GATED).encode()),
+    "trickle": (200, {"Content-Length": 10**6}, b""),
 }
 
 
 @contextmanager
 def wrong_answers():
-    """Yields a function from a name in ANSWERS, or "trickle", to the fault that leads there."""
+    """Yields a function from a name in ANSWERS, "gated" or "trickle", to the fault that leads there."""
     with ThreadingHTTPServer(("127.0.0.1", 0), _Handler) as server:
         server.closed = threading.Event()
         threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
@@ -48,7 +62,7 @@ class _Handler(BaseHTTPRequestHandler):
     def answer(self):
         self.rfile.read(int(self.headers.get("Content-Length", 0)))
         name = self.path.strip("/")
-        status, headers, body = (200, {"Content-Length": 10**6}, b"") if name == "trickle" else ANSWERS[name]
+        status, headers, body = _ALL[name]
         self.send_response_only(status)
         for header, value in {"Content-Length": len(body), **headers}.items():
             self.send_header(header, value)

@@ -19,11 +19,11 @@ from ._activation_plain import FORMULAS, check_like, formula, gated_shape, resul
 from ._operator import is_onnx_tracing, is_watched
 from ._tensors import is_foreign, is_ordinary, is_tensor_like, is_wide
 
-__all__ = [
+__all__ = [  # noqa: RUF022 (The card's example calls the first function.)
+    "gelu_and_mul",
     "fatrelu_and_mul",
     "gated_activation",
     "gelu",
-    "gelu_and_mul",
     "gelu_fast",
     "gelu_new",
     "gelu_quick",

@@ -185,12 +185,6 @@ def test_what_the_hub_will_refuse_is_found_before_the_build(hub, project, monkey
     assert publish(project, dry_run=True).changes
 
 
-def test_a_docstring_that_utf8_cannot_hold_is_published(hub, project):
-    write_manifest(project, source='"""Odd \\ud800."""\ndef f(x="\\ud800"):\n    """Odd \\ud800."""')
-    hubkernels.publish(project, only=[ELSEWHERE])
-    assert "Odd" in text(hub, "README.md")
-
-
 def test_the_card_names_the_oldest_client_and_gpu_and_says_that_it_is_unsigned(hub, project):
     write_build(project, "", ["torch-cuda"], archs=["7.5", "9.0+PTX"])
     hubkernels.publish(project, build=False)

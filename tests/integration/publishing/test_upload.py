@@ -143,7 +143,8 @@ def test_failures_are_retried_as_the_hub_asks(hub):
     release(hub, API.format(1))
     hub.inject(Status(429, {"Retry-After": "17"}), match="/refs", times=1)
     hub.inject(Status(429, {"RateLimit": '"api";r=0;t=99'}), match="/commit/", times=1)
-    hub.inject(Status(502), match="/preupload/", times=1)
+    hub.inject(Status(502), match="/commit/", skip=1, times=1)
+    hub.inject(Status(502), match="/preupload/", times=1)  # huggingface_hub waits for this one.
     release(hub, API.format(2), BOTH)
     assert stock().f(0) == 2 and len(hub.pauses) == 3
     assert [int(pause) for pause in hub.pauses if pause > 5] == [17, 99]

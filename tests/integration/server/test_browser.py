@@ -1,10 +1,12 @@
 """The hub's pages as a visitor meets them, in Chromium at the width of a phone."""
 
+import json
 import re
 import shutil
 
 import pytest
-from support.releases import REPO, client_of, release, text
+from support.hub import hub_in_thread
+from support.releases import REPO, client_of, contents, release, text
 
 import hubkernels
 
@@ -180,6 +182,8 @@ def test_pull_requests_show_their_state_and_a_merge_updates_main(hub, http, page
     ]
     page.get_by_role("link", name="main").click()
     assert "Release 2." in words(page)
+    record = json.loads(text(hub, "hubkernels.json", "main"))
+    assert f"git:{contents(hub, 'main')['README.md']}" in record["files"]["README.md"]
     publish(hub, 3)
     assert "Release 3." in text(hub, "README.md", "main")
 
@@ -187,3 +191,67 @@ def test_pull_requests_show_their_state_and_a_merge_updates_main(hub, http, page
     publish(hub, 4, pr=True)
     http.post(f"/api/kernels/{REPO}/discussions/11/merge").raise_for_status()
     assert text(hub, "README.md", "main") == "Mine."
+
+
+def status(page, number):
+    page.goto(f"/kernels/{REPO}/discussions/{number}")
+    return " ".join(page.get_by_role("status").inner_text().split())
+
+
+def test_a_pull_request_that_was_accepted_by_publishing_says_so(hub, page):
+    publish(hub, 1, pr=True)
+    publish(hub, 1)
+    assert re.match("published .* published on v1, so", status(page, 1))
+    publish(hub, 2, pr=True, id="_two", provenance={"kernel": {"commit": "a" * 40, "dirty": False}})
+    publish(hub, 3, pr=True)
+    publish(hub, 2, id="_two", provenance={"kernel": {"commit": "b" * 40, "dirty": False}})
+    hubkernels.rollback(REPO)
+    assert re.match("published .* on v1, and later withdrawn", status(page, 2))
+    assert re.match("outdated .* Publish it again", status(page, 3))
+
+
+def test_a_pull_request_for_a_new_version_says_that_publish_must_make_it(hub, http, page):
+    publish(hub, 1)
+    publish(hub, 2, version=2, pr=True)
+    assert re.match("open .* v2 does not exist yet.* hubkernels publish", status(page, 1))
+    http.post(f"/api/kernels/{REPO}/discussions/1/merge").raise_for_status()
+    assert re.match("merged .* into main. v2 does not exist yet.* hubkernels publish", status(page, 1))
+    publish(hub, 2, version=2)
+    assert status(page, 1).endswith("It was merged into main.")
+
+
+@pytest.mark.parametrize("only", ["torch-universal", "*cu128*"])
+def test_a_partial_mirror_shows_only_the_variants_that_it_has(hub, page, tmp_path, only):
+    publish(hub, 1, VARIANTS)
+    assert "any torch, on a slow path" in text(hub, "README.md")
+    hubkernels.mirror(REPO, tmp_path / "mirror", only=[only])
+    with hub_in_thread(tmp_path / "mirror") as mirror:
+        page.goto(f"{mirror.direct_url}/kernels/{REPO}")
+        shown = words(page)
+    assert shown.count("Where it runs") == 1 and "has 1 of the release's 4 variants" in shown
+    assert "12.6" not in shown and "cu130" not in shown
+    answer = (shown.count("slow path"), shown.count("H100"), "NVIDIA" in shown)
+    assert answer == ((1, 0, False) if only == "torch-universal" else (0, 1, True))
+
+
+def test_a_cards_links_to_its_own_headings_lead_there(hub, page):
+    publish(hub, 1)
+    links = {"#usage": "Usage", "README.md#usage-1": "Usage!", "#Größe-of-x_y": "Größe of x_y"}
+    links["#where-it-runs"] = "Where it runs"
+    card = " ".join(f"[link]({address})" for address in links) + "\n# Usage\n# *Usage*!\n## Größe of `x_y`"
+    hub.upload(REPO, {"README.md": card.encode()})
+    page.goto(f"/kernels/{REPO}")
+    for number, heading in enumerate(links.values()):
+        page.get_by_role("link", name="link").nth(number).click()
+        assert page.locator(":target").inner_text() == heading
+
+
+def test_a_hub_with_only_private_repos_suggests_signing_in(hub, page):
+    page.goto("/")
+    empty = words(page)
+    publish(hub, 1, private=True)
+    page.reload()
+    assert words(page) == empty and "no public kernels" in empty
+    page.get_by_role("link", name="Sign in to see private kernels").click()
+    sign_in(page, hubkernels.create_token(hub.directory, "reader"))
+    assert REPO in words(page) and "Sign in" not in words(page)

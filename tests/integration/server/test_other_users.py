@@ -79,7 +79,7 @@ def test_with_no_token_only_the_hubs_own_user_writes(tmp_path):
 @pytest.mark.parametrize("platform", ["linux", "darwin"])
 @pytest.mark.parametrize("host", ["127.0.0.1", "::1"])
 def test_our_own_connection_is_known_until_it_is_closed(monkeypatch, platform, host):
-    from hubkernels.server.peer import is_own_user
+    from hubkernels.server.peer_user import is_own_user
 
     try:
         listener = socket.create_server((host, 0), family=socket.getaddrinfo(host, 0)[0][0])

@@ -75,7 +75,7 @@ def test_odd_files_do_not_break_a_page(hub, http):
     card = b"\xef\xbb\xbf---\r\nlicense: mit\r\n---\r\n# Title\r\n" + b"long " * limits.SHOWN_BYTES
     hub.upload("org/op", {**files, "README.md": card})
     page = http.get("/kernels/org/op").text
-    assert "<h1>Title</h1>" in page and "too long to show" in page and "license" not in page
+    assert ">Title</h1>" in page and "too long to show" in page and "license" not in page
 
 
 def test_signing_in_asks_the_browser_for_a_token(hub, http):

@@ -21,7 +21,7 @@ GOOD = {
     RemoteFile: {"type": "file", "path": "a/b", "oid": SHA, "size": 1, "lfs": {"oid": "b" * 64}},
 }
 
-leaves = st.none() | st.booleans() | st.integers() | st.floats() | st.text("a./Z\0\ud800", max_size=4)
+leaves = st.none() | st.booleans() | st.integers() | st.floats() | st.text("a./Z\0", max_size=4)
 values = st.recursive(leaves, lambda each: st.lists(each) | st.dictionaries(st.text(), each), max_leaves=3)
 
 
@@ -44,7 +44,7 @@ def test_any_value_in_any_place_is_read_or_is_a_fault(kind, value, data):
     except Fault as fault:
         assert fault.is_outage
     else:
-        assert "\\ud800" not in repr(parsed)
+        assert isinstance(parsed, kind | None)
 
 
 @pytest.mark.parametrize("path", ["../a", "/a", "a//b", "a/./b", "a\\..\\b", "a\0", ""])

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from hubkernels.errors import HubError
 from hubkernels.hub.failures import Fault, RequestFailure
+from hubkernels.redaction import remember_credential
 
 
 def fault(status, headers=None):
@@ -29,8 +30,11 @@ def test_only_what_passes_by_itself_is_an_outage():
 
 def test_urls_tokens_and_escape_codes_stay_out_of_messages():
     assert fault(503).without_secrets() == "503: Service Unavailable"
-    said = fault(403, {"X-Error-Message": "hf_abc may not \x1b[2J get http://localhost/a?signature=secret"})
-    assert said.without_secrets("hf_abc") == "403: TOKEN may not \\x1b[2J get URL"
+    said = fault(
+        403, {"X-Error-Message": "hf_abc123 may not \x1b[2J get http://localhost/a?signature=secret"}
+    )
+    remember_credential("hf_abc123")
+    assert said.without_secrets() == "403: *** may not \\x1b[2J get URL"
 
 
 def test_the_pause_may_be_a_date():
@@ -48,6 +52,6 @@ def test_any_retry_after_gives_a_pause_or_none(value):
 
 
 def test_a_failure_can_leave_a_worker_process():
-    failure = RequestFailure(fault(503), "http://localhost", None, "org/name", "read")
+    failure = RequestFailure(fault(503), "http://localhost", "org/name", "read")
     copy = pickle.loads(pickle.dumps(failure))
     assert isinstance(copy, HubError) and str(copy) == str(failure)

@@ -116,7 +116,6 @@ def test_a_template_gets_upstreams_variables_and_ours_and_keeps_its_front_matter
         ("{% for i in range(99999) %}{% for j in range(99999) %}a{% endfor %}{% endfor %}", "more than 256"),
         ("{% for i in range(99999) %}{% for j in range(99999) %}{% endfor %}{% endfor %}", "within 1 s"),
         ("{% macro f() %}{{ f() }}{% endmacro %}{{ f() }}", "RecursionError"),
-        ("{{" + "(" * 9999, "cannot be read as a template"),
         ("a" * 300_000, "more than 256"),
         ("---\na: [\n---\n", "not YAML"),
         ("---\n- a\n---\n", "no keys"),

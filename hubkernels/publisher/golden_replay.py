@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from hubkernels.errors import VerifyError
 from hubkernels.hub.snapshot import Snapshot
-from hubkernels.publisher.release import Release, read_intact
+from hubkernels.publisher.release import Release
 from hubkernels.publisher.trial import fitting, try_variant
 from hubkernels.release.folder import VariantFolder
 from hubkernels.release.layout import GOLDEN_FILE
@@ -21,7 +21,7 @@ def replay_golden(release: Release, changing: Sequence[VariantFolder], last: Sna
 
     golden = last.folder / GOLDEN_FILE
     try:
-        load_vectors(read_intact(last, GOLDEN_FILE) or b"")
+        load_vectors(last.read_intact(GOLDEN_FILE) or b"")
     except VerifyError:  # They must not stand in the way of their own repair.
         last.hub.progress.note(f"warning: the branch's {GOLDEN_FILE} cannot be read, so it is not replayed.")
         return []
