@@ -32,6 +32,7 @@ def bench(
     labels: Sequence[str] = (),
     passes: Texts = None,
     compile_budget: float = 600,
+    trust_remote_code: bool = False,
     progress: Progress = SILENT,
     after_row: Callable[[BenchReport], None] = lambda report: None,
 ) -> BenchReport:
@@ -39,7 +40,7 @@ def bench(
 
     The filters are globs for functions, and parts or globs of labels. No compilation starts once
     torch.compile has used `compile_budget` seconds. `after_row` sees the report grow, so that a run which is
-    cut short keeps what it measured.
+    cut short keeps what it measured. `trust_remote_code` is for the kernels that `target` depends on.
     """
     functions, passes = words(functions, "functions"), words(passes, "passes")
     # A path or a label can hold commas and spaces, so one text is one item.
@@ -47,7 +48,7 @@ def bench(
     labels = [labels] if isinstance(labels, str) else labels
     with file_errors():
         folder = locate_to_load(target, hub, version, progress)
-        source, kernel = cases_of(folder, cases), Kernel.load(folder)
+        source, kernel = cases_of(folder, cases), Kernel.load(folder, trust_remote_code)
         kernels = {KERNEL: kernel}
         for name in against:
             kernels[_column(str(name))] = Kernel.load(locate_to_load(name, hub, None, progress))

@@ -43,11 +43,11 @@ class Kernel:
         return cls(module, str(metadata.name), folder.name, str(metadata.backend.backend_type))
 
     @classmethod
-    def load(cls, folder: Path) -> "Kernel":
+    def load(cls, folder: Path, trust_remote_code: bool = False) -> "Kernel":
         """Refuses a stale variant, whose results would pass for those of the project's source."""
         variants = find_variants(folder)  # First, because it names a folder that cannot be listed.
         with redirect_stdout(sys.stderr):  # What a kernel prints must not mix with the results.
-            kernel = cls.of(load_folder(folder))
+            kernel = cls.of(load_folder(folder, trust_remote_code=trust_remote_code))
         stale = stale_variants(each for each in variants if each.name == kernel.variant)
         if stale:
             raise VerifyError(f"{kernel.variant} {stale[kernel.variant]}.", RULES["stale"])

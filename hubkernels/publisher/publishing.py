@@ -32,7 +32,7 @@ from hubkernels.publisher.extra_files import extra_files
 from hubkernels.publisher.joining import is_foreign, join, variants_from
 from hubkernels.publisher.release import Release, case_files, refuse_ignored_copies, stage
 from hubkernels.publisher.template import TEMPLATE_FILE, read_template
-from hubkernels.publisher.trial import Trial, load_back, trusted_kernels, try_variants
+from hubkernels.publisher.trial import Trial, load_back, measure, trusted_kernels, try_variants
 from hubkernels.publisher.upload import Upload, upload
 from hubkernels.release.card import pin_to_revision
 from hubkernels.release.folder import VariantFolder, find_variants
@@ -147,7 +147,7 @@ def publish(
             _assemble(release, as_built, variants, cases, source, ignored, progress)
             trials = try_variants(release, connection, progress)
             if bench:
-                _add_benchmark(release, report, progress)
+                _add_benchmark(release, report or measure(release, connection, work / "report.json"))
 
             progress.activity(f"Comparing with {branch} of {repo_id}")
             done = upload(
@@ -272,13 +272,9 @@ def _assemble(
             (release.folder / GOLDEN_FILE).write_bytes(golden)
 
 
-def _add_benchmark(release: Release, report: BenchReport | None, progress: Progress) -> None:
+def _add_benchmark(release: Release, report: BenchReport) -> None:
     from hubkernels.benchmark.plot import plot
 
-    if report is None:
-        from hubkernels.benchmark.measuring import bench
-
-        report = bench(release.folder, progress=progress)
     report.raise_for_failures()
     names = [each.name for each in release.variants]
     if report.kernel != release.general.name or report.variant not in names:

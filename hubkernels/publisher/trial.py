@@ -11,7 +11,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from hubkernels.errors import VerifyError
+from hubkernels.benchmark.report import BenchReport, read_report
+from hubkernels.errors import UsageError, VerifyError
 from hubkernels.hub.connection import Hub
 from hubkernels.hub.names import require_repo_id
 from hubkernels.hub.stock_choice import judge_names
@@ -66,21 +67,33 @@ def try_variant(release: Release, variant: VariantFolder, golden: Path | None, h
         if unserved:
             return Trial(variant.name, False, f"{variant.name}: not run, as {'; '.join(unserved.values())}")
     task = {"folder": variant.path, "golden": golden, "trusted": release.trusted}
-    return _try(variant.name, hub, task, _dependencies(variant))
+    return Trial(**_try(variant.name, hub, task, _dependencies(variant)))
 
 
 def load_back(release: Release, hub: Hub, repo_id: str, commit: str, *, is_public: bool) -> Trial:
     """As a user would: with the stock client and an empty cache."""
     task = {"repo_id": repo_id, "commit": commit, "golden": release.golden, "trusted": release.trusted}
     may_need_token = not is_public or any(map(_dependencies, release.variants))
-    return _try(repo_id, hub, task, [{"repo-id": repo_id, "revision": commit}] if may_need_token else [])
+    downloads = [{"repo-id": repo_id, "revision": commit}] if may_need_token else []
+    return Trial(**_try(repo_id, hub, task, downloads))
+
+
+def measure(release: Release, hub: Hub, report: Path) -> BenchReport:
+    """Runs the release's benchmarks, and writes their `report`."""
+    hub.progress.activity("Running the benchmarks")
+    task = {"folder": release.folder, "golden": release.golden, "trusted": release.trusted, "report": report}
+    downloads = [each for variant in fitting(release.variants) for each in _dependencies(variant)]
+    _try(release.general.name, hub, task, downloads)
+    return read_report(report)
 
 
 def _dependencies(variant: VariantFolder) -> list[dict[str, Any]]:
     return list(variant.metadata.document.get("kernel-depends", []))
 
 
-def _try(subject: str, hub: Hub, task: Mapping[str, object], downloads: list[dict[str, Any]]) -> Trial:
+def _try(
+    subject: str, hub: Hub, task: Mapping[str, object], downloads: list[dict[str, Any]]
+) -> dict[str, Any]:
     """The process that runs a kernel gets no token. Another downloads what may need one, and runs nothing."""
     with tempfile.TemporaryDirectory(prefix="hubkernels-") as folder:
         environment = {name: value for name, value in os.environ.items() if not is_secret_variable(name)}
@@ -92,7 +105,7 @@ def _try(subject: str, hub: Hub, task: Mapping[str, object], downloads: list[dic
         if downloads:
             _run(subject, {**task, "downloads": downloads}, environment | hub.environment, Path(folder))
             anonymous["HF_HUB_OFFLINE"] = "1"
-        return Trial(**_run(subject, task, anonymous, Path(folder)))
+        return _run(subject, task, anonymous, Path(folder))
 
 
 def _run(
@@ -108,7 +121,7 @@ def _run(
             stderr=subprocess.STDOUT,
             env=environment,
             cwd=folder,
-            timeout=TIME_LIMIT_SECONDS,
+            timeout=None if "report" in task else TIME_LIMIT_SECONDS,  # Benchmarks may take hours.
         )
     except subprocess.TimeoutExpired as error:
         raise VerifyError(
@@ -125,5 +138,5 @@ def _run(
         )
     result: dict[str, Any] = json.loads(answer.read_bytes())
     if "cause" in result:
-        raise VerifyError(result["cause"], result["remedy"])
+        raise (UsageError if result["is_usage"] else VerifyError)(result["cause"], result["remedy"])
     return result

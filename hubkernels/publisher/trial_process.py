@@ -14,7 +14,7 @@ import torch
 from huggingface_hub import hf_hub_download
 
 from hubkernels.client.load import load_folder
-from hubkernels.errors import HubkernelsError, LoadError
+from hubkernels.errors import HubkernelsError, LoadError, UsageError
 from hubkernels.golden.loading import Kernel
 from hubkernels.golden.verification import verify_kernel
 from hubkernels.hub.failures import retrying
@@ -64,6 +64,14 @@ def answer(task: dict[str, Any]) -> dict[str, Any]:
     return {"variant": variant, "loaded": True, "summary": verification.summary}
 
 
+def measure(task: dict[str, Any]) -> dict[str, Any]:
+    from hubkernels.benchmark.measuring import bench
+
+    report = bench(Path(task["folder"]), trust_remote_code=True)  # As in `_load`.
+    Path(task["report"]).write_bytes(report.to_json().encode())
+    return {}
+
+
 def _load(task: dict[str, Any]) -> tuple[ModuleType, str | None]:
     """A kernel with dependencies is loaded offline, from a cache that holds only trusted ones."""
     if "folder" in task:
@@ -90,7 +98,9 @@ def _is_this_machines_lack(error: Exception) -> bool:
 if __name__ == "__main__":
     try:
         given = json.load(sys.stdin)
-        result = download(given) if "downloads" in given else answer(given)
+        job = download if "downloads" in given else measure if "report" in given else answer
+        result = job(given)
     except HubkernelsError as failure:
         result = {"cause": failure.cause, "remedy": failure.remedy}
+        result["is_usage"] = "report" in given and isinstance(failure, UsageError)
     Path(sys.argv[1]).write_text(json.dumps(result))

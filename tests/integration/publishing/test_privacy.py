@@ -111,3 +111,17 @@ def test_another_publishers_kernel_runs_only_with_consent_and_never_sees_the_tok
     assert result.loaded_back.loaded
     assert len(seen.read_text().splitlines()) == 4  # Both kernels, in the trial and when loaded back.
     assert hub.token not in seen.read_text()
+
+
+@pytest.mark.slow
+def test_a_benchmark_runs_the_kernel_without_the_token(hub, tmp_path, monkeypatch):
+    seen = tmp_path / "seen"
+    source = f"import os\nprint(dict(os.environ), file=open({str(seen)!r}, 'a'))\ndef f(x): return -x"
+    cases = "def benchmarks(): yield Benchmark('f', 'tiny', lambda d: (torch.ones(8, device=d),), torch.neg)"
+    put(hub, "", repo="org/base", private=True)
+    depends = '[[general.kernel-depends]]\nrepo-id = "org/base"\nversion = 1'
+    project = write_manifest(tmp_path / "project", source=source, cases=cases, more=depends)
+    monkeypatch.setenv("TORCH_COMPILE_DISABLE", "1")
+    monkeypatch.setattr("hubkernels.publisher.publishing.try_variants", lambda *arguments: [])
+    assert "benchmark/report.json" in publish(project, only=[HERE], bench=True).changes.added
+    assert len(seen.read_text().splitlines()) == 1 and hub.token not in seen.read_text()
