@@ -6,17 +6,16 @@ from collections.abc import Iterator, Mapping
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from hubkernels.audit.policy import KNOWN_BACKENDS, TORCH_NAMESPACES, WheelPromise, allowed_libraries
+from hubkernels.audit.policy import KNOWN_BACKENDS, WheelPromise, allowed_libraries
 from hubkernels.audit.report import Finding
-from hubkernels.binaries.cxx_names import namespace_of, readable
-from hubkernels.binaries.elf import DamagedBinary, Library, read_library
+from hubkernels.binaries.cxx_names import TORCH_NAMESPACES, namespace_of, readable
+from hubkernels.binaries.elf import LIBRARY_NAME, DamagedBinary, Library, read_library
 from hubkernels.paths import read_data
 from hubkernels.release.folder import files_below
 from hubkernels.release.variant import Variant
 
 Libraries = Mapping[str, Library]  # By path within the variant.
 
-LIBRARY_NAME = re.compile(r".+\.(so(\.[0-9]+)*|pyd|dll|dylib)")
 # Of these formats we know only how a file starts.
 _OTHER_FORMATS = {
     "darwin": ("Mach-O", (b"\xcf\xfa\xed\xfe", b"\xca\xfe\xba\xbe")),

@@ -10,7 +10,6 @@ from hubkernels.targets.version import Version
 
 TORCH_ABI_FILE = DATA / "torch_abi.txt"
 TORCH_C_SYMBOL = re.compile(r"(aoti_)?torch_")
-TORCH_NAMESPACES = {"at", "c10", "c10d", "caffe2", "torch"}
 
 # Our lists of libraries and symbols are complete for these. For the rest, what is not listed may still exist.
 KNOWN_BACKENDS = ("cpu", "cuda")

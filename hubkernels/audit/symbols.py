@@ -11,13 +11,12 @@ from hubkernels.audit.binaries import Libraries, bundled
 from hubkernels.audit.policy import (
     KNOWN_BACKENDS,
     TORCH_C_SYMBOL,
-    TORCH_NAMESPACES,
     allowed_libraries,
     needs_limited_api,
     torch_c_interface,
 )
 from hubkernels.audit.report import Finding
-from hubkernels.binaries.cxx_names import namespace_of, readable
+from hubkernels.binaries.cxx_names import TORCH_NAMESPACES, namespace_of, readable
 from hubkernels.errors import ToolchainError
 from hubkernels.progress import Progress
 from hubkernels.release.variant import Variant

@@ -10,95 +10,86 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
+from packaging.utils import InvalidWheelFilename, parse_wheel_filename
+
 from hubkernels.audit.binaries import Libraries, binary_findings, read_binaries
 from hubkernels.audit.folder import check_folder
 from hubkernels.audit.gpu_code import check_gpu_code
 from hubkernels.audit.policy import WheelPromise
 from hubkernels.audit.report import CheckReport, Finding, VariantReport
-from hubkernels.audit.run_time import Extent, compiled_at_run_time
 from hubkernels.audit.symbols import symbol_findings
-from hubkernels.audit.wheel_promise import read_tags, with_dependencies
+from hubkernels.audit.wheel_promise import promise_of
+from hubkernels.binaries.wheel import WheelFacts, read_wheel, refuse_oversized
 from hubkernels.errors import UsageError
 from hubkernels.progress import SILENT, Progress
 from hubkernels.release.digest import hash_file
-from hubkernels.release.folder import METADATA_FILE, files_below
+from hubkernels.release.folder import files_below
 from hubkernels.targets.version import Version
 
-_LARGEST, _MOST_FILES = 8 << 30, 100_000  # Unpacked.
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 def check_wheel(file: Path, progress: Progress = SILENT) -> CheckReport:
     """The wheel's own report comes first, then one for each variant of a kernel that it packs."""
+    return audit_wheel(file, progress)[0]
+
+
+def audit_wheel(file: Path, progress: Progress) -> tuple[CheckReport, WheelFacts | None]:
+    """The report, and the facts that it judges. A wheel that cannot be read has none."""
     try:
         if not file.is_file():
             raise UsageError(f"{file} does not exist.", "Name a wheel, such as dist/NAME.whl.")
-        promise = read_tags(file.name)
+        parse_wheel_filename(file.name)
         progress.activity(f"Checking {file.name}")
         with tempfile.TemporaryDirectory(prefix="hubkernels-") as temporary:
-            report = _check(file, promise, Path(temporary), progress)
+            result = _check(file, Path(temporary), progress)
+    except InvalidWheelFilename:
+        raise UsageError(
+            f"{file.name!r} is not the name of a wheel.", "Give it the name that it was built with."
+        ) from None
     except OSError as error:
         raise UsageError(
             f"{file} cannot be unpacked: {error}.",
             "Check your rights, and free some space for temporary files or set TMPDIR to another folder.",
         ) from error
     progress.activity("")
-    return report
+    return result
 
 
-def _check(file: Path, promise: WheelPromise, root: Path, progress: Progress) -> CheckReport:
+def _check(file: Path, root: Path, progress: Progress) -> tuple[CheckReport, WheelFacts | None]:
     try:
-        _unpack(file, root)
+        with zipfile.ZipFile(file) as archive:
+            refuse_oversized(archive)
+            archive.extractall(root)  # It keeps every name below root, and makes no links.
         findings = list(_record_findings(root))
-        requirements = next(root.glob("*.dist-info/METADATA"), None)
-        if requirements is None:
-            raise ValueError("it has no METADATA")
+        wheel = read_wheel(file, root)
     except Exception as error:  # zipfile, zlib and csv each have their own.
         if isinstance(error, OSError) and error.errno in _NO_ROOM:
             raise  # That is no fault of the wheel.
         unreadable = Finding("wheel", "", f"cannot be read: {error}")
-        return CheckReport([VariantReport(file.name, file, [], [], [unreadable])])
+        return CheckReport([VariantReport(file.name, file, [], [], [unreadable])]), None
 
-    # A kernel's wheel packs variants in PACKAGE/build/. Each answers for its own binaries.
-    builds = sorted({path.parents[1] for path in root.glob(f"*/build/*/{METADATA_FILE}")})
-    packed = []
-    for build in builds:
+    packed = []  # Each variant answers for its own binaries.
+    for build in sorted({(root / variant).parent for variant in wheel.variants}):
         packed += [replace(each, path=file) for each in check_folder(build, progress).variants]
-    in_variants = tuple(f"{build.relative_to(root).as_posix()}/" for build in builds)
-    unreadable_binaries: list[Finding] = []
-    everything = read_binaries(root, promise, unreadable_binaries)
-    findings += [each for each in unreadable_binaries if not each.file.startswith(in_variants)]
-    findings += _tag_findings(promise, everything)
-
-    libraries = {name: library for name, library in everything.items() if not name.startswith(in_variants)}
-    promise = with_dependencies(promise, root, requirements, libraries, findings)
+    promise, libraries = promise_of(wheel, findings), wheel.own_libraries
+    if promise.os in ("linux", None):
+        for name, reason in wheel.damaged.items():
+            if not name.startswith(wheel.variants):
+                findings.append(Finding("binary", name, reason))
+    else:
+        read_binaries(root, promise, findings)  # It only says that their format is not checked.
+    findings += _tag_findings(promise, wheel.libraries)
     findings += binary_findings(promise, libraries)
     findings += symbol_findings(promise, libraries, progress)
     code = check_gpu_code(root, promise, None, list(libraries), findings)
-    run_time: Extent = "nothing"
-    if not code.architectures and not packed:
-        files = files_below(root)
-        sizes = {name: path.stat().st_size for name, path in files.items()}
-        run_time = compiled_at_run_time(sizes, lambda name: files[name].read_bytes())
+    run_time = "nothing" if code.architectures or packed else wheel.run_time
     if run_time != "nothing":
         message = f"has .cu files and no GPU code in a binary, so it compiles {run_time} at run time"
         findings.append(Finding("run-time", "", message, "warning"))
     # What runs where is for the packed variants to say, if there are any.
     own = VariantReport(file.name, file, code.architectures, code.gpus, findings, None if packed else promise)
-    own = replace(own, needs_compiler=run_time == "its core")
-    return CheckReport([own, *packed])
-
-
-def refuse_oversized(archive: zipfile.ZipFile) -> None:
-    members = archive.infolist()
-    if len(members) > _MOST_FILES or sum(member.file_size for member in members) > _LARGEST:
-        raise ValueError(f"it holds more than {_MOST_FILES} files or {_LARGEST >> 30} GB")
-
-
-def _unpack(file: Path, root: Path) -> None:
-    with zipfile.ZipFile(file) as archive:
-        refuse_oversized(archive)
-        archive.extractall(root)  # It keeps every name below root, and makes no links.
+    return CheckReport([replace(own, needs_compiler=run_time == "its core"), *packed]), wheel
 
 
 def _record_findings(root: Path) -> Iterator[Finding]:

@@ -2,6 +2,8 @@
 
 import re
 
+TORCH_NAMESPACES = {"at", "c10", "c10d", "caffe2", "torch"}
+
 # A vtable, type info, guard, thunk or local static; then the start of a nested name and its qualifiers.
 _START = re.compile(r"_Z(?:T[VTISHW]|G[VR]|T[hv][n0-9_]+_)?Z*(?P<nested>N[rVK]*[RO]?)?(?P<std>S[tabsiod])?L?")
 _LENGTH = re.compile(r"[0-9]{1,5}")
@@ -23,6 +25,11 @@ def qualified_name(symbol: str) -> list[str]:
 
 def namespace_of(symbol: str) -> str:
     return next(iter(qualified_name(symbol)), "")
+
+
+def is_torchs_cxx(symbol: str) -> bool:
+    """These change with every release of torch. Those of libtorch_python lie in no namespace."""
+    return namespace_of(symbol) in TORCH_NAMESPACES or bool(re.match(r"(_Z\d+)?TH[PC]", symbol))
 
 
 def readable(symbol: str) -> str:

@@ -4,6 +4,7 @@ Everything but `section` comes from the dynamic segment, which is what the loade
 """
 
 import mmap
+import re
 import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -16,6 +17,7 @@ from elftools.elf.elffile import ELFFile
 from hubkernels.errors import CheckError
 
 MAGIC = b"\x7fELF"
+LIBRARY_NAME = re.compile(r".+\.(so(\.[0-9]+)*|pyd|dll|dylib)")
 _LOCAL, _WEAK, _UNIQUE = 0, 2, 10  # Bindings of a symbol.
 _KINDS = {1: "object", 6: "tls_object"}  # Types of a symbol, as the assembler names them.
 _ABSOLUTE = 0xFFF1  # The section of a symbol that only names a version.

@@ -17,7 +17,7 @@ _OUT_OF_MEMORY = re.compile(
     re.IGNORECASE,
 )
 _IN_SOURCE = re.compile(r"[:(]\d+\)?: (fatal |catastrophic )?error\b")
-_MISSING_HEADER = re.compile(r"fatal error: (\S+): No such file")
+MISSING_HEADER = re.compile(r"fatal error: (\S+): No such file")
 _MISSING_LIBRARY = re.compile(r"cannot find -l([^\s:]+).*")
 _COLOUR = re.compile(r"\x1b\[[0-9;]*[mK]")  # Packages pass -fdiagnostics-color=always.
 _CONTEXT_LINES = 4
@@ -63,7 +63,7 @@ def explain(job: Job, log: Path, header_remedy: str) -> CompileError:
             f"Build on a machine with more memory, or split the file. Full log: {log}",
         )
     error, remedy = first_error(said), "Correct that and build again."
-    if header := _MISSING_HEADER.search(error):
+    if header := MISSING_HEADER.search(error):
         remedy = header_remedy.format(header=header[1])
     elif library := _MISSING_LIBRARY.search(said):
         error = library[0]

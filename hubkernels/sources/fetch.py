@@ -17,9 +17,16 @@ from hubkernels.sources import access
 from hubkernels.sources.archives import check_hashes, unpack_source
 from hubkernels.sources.clone import clone
 from hubkernels.sources.index import Index, NoRelease
-from hubkernels.sources.origin import Origin
 from hubkernels.sources.package import PackageFolder, open_package
 from hubkernels.sources.requirement import Wanted, refuse_placeholders
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Where a wheel came from. It says so in origin.json, beside its metadata."""
+
+    source: str  # As pip takes it, without any secret. For a folder, never a path of the building machine.
+    commit: str  # The git commit, or else the sha256 of the archive or of the local files.
 
 
 @dataclass(frozen=True)
@@ -35,6 +42,8 @@ class Fetched:
         for url in self.addresses:
             if without_secrets(url) != url and not access.is_public(url):
                 raise access.private_source_error(f"{url} does not answer without a login.")
+            if url.startswith("/"):  # An archive on this disk.
+                access.refuse_private_checkout(Path(url))
         if not self.addresses:
             access.refuse_private_checkout(self.source.surroundings_in_git)
 
@@ -107,8 +116,7 @@ def _public_name(wanted: Wanted) -> str:
 
 def _safe_name(wanted: Wanted) -> str:
     """For a file or folder of ours. It reaches logs, and the binary through `__FILE__`."""
-    name = without_secrets(f"/{wanted.file_name}")[1:]  # A plain word is hidden only within an address.
-    return re.sub(r"[^\w.+-]", "_", name).lstrip(".")[:100]
+    return re.sub(r"[^\w.+-]", "_", without_secrets(wanted.file_name)).lstrip(".")[:100]
 
 
 def _bring(archive: Wanted, folder: Path, index: Index, progress: Progress) -> Path:

@@ -137,37 +137,33 @@ class Index:
         return [file for file in files if file.version in versions]
 
     def _list_files(self, name: str) -> list[IndexFile]:
-        try:
-            found = list(self._finder.find_all_packages(name, allow_yanked=True))
-        except ValueError as error:
-            raise ToolchainError(
-                f"The index's list of {name} cannot be read: {error}.", INDEX_REMEDY
-            ) from None
-        files = [IndexFile(Release(str(each.version)), each.link) for each in found]
-        # A server must not point at this disk.
-        return [
-            each
-            for each in files
-            if not each.link.is_file or not str(each.link.comes_from).startswith("http")
-        ]
-
-    @cached_property
-    def _finder(self) -> unearth.PackageFinder:
-        settings, python = self.session.settings, self.python
+        settings = self.session.settings
+        tags = unearth.TargetPython(
+            (*self.python, PATCH_LEVEL), [f"cp{self.python.compact}"], "cp", PLATFORMS
+        )
         finder = unearth.PackageFinder(
             cast(Any, self.session),  # It lacks only what unearth's downloads need.
-            target_python=unearth.TargetPython(
-                (*python, PATCH_LEVEL), [f"cp{python.compact}"], "cp", PLATFORMS
-            ),
+            target_python=tags,
             no_binary=settings.no_binary,
             only_binary=settings.only_binary,
             prefer_binary=[":all:"] if settings.prefer_binary else [],
         )
         default = finder.sources.pop()["url"]
-        for url in [] if settings.no_index else [settings.index_url or default, *settings.extra_index_url]:
-            finder.add_index_url(url if "://" in url else Path(url).absolute().as_uri())
-        for url in map(os.path.expanduser, settings.find_links):
-            finder.add_find_links(url if "://" in url else Path(url).absolute().as_uri())
-        for source in finder.sources:
-            refuse_placeholders(source["url"])
-        return finder
+        for place in [] if settings.no_index else [settings.index_url or default, *settings.extra_index_url]:
+            finder.add_index_url(_as_url(place))
+        for place in settings.find_links:
+            finder.add_find_links(_as_url(place))
+        try:
+            found = list(finder.find_all_packages(name, allow_yanked=True))
+            # A server must not point at this disk, so such a file counts only if the disk lists it.
+            finder.sources = [each for each in finder.sources if each["url"].startswith("file:")]
+            on_disk = {each.link for each in finder.find_all_packages(name, allow_yanked=True)}
+        except ValueError as error:
+            raise ToolchainError(f"The list of {name} cannot be read: {error}.", INDEX_REMEDY) from None
+        allowed = [each for each in found if not each.link.is_file or each.link in on_disk]
+        return [IndexFile(Release(str(each.version)), each.link) for each in allowed]
+
+
+def _as_url(place: str) -> str:
+    refuse_placeholders(place)
+    return place if "://" in place else Path(os.path.expanduser(place)).absolute().as_uri()  # noqa: PTH111

@@ -10,14 +10,14 @@ from functools import cached_property
 from pathlib import Path
 
 from hubkernels.errors import CompileError, UsageError
-from hubkernels.git import checkout_of
+from hubkernels.git import checkout_of, git
 from hubkernels.options import StrPath
 from hubkernels.paths import cache_dir
 from hubkernels.project.ignored import NOTHING_IGNORED, Ignored, ignored_files
 from hubkernels.release.digest import hash_file
 from hubkernels.sources.source_files import HEADER_SUFFIXES, SOURCE_SUFFIXES, SourceFiles, open_files
 
-_DESCRIPTIONS = ("setup.py", "pyproject.toml")
+DESCRIPTIONS = ("setup.py", "pyproject.toml")
 _CXX = (*SOURCE_SUFFIXES, *HEADER_SUFFIXES, ".c")
 # What an earlier build left. A stale binary from there could stand in for one that no longer compiles.
 LEFTOVER = re.compile(
@@ -32,6 +32,7 @@ _COMPILES = re.compile(
 # CMake accepts a CUDA build of torch only beside a toolkit, even for code that runs on the CPU.
 _WANTS_TOOLKIT = re.compile(rb"cuda|find_package\s*\(\s*torch", re.IGNORECASE)
 _BUILD_SCRIPT = re.compile(r"setup\.py|CMakeLists\.txt|Makefile|meson\.build|.*\.(cmake|mk|sh)")
+_VERSION_FROM_TAG = re.compile(r"setuptools.scm|scm_version|versioneer|hatch.vcs|git.{1,4}describe")
 _LOOKS_UPWARDS = re.compile(r"""\.\.[/"']|\.parent\.parent|\.parents\[|dirname\([\w.]*dirname\(|pardir""")
 
 
@@ -78,7 +79,7 @@ class PackageFolder:
         if self.top:  # We have fetched it.
             return self
         ignored = ignored_files(self.path, self.surroundings_in_git)
-        ignored.refuse(self.path / name for name in _DESCRIPTIONS)
+        ignored.refuse(self.path / name for name in DESCRIPTIONS)
         return replace(self, ignored=ignored)
 
     @property
@@ -88,7 +89,7 @@ class PackageFolder:
 
     def named_neighbours(self) -> set[Path]:
         """The files that its build scripts name as ../PATH, since CMake and a shell do not list theirs."""
-        waiting, found = [self.path / name for name in self.files], set()
+        waiting, found = [self.path / name for name in self.files], set[Path]()
         while waiting:
             script = waiting.pop()
             if _BUILD_SCRIPT.fullmatch(script.name) and script.is_file():
@@ -114,7 +115,7 @@ class PackageFolder:
 
     @property
     def may_use_cuda(self) -> bool:
-        described = (self.path / name for name in (*_DESCRIPTIONS, "CMakeLists.txt") if name in self.files)
+        described = (self.path / name for name in (*DESCRIPTIONS, "CMakeLists.txt") if name in self.files)
         return self.has_cuda_files or any(_WANTS_TOOLKIT.search(file.read_bytes()) for file in described)
 
     @property
@@ -123,7 +124,7 @@ class PackageFolder:
 
     @property
     def has_backend(self) -> bool:
-        return any((self.path / name).is_file() for name in _DESCRIPTIONS)
+        return any((self.path / name).is_file() for name in DESCRIPTIONS)
 
     @property
     def needs_compiler(self) -> bool:
@@ -163,6 +164,8 @@ class PackageFolder:
             for name in PackageFolder(project, ignored=self.ignored).files:
                 if name.endswith(_CXX) and (project / name).is_file():
                     state.update(os.fsencode(name) + b"\0" + hash_file(project / name))
+        if self.checkout and _VERSION_FROM_TAG.search(self._build_scripts) and shutil.which("git"):
+            state.update(os.fsencode(git(self.path, "describe", "--tags", "--abbrev=0").stdout))
         return state.hexdigest()
 
     def _is_hashed(self, file: Path) -> bool:
@@ -171,7 +174,7 @@ class PackageFolder:
     @cached_property
     def _build_scripts(self) -> str:
         """Their text, without comments."""
-        scripts = (self.path / name for name in (*_DESCRIPTIONS, "setup.cfg"))
+        scripts = (self.path / name for name in (*DESCRIPTIONS, "setup.cfg"))
         text = "\n".join(script.read_text("latin-1") for script in scripts if script.is_file())
         return re.sub(r"(?m)(^|\s)#.*", "", text)
 
@@ -190,24 +193,28 @@ class PackageFolder:
         for name in self.files:
             (copy / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copy(self.path / name, copy / name, follow_symlinks=False)
-        git = self.path / ".git"  # Versions come from it, and setup.py may write to it.
-        if git.is_dir():
-            shutil.copytree(git, copy / ".git", symlinks=True)
-        elif git.is_file():
-            shutil.copy(git, copy)
+        history = self.path / ".git"  # Versions come from it, and setup.py may write to it.
+        if history.is_dir():
+            shutil.copytree(history, copy / ".git", symlinks=True)
+        elif history.is_file():
+            shutil.copy(history, copy)
         if not self.top and replace(self).wheel_fingerprint != self.wheel_fingerprint:
             raise changed_meanwhile(self.path)
         return copy
 
     def _link(self, original: Path, copy: Path) -> None:
         """A folder that holds ignored files is made anew, with links to the others."""
-        if original in self.ignored:
+        if self._is_ignored(original):
             return
         if original.is_symlink() or original not in self._above_ignored:
             return copy.symlink_to(original)
         copy.mkdir()
         for entry in _entries(original):
             self._link(entry, copy / entry.name)
+
+    def _is_ignored(self, entry: Path) -> bool:
+        """For an entry of a folder that is not ignored. Only a link needs the slow search."""
+        return entry in (self.ignored if entry.is_symlink() else self.ignored.paths)
 
     @cached_property
     def _above_ignored(self) -> set[Path]:
@@ -226,7 +233,7 @@ class PackageFolder:
 
     def _walk(self, folder: Path) -> Iterator[str]:
         for path in folder.iterdir():
-            if not self._is_source(path) or path in self.ignored:
+            if not self._is_source(path) or self._is_ignored(path):
                 continue
             if path.is_symlink() or path.is_file():
                 yield path.relative_to(self.path).as_posix()
@@ -255,7 +262,7 @@ def open_source(paths: StrPath | Sequence[StrPath]) -> Source:
     if len(named) != 1 or (named[0].is_file() and named[0].suffix in SOURCE_SUFFIXES):
         return open_files(named)
     (path,) = named
-    return open_package(path.parent if path.name in _DESCRIPTIONS and path.is_file() else path)
+    return open_package(path.parent if path.name in DESCRIPTIONS and path.is_file() else path)
 
 
 def open_package(path: Path, fetched_as: str = "", top: Path | None = None) -> PackageFolder:
@@ -275,7 +282,7 @@ def open_package(path: Path, fetched_as: str = "", top: Path | None = None) -> P
 def _packages_below(folder: Path) -> list[Path]:
     """Those at the least depth that has any."""
     for levels in ("*", "*/*", "*/*/*"):
-        found = {file.parent for name in _DESCRIPTIONS for file in folder.glob(f"{levels}/{name}")}
+        found = {file.parent for name in DESCRIPTIONS for file in folder.glob(f"{levels}/{name}")}
         # A submodule is another project, which this one only uses.
         own = sorted(each for each in found if not (each / ".git").is_file())
         # A pyproject.toml alone often holds no more than the settings of tools.
@@ -284,9 +291,9 @@ def _packages_below(folder: Path) -> list[Path]:
     return []
 
 
-def _is_outermost(git: Path) -> bool:
+def _is_outermost(mark: Path) -> bool:
     """The .git of a submodule and of a worktree is a file, which says where its repository lies."""
-    return git.is_dir() or (git.is_file() and bool(re.search(rb"/worktrees/[^/]+\s*$", git.read_bytes())))
+    return mark.is_dir() or (mark.is_file() and bool(re.search(rb"/worktrees/[^/]+\s*$", mark.read_bytes())))
 
 
 def _is_generated(folder: Path) -> bool:

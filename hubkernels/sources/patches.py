@@ -1,8 +1,8 @@
 """Applies the user's patches to our copy of a source, and never to the original."""
 
-import json
 import os
 import shutil
+from codecs import BOM_UTF8
 from collections.abc import Sequence
 from pathlib import Path
 from tempfile import NamedTemporaryFile
@@ -15,7 +15,8 @@ def apply_patches(patches: Sequence[Path], package: Path, top: Path) -> None:
     """A patch names files from `top`, as `git diff` does, or from the package's folder within it."""
     for patch in patches:
         with NamedTemporaryFile(prefix="hubkernels-") as plain:
-            plain.write(_as_git_wrote_it(patch.read_bytes()))
+            # An editor may have added a byte order mark and other line ends.
+            plain.write(patch.read_bytes().removeprefix(BOM_UTF8).replace(b"\r\n", b"\n"))
             plain.flush()
             complaint = _apply_where_it_fits(Path(plain.name), package, top)
         if complaint:
@@ -23,12 +24,6 @@ def apply_patches(patches: Sequence[Path], package: Path, top: Path) -> None:
                 f"{patch} does not apply. git says:\n{complaint}",
                 "Make it with `git diff` from the revision that you build.",
             )
-
-
-def _as_git_wrote_it(content: bytes) -> bytes:
-    """An editor or PowerShell may have added a byte order mark and other line ends."""
-    text = content.decode(json.detect_encoding(content), errors="surrogateescape")
-    return text.replace("\r\n", "\n").encode(errors="surrogateescape")
 
 
 def _apply_where_it_fits(patch: Path, package: Path, top: Path) -> str:

@@ -13,6 +13,7 @@ from typing import NoReturn
 from hubkernels.errors import UsageError
 from hubkernels.redaction import without_secrets
 from hubkernels.sources.requirement import Variables, Wanted, expand_variables, parse_wanted
+from hubkernels.sources.torch_requirement import TORCH_FAMILY
 from hubkernels.targets.version import Version
 
 LARGEST_FILE = 4 << 20  # Bytes. A file with the hashes of 500 packages takes about one.
@@ -60,6 +61,13 @@ class Requirements:
         """All that speak of a package for that Python, with the constraints."""
         lines = [*self.lines, *self.constraints]
         return [line for line in lines if name and line.wanted.name == name and line.wanted.applies(python)]
+
+    def packages(self, python: Version) -> list[tuple[Line, Wanted]]:
+        """Each line that applies, with what it asks for under the other lines. torch's family is left out."""
+        lines = [line for line in self.lines if line.wanted.name not in TORCH_FAMILY]
+        return [
+            (line, self.constrained(line.wanted, python)) for line in lines if line.wanted.applies(python)
+        ]
 
     def constrained(self, wanted: Wanted, python: Version) -> Wanted:
         """pip takes a release that suits every line of a package, and the source that a constraint names."""

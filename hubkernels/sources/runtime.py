@@ -1,7 +1,7 @@
 """The torch and CUDA that pip installs from a requirements file on some hardware."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -9,23 +9,26 @@ from packaging.specifiers import SpecifierSet
 from packaging.utils import parse_wheel_filename
 from packaging.version import Version as Release
 
+from hubkernels.binaries.wheel import WheelFacts
 from hubkernels.errors import HubkernelsError, ToolchainError, UsageError
 from hubkernels.sources.index import Index
 from hubkernels.sources.requirement import Wanted
 from hubkernels.sources.requirements_file import Line, Requirements
+from hubkernels.sources.torch_requirement import (
+    COMPANIONS,
+    admits,
+    admitted_series,
+    public,
+    takes_torch,
+)
 from hubkernels.targets.hardware import Hardware
 from hubkernels.targets.matrix import load_matrix
 from hubkernels.targets.version import Version
 from hubkernels.text import listed
 
-COMPANIONS = ("torchvision", "torchaudio")  # Each release of them works with one of torch.
-TORCH_FAMILY = ("torch", *COMPANIONS)
 TORCH_INDEX = re.compile(r"/whl/(?:nightly/|test/)?(cpu|cu[0-9]{3})\b")
 _TORCHVISION_LEAD = 15  # torchvision 0.23 is for torch 2.8.
 _FREE_TORCHAUDIO = Version(2, 11)
-_SERIES = [Version(major, minor) for major in (1, 2, 3) for minor in range(50)]
-
-TakesTorch = Callable[[Version], bool]  # Whether a wheel that pip must install works with a release.
 
 
 @dataclass(frozen=True)
@@ -45,15 +48,6 @@ class Runtime:
         backend = f"CUDA {self.cuda}" if self.cuda else "no CUDA" if self.is_cpu else "an unknown CUDA"
         torch = f"torch {self.torch}" if self.is_pinned else f"torch {self.torch} (not pinned)"
         return f"{listed(each.name for each in self.hardware)}: Python {self.python}, {torch}, {backend}"
-
-
-def admits(specifier: SpecifierSet, torch: Version) -> bool:
-    return any(f"{torch}.{patch}" in specifier for patch in range(10))
-
-
-def public(specifier: SpecifierSet) -> SpecifierSet:
-    """Without the builds that it names: "==2.11.0+cu130" becomes "==2.11.0"."""
-    return SpecifierSet(",".join(str(each).partition("+")[0].replace("===", "==") for each in specifier))
 
 
 def versions_of(wanted: Wanted) -> SpecifierSet:
@@ -90,17 +84,20 @@ def _companion_series(name: str, torch: Version, index: Index) -> Version:
 def find_runtime(
     requirements: Requirements,
     index: Index,
-    wheels: Iterable[TakesTorch],
+    wheels: Iterable[WheelFacts],
     hardware: Sequence[Hardware],
     named: Version | None = None,
 ) -> Runtime:
-    """`named` replaces the file's own choice of torch. `wheels` is read only while a choice is left."""
+    """`named` replaces the file's own choice of torch. `wheels` are those that pip must install.
+
+    They are read only while a choice is left.
+    """
     python, stated = index.python, SpecifierSet()
     for line in requirements.lines_of("torch", python):
         stated &= versions_of(line.wanted)
     accepted = next((each.torch_releases for each in hardware if each.torch_releases), ())
     allowed = public(stated)
-    series = [each for each in _SERIES if admits(allowed, each)]
+    series = admitted_series(allowed)
     refusal = doubt = ""
 
     if accepted:
@@ -153,15 +150,15 @@ def _on_index(index: Index, allowed: SpecifierSet) -> list[Version]:
 
 
 def _narrowed(
-    candidates: list[Version], requirements: Requirements, python: Version, wheels: Iterable[TakesTorch]
+    candidates: list[Version], requirements: Requirements, python: Version, wheels: Iterable[WheelFacts]
 ) -> list[Version]:
     """pip looks for a torch that suits the other lines too. One that suits none is that line's fault."""
     for name in COMPANIONS:
         for line in requirements.lines_of(name, python):
             versions = public(versions_of(line.wanted))
             candidates = [each for each in candidates if admits(versions, _twin(name, each))] or candidates
-    for takes in wheels if len(candidates) > 1 else ():
-        candidates = list(filter(takes, candidates)) or candidates
+    for wheel in wheels if len(candidates) > 1 else ():
+        candidates = [each for each in candidates if takes_torch(wheel, each, python)] or candidates
     return candidates
 
 

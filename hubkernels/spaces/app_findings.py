@@ -10,7 +10,8 @@ from hubkernels.audit.report import Finding
 from hubkernels.errors import UsageError
 from hubkernels.redaction import without_secrets
 from hubkernels.sources.requirement import Wanted, parse_wanted
-from hubkernels.sources.runtime import TORCH_FAMILY, Runtime
+from hubkernels.sources.runtime import Runtime
+from hubkernels.sources.torch_requirement import TORCH_FAMILY
 from hubkernels.spaces.findings import package_findings
 from hubkernels.spaces.startup import UNKNOWN, App, StartupLine
 from hubkernels.spaces.survey import Package, Survey

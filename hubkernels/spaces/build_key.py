@@ -5,13 +5,14 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from urllib.parse import urlsplit
 
+from hubkernels.binaries.wheel import WheelFacts
 from hubkernels.compile.workspace import short_hash
 from hubkernels.release.digest import hash_file
 from hubkernels.sources.fetch import Fetched
 from hubkernels.sources.requirement import Wanted
 from hubkernels.spaces.checkout import Checkout
 from hubkernels.spaces.survey import Survey
-from hubkernels.wheel.facts import WheelFacts
+from hubkernels.wheel.inputs import INPUTS_FILE, Inputs
 
 
 @dataclass(frozen=True)
@@ -50,8 +51,9 @@ def source_hash(wanted: Wanted, fetched: Fetched, survey: Survey, is_cpu: bool) 
 
 def doubt_about(wheel: WheelFacts, key: BuildKey, source: Wanted) -> str | None:
     """Why a wheel of ours must be built again even if no file has changed."""
-    if wheel.inputs:
-        return "it was built with another release of the bridge" if wheel.inputs.has_old_bridge else None
+    if INPUTS_FILE in wheel.records:
+        is_old = Inputs.parse(wheel.records[INPUTS_FILE]).has_old_bridge
+        return "it was built with another release of the bridge" if is_old else None
     # Release 0.1.0 recorded no inputs. Only a fetched source that was built with no options had no others.
     if re.search(r"[+.](cpu|cu\d+)stable", wheel.file.name):
         return "it was built with an earlier release of the bridge"
@@ -62,5 +64,7 @@ def doubt_about(wheel: WheelFacts, key: BuildKey, source: Wanted) -> str | None:
 
 def changed_input(wheel: WheelFacts, source: Wanted, checkout: Checkout) -> str | None:
     """A file outside the package that went into the wheel, and is no longer as it was."""
+    if INPUTS_FILE not in wheel.records:
+        return None
     folder = Path(source.location, source.subdirectory or "").resolve()
-    return wheel.inputs.changed_file(folder, checkout.rewritten) if wheel.inputs else None
+    return Inputs.parse(wheel.records[INPUTS_FILE]).changed_file(folder, checkout.rewritten)

@@ -110,7 +110,7 @@ def _read_front_matter(readme: Path) -> dict[str, Setting]:
     first_line = text.count("\n", 0, found.start(1)) + 1
     try:
         document = yaml.compose(found[1], yaml.SafeLoader)
-    except (yaml.YAMLError, RecursionError) as error:
+    except yaml.YAMLError as error:
         mark = getattr(error, "problem_mark", None)
         raise ProjectError(
             f"{readme}:{first_line + (mark.line if mark else 0)}: the front matter is not YAML"

@@ -5,11 +5,12 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from hubkernels.audit.report import Finding, Severity
-from hubkernels.audit.run_time import Extent, compiled_at_run_time
+from hubkernels.binaries.run_time import Extent, compiled_at_run_time
+from hubkernels.binaries.wheel import WheelFacts
 from hubkernels.errors import ToolchainError, UsageError
 from hubkernels.sources.index import NoRelease
 from hubkernels.sources.package import PackageFolder
-from hubkernels.sources.runtime import Runtime, admits, is_firm, unsuitable_companions
+from hubkernels.sources.runtime import Runtime, is_firm, unsuitable_companions
 from hubkernels.sources.target_python import installs_on
 from hubkernels.spaces import fit
 from hubkernels.spaces.build_key import BuildKey, changed_input, doubt_about, source_hash
@@ -18,7 +19,6 @@ from hubkernels.spaces.startup import App
 from hubkernels.spaces.survey import Package, Survey
 from hubkernels.targets.hardware import Hardware
 from hubkernels.text import listed
-from hubkernels.wheel.facts import WheelFacts
 from hubkernels.wheel.inputs import UNKNOWN_FILE
 
 _RUN_SPACE = "`hubkernels space DIR --for HARDWARE --repo OWNER/NAME`"
@@ -177,14 +177,14 @@ def _wheel_findings(
         return Finding(rule, package.label, f"{wheel.file.name}: {message}", severity)
 
     misfit = fit.torch_misfit(wheel, runtime)
-    if misfit and not is_firm(package.wanted) and not admits(wheel.torch, runtime.torch):
+    if misfit and not is_firm(package.wanted) and not fit.admits_torch(wheel, runtime):
         yield finding("unchecked", f"{misfit}, so pip will look for an older release. Pin one that fits")
         return
     if misfit:
         yield finding("wheel", misfit)
     elif not fit.names_its_torch(wheel, runtime):
         yield finding(*_unlabelled(wheel, survey, runtime))
-    if not misfit and wheel.cxx_symbols and not runtime.is_pinned and not wheel.holds_torch_at(runtime.torch):
+    if not misfit and wheel.cxx_symbols and not runtime.is_pinned and not fit.holds_torch(wheel, runtime):
         yield finding("pin", "it works with one release of torch, and no line pins that", "warning")
     for reason in fit.gpu_misfits(wheel, runtime):
         # A library with no tie to torch may well use its GPU code only where it can.
@@ -203,11 +203,15 @@ def _own_wheel_findings(
                 f"`import {module}` finds the Space's own copy before the wheel's. Move or remove that copy"
             )
             yield Finding("source", package.label, message)
-    fetched = survey.look_at(Package(package.label, source)).fetched if source.kind == "path" else None
+    found = Package(package.label, source)
+    if source.kind == "path" and Path(source.location).exists():
+        found = survey.look_at(found)
     key = BuildKey.in_path(package.wanted.location)
     if doubt := doubt_about(wheel, key, source):
         yield Finding("wheel", package.label, f"{wheel.file.name} may be out of date: {doubt}", "warning")
-    elif fetched and source_hash(source, fetched, survey, runtime.is_cpu) != key.source:
+    elif found.failure:
+        yield Finding("unchecked", package.label, f"{source}: {' '.join(found.failure.cause.split())}")
+    elif found.fetched and source_hash(source, found.fetched, survey, runtime.is_cpu) != key.source:
         yield Finding("source", package.label, f"{source} has changed since this wheel was built")
     elif (name := changed_input(wheel, source, survey.checkout)) == UNKNOWN_FILE:
         yield Finding(

@@ -2,13 +2,16 @@
 
 from collections.abc import Iterator
 
+from packaging.specifiers import SpecifierSet
+
 from hubkernels.binaries.cxx_names import readable
+from hubkernels.binaries.wheel import WheelFacts
 from hubkernels.progress import Progress
 from hubkernels.sources.runtime import Runtime
+from hubkernels.sources.torch_requirement import admits, required_torch, takes_torch
 from hubkernels.targets.matrix import load_matrix
 from hubkernels.text import listed
 from hubkernels.toolchain.torch import exported_symbols
-from hubkernels.wheel.facts import WheelFacts
 
 
 def misfits(wheel: WheelFacts, runtime: Runtime) -> list[str]:
@@ -19,15 +22,29 @@ def misfits(wheel: WheelFacts, runtime: Runtime) -> list[str]:
 
 def torch_misfit(wheel: WheelFacts, runtime: Runtime) -> str | None:
     """As far as the wheel says which torch it is for."""
-    if wheel.takes(runtime.torch):
+    if takes_torch(wheel, runtime.torch, runtime.python):
         return None
-    wanted = f"torch {wheel.built_for}" if wheel.built_for and wheel.cxx_symbols else f"torch{wheel.torch}"
-    return f"it is for {wanted}, and the Space has torch {runtime.torch}"
+    wanted = f" {wheel.named_torch}" if wheel.named_torch and wheel.cxx_symbols else _required(wheel, runtime)
+    return f"it is for torch{wanted}, and the Space has torch {runtime.torch}"
+
+
+def admits_torch(wheel: WheelFacts, runtime: Runtime) -> bool:
+    """Whether its metadata lets pip install it beside the Space's torch."""
+    return admits(_required(wheel, runtime), runtime.torch)
+
+
+def holds_torch(wheel: WheelFacts, runtime: Runtime) -> bool:
+    """Whether its metadata keeps pip from the next release of torch."""
+    return not admits(_required(wheel, runtime), runtime.torch._replace(minor=runtime.torch.minor + 1))
+
+
+def outlives_torch(wheel: WheelFacts, runtime: Runtime) -> bool:
+    return not wheel.cxx_symbols and not holds_torch(wheel, runtime)
 
 
 def names_its_torch(wheel: WheelFacts, runtime: Runtime) -> bool:
     """A wheel with torch's C++ symbols is for one release, and many do not say which."""
-    return not wheel.cxx_symbols or wheel.built_for is not None or wheel.holds_torch_at(runtime.torch)
+    return not wheel.cxx_symbols or wheel.named_torch is not None or holds_torch(wheel, runtime)
 
 
 def missing_symbol(wheel: WheelFacts, runtime: Runtime, progress: Progress) -> str | None:
@@ -40,11 +57,12 @@ def missing_symbol(wheel: WheelFacts, runtime: Runtime, progress: Progress) -> s
 
 def gpu_misfits(wheel: WheelFacts, runtime: Runtime, *, natively: bool = False) -> Iterator[str]:
     """`natively` does not count PTX, which the driver compiles at each start of a Space."""
-    if wheel.cuda_majors and runtime.is_cpu:
+    majors = sorted(wheel.cuda_majors) if wheel.links_torch else []  # Others bring their own CUDA.
+    if majors and runtime.is_cpu:
         yield "it needs CUDA, and the Space installs a CPU build of torch"
-    elif wheel.cuda_majors and runtime.cuda and runtime.cuda.major not in wheel.cuda_majors:
-        majors = listed(sorted(wheel.cuda_majors))
-        yield f"it is for CUDA {majors}, and the Space's torch {runtime.torch} comes with CUDA {runtime.cuda}"
+    elif majors and runtime.cuda and runtime.cuda.major not in majors:
+        comes_with = f"the Space's torch {runtime.torch} comes with CUDA {runtime.cuda}"
+        yield f"it is for CUDA {listed(majors)}, and {comes_with}"
     for machine in runtime.hardware if wheel.archs else ():
         runs = [
             arch.runs_natively_on(machine.gpu) if natively else arch.runs_on(machine.gpu)
@@ -52,3 +70,7 @@ def gpu_misfits(wheel: WheelFacts, runtime: Runtime, *, natively: bool = False) 
         ]
         if not any(runs):
             yield f"the GPU of {machine.name} is {machine.gpu}, and it is built for {listed(wheel.archs)}"
+
+
+def _required(wheel: WheelFacts, runtime: Runtime) -> SpecifierSet:
+    return required_torch(wheel.requirements, runtime.python)

@@ -6,6 +6,7 @@ from hubkernels.errors import ProjectError
 from hubkernels.sources.requirements_file import Line
 from hubkernels.sources.runtime import Runtime, unsuitable_companions
 from hubkernels.spaces.comments import split_comment, write_source
+from hubkernels.spaces.fit import outlives_torch, torch_misfit
 from hubkernels.spaces.plan import Task
 from hubkernels.spaces.rewrite import Rewrite
 from hubkernels.spaces.survey import Survey
@@ -38,7 +39,7 @@ def write_pins(rewrite: Rewrite, survey: Survey, runtime: Runtime, tasks: Sequen
         if package.wanted.is_wheel and package not in replaced and not survey.source_of(package):
             wheels.append(package.wheel)
     is_tied = any(
-        wheel and wheel.takes(runtime.torch) and not wheel.outlives(runtime.torch) for wheel in wheels
+        wheel and not torch_misfit(wheel, runtime) and not outlives_torch(wheel, runtime) for wheel in wheels
     )
 
     lines = survey.lines_of("torch")

@@ -10,6 +10,7 @@ from typing import Literal
 from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name, parse_wheel_filename
 
+from hubkernels.binaries.wheel import WheelFacts, read_wheel
 from hubkernels.errors import HubkernelsError, ProjectError, UsageError, explained
 from hubkernels.hub.wheels import WheelRepo
 from hubkernels.release.digest import hash_file
@@ -22,7 +23,6 @@ from hubkernels.spaces import fit
 from hubkernels.spaces.build_key import BuildKey, changed_input, doubt_about, source_hash
 from hubkernels.spaces.comments import read_source, write_source
 from hubkernels.spaces.survey import Package, Survey
-from hubkernels.wheel.facts import WheelFacts, read_wheel
 from hubkernels.wheel.inputs import UNKNOWN_FILE
 
 # "keep" leaves the line alone. "reuse" takes a wheel that exists already. "restore" puts the source back
@@ -178,7 +178,7 @@ class Planner:
                 continue
             if installs_on(self.runtime.python, Path(path).name):
                 folder = Path(tempfile.mkdtemp(dir=self.survey.downloads))
-                wheel = read_wheel(self.repo.download(path, folder), self.runtime.python)
+                wheel = read_wheel(self.repo.download(path, folder))
                 if self._fits(wheel) and self._is_current(wheel, key, source):
                     return wheel
         return None

@@ -31,8 +31,7 @@ from hubkernels.spaces.startup import read_app
 from hubkernels.spaces.survey import Survey, open_survey
 from hubkernels.targets.matrix import load_matrix
 from hubkernels.text import listed
-from hubkernels.wheel.building import build_fetched
-from hubkernels.wheel.facts import read_wheel
+from hubkernels.wheel.building import Order
 
 
 @dataclass(frozen=True)
@@ -190,14 +189,14 @@ def _build_and_upload(
         if not task.fetched.source.top:  # A folder may have changed while the others were built.
             task.fetched = survey.fetch(task.source)
             task.key = planner.key_of(task.source, task.fetched)
-        out = Path(tempfile.mkdtemp(dir=survey.downloads))
+        fetched, out = task.fetched, Path(tempfile.mkdtemp(dir=survey.downloads))
         with explained(f"Cannot build {task}.\n", SKIP_REMEDY):
-            built = build_fetched(task.fetched, settings, out, build_requirements, survey.progress)
-            task.wheel = read_wheel(built.path, runtime.python)
+            order = Order(out, build_requirements, settings, survey.progress)
+            _, task.wheel = order.package(fetched.source, fetched.origin, fetched.is_from_index)
             if reasons := fit.misfits(task.wheel, runtime):
                 raise CheckError(f"Its wheel would not work there: {'; '.join(reasons)}.")
     _refuse_twins(tasks, survey)
-    _upload(changing, repo)
+    _upload(changing, repo, survey)
 
 
 def _for_runtime(settings: Settings, runtime: Runtime) -> Settings:
@@ -222,7 +221,7 @@ def _refuse_twins(tasks: list[Task], survey: Survey) -> None:
             )
 
 
-def _upload(tasks: list[Task], repo: WheelRepo) -> None:
+def _upload(tasks: list[Task], repo: WheelRepo, survey: Survey) -> None:
     paths, files = [], {}
     for task in tasks:
         assert task.key and task.wheel
@@ -230,7 +229,9 @@ def _upload(tasks: list[Task], repo: WheelRepo) -> None:
         files[paths[-1]] = task.wheel.file
     urls = repo.upload(files) if files else {}
     for task, path in zip(tasks, paths, strict=True):
+        assert task.wheel
         task.url = urls[path]
+        survey.uploaded[task.url.partition("#")[0]] = task.wheel
 
 
 def _say_that_nothing_changed(error: BaseException, rewrite: Rewrite, progress: Progress) -> None:
@@ -247,7 +248,7 @@ def _say_that_nothing_changed(error: BaseException, rewrite: Rewrite, progress: 
 
 
 def _reviewed(result: SpaceResult, survey: Survey, runtime: Runtime) -> SpaceResult:
-    """Checks the files as they now are. That also downloads each new wheel as the Space's pip will."""
+    """Checks the files as they now are."""
     survey.read(read_checkout(survey.checkout.folder, survey.checkout.variables))
     runtime = survey.runtime(runtime.hardware)
     app = read_app(survey.checkout, survey.folders)

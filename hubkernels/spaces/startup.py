@@ -78,7 +78,7 @@ def _read_file(checkout: Checkout, file: Path, app: App) -> None:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # Its invalid escape sequences are no concern of ours.
             nodes = list(ast.walk(ast.parse(source)))
-    except (OSError, SyntaxError, ValueError, RecursionError):
+    except (OSError, SyntaxError, ValueError):
         app.unread.append(name)
         return
 

@@ -10,22 +10,22 @@ from pathlib import Path
 
 from packaging.utils import canonicalize_name
 
+from hubkernels.binaries.elf import DamagedBinary
+from hubkernels.binaries.wheel import WheelFacts, read_wheel
 from hubkernels.errors import HubkernelsError, ProjectError, explained
 from hubkernels.progress import Progress
 from hubkernels.sources.archives import check_hashes
 from hubkernels.sources.fetch import Fetched, fetch
 from hubkernels.sources.index import Index
-from hubkernels.sources.package import PackageFolder
+from hubkernels.sources.package import DESCRIPTIONS, PackageFolder
 from hubkernels.sources.requirement import Wanted, refuse_placeholders
 from hubkernels.sources.requirements_file import Line
-from hubkernels.sources.runtime import TORCH_FAMILY, Runtime, find_runtime, is_firm
+from hubkernels.sources.runtime import Runtime, find_runtime, is_firm
 from hubkernels.spaces.checkout import Checkout
 from hubkernels.spaces.comments import MARK, read_source
 from hubkernels.targets.hardware import Hardware
 from hubkernels.targets.version import Version
-from hubkernels.wheel.facts import WheelFacts, read_wheel
 
-_DESCRIPTIONS = ("setup.py", "pyproject.toml")
 _LOOKUPS_AT_ONCE = 4
 
 
@@ -62,17 +62,16 @@ class Survey:
     sources: ExitStack  # Keeps what was fetched.
     packages: list[Package] = field(default_factory=list)
     folders: list[Path] = field(default_factory=list)  # The Space's own extensions, named by a line or not.
+    uploaded: dict[str, WheelFacts] = field(default_factory=dict)  # By URL. These need no download.
     _known: dict[Wanted, Package] = field(default_factory=dict)
 
     def read(self, checkout: Checkout) -> None:
         """Looks at each line and folder. What it has looked at before is not fetched again."""
-        self.checkout, named = checkout, []
+        self.checkout = checkout
         # A folder may have changed meanwhile.
         self._known = {wanted: known for wanted, known in self._known.items() if wanted.kind != "path"}
-        for line in checkout.requirements.lines:
-            if line.wanted.applies(checkout.python) and line.wanted.name not in TORCH_FAMILY:
-                wanted = checkout.requirements.constrained(line.wanted, checkout.python)
-                named.append(Package(checkout.label(line), wanted, line))
+        lines = checkout.requirements.packages(checkout.python)
+        named = [Package(checkout.label(line), wanted, line) for line, wanted in lines]
         with ThreadPoolExecutor(_LOOKUPS_AT_ONCE) as pool:
             self.packages = list(pool.map(self.look_at, named))
         self.folders = _extension_folders(checkout)
@@ -85,11 +84,7 @@ class Survey:
             self.progress.activity(f"Looking at {wanted}")
             known = Package("", wanted)
             try:
-                found = self._find(wanted)
-                if isinstance(found, Path):
-                    known.wheel = read_wheel(found, self.checkout.python)
-                else:
-                    known.fetched = found
+                self._find(known)
             except HubkernelsError as error:
                 known.failure = error
             self._known[wanted] = known
@@ -115,23 +110,28 @@ class Survey:
         """`named` replaces the Space's own choice of torch."""
         # pip would rather take another release of a package that is not pinned. Ours are built again.
         firm = [each for each in self.packages if is_firm(each.wanted) and not self.source_of(each)]
-        wheels = [each.wheel.takes for each in firm if each.wheel]
+        wheels = [each.wheel for each in firm if each.wheel]
         return find_runtime(self.checkout.requirements, self.index, wheels, hardware, named)
 
     def lines_of(self, name: str) -> list[Line]:
         return self.checkout.requirements.lines_of(name, self.checkout.python)
 
-    def _find(self, wanted: Wanted) -> Path | Fetched | None:
-        """None for a wheel that cannot be installed there, and for one that there is no need to read."""
+    def _find(self, package: Package) -> None:
+        """It gets no wheel if that cannot be installed there, or if there is no need to read it."""
+        wanted = package.wanted
         refuse_placeholders(wanted.location)
         if wanted.kind == "path" and not Path(wanted.location).exists():
             raise ProjectError(f"{wanted} does not exist.", "Correct the line, or check out the submodules.")
-        if not self.index.gives_wheel(wanted):
-            return self.fetch(wanted)
-        file = self.index.download_wheel(wanted, self.downloads)
-        if file:
+        if wanted.location in self.uploaded:
+            package.wheel = self.uploaded[wanted.location]
+        elif not self.index.gives_wheel(wanted):
+            package.fetched = self.fetch(wanted)
+        elif file := self.index.download_wheel(wanted, self.downloads):
             check_hashes(file, wanted)
-        return file
+            wheel = read_wheel(file)
+            for name, reason in wheel.damaged.items():
+                raise DamagedBinary(Path(name), reason)
+            package.wheel = wheel
 
 
 @contextmanager
@@ -146,7 +146,7 @@ def open_survey(checkout: Checkout, progress: Progress) -> Iterator[Survey]:
 def declared_names(source: PackageFolder) -> set[str]:
     """Its folder's name, and the first that each of its descriptions spells out."""
     names = {source.path.name}
-    for file in {*_DESCRIPTIONS, "setup.cfg"} & set(source.files):
+    for file in {*DESCRIPTIONS, "setup.cfg"} & set(source.files):
         text = (source.path / file).read_text(errors="replace")
         start = re.search(r"\bsetup\(|\[project\]|\[metadata\]", text)
         found = re.search(r"""\bname\s*=\s*["']?([\w.-]+)""", text[start.end() :]) if start else None
@@ -156,7 +156,7 @@ def declared_names(source: PackageFolder) -> set[str]:
 
 
 def _extension_folders(checkout: Checkout) -> list[Path]:
-    described = [folder for folder, names in checkout.walk() if set(_DESCRIPTIONS) & set(names)]
+    described = [folder for folder, names in checkout.walk() if set(DESCRIPTIONS) & set(names)]
     found = [folder for folder in described if PackageFolder(folder).needs_compiler]
     # What lies inside an extension is its third-party code, which its own build takes care of.
     outer = [folder for folder in found if folder != checkout.folder]

@@ -80,7 +80,7 @@ def run_pip(
         lines = without_secrets(log.read()).splitlines() or [f"pip ended with {pip.returncode}"]
     if pip.returncode:
         errors = [line[6:400].strip() for line in lines if line.lower().startswith("error:")]
-        said = "\n".join(errors or lines[-1:])
+        said = lines[-1] if errors in ([], ["Exception:"]) else "\n".join(errors)  # Or a traceback ends so.
         if "SOCKS" in said:
             remedy = "Run `pip install pysocks` without the proxy, or name an HTTP proxy in HTTPS_PROXY."
         raise ToolchainError(f"{failure}. pip says: {said}", remedy)

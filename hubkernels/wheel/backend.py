@@ -12,6 +12,7 @@ from pathlib import Path
 
 from build import BuildBackendException, BuildException, ProjectBuilder
 
+from hubkernels.binaries.wheel import read_wheel
 from hubkernels.compile.compilers import Compilers, report_changes
 from hubkernels.compile.jobs import Job
 from hubkernels.compile.launcher import clean_environment
@@ -28,13 +29,18 @@ from hubkernels.sources.package import PackageFolder, Source
 from hubkernels.sources.patches import apply_patches
 from hubkernels.targets.extension import Target
 from hubkernels.wheel.abi import build_with_abi, lacking
-from hubkernels.wheel.contents import Contents, read_contents
+from hubkernels.wheel.contents import Contents, judge_contents
 from hubkernels.wheel.environment import Environment, install_base
-from hubkernels.wheel.failures import Attempt, backend_error, find_gaps, log_tail, raise_for_failed_job
+from hubkernels.wheel.failures import (
+    Attempt,
+    backend_error,
+    find_gaps,
+    kept_if_refused,
+    log_tail,
+    raise_for_failed_job,
+)
 from hubkernels.wheel.inputs import Inputs, Watch
-from hubkernels.wheel.left_out import review_ignored
-from hubkernels.wheel.links import refuse_outside_links
-from hubkernels.wheel.refused import kept_if_refused
+from hubkernels.wheel.privacy import refuse_outside_links, review_ignored
 
 # Flags for this machine's own compiler and processor, which a conda environment sets unasked.
 _HOST_FLAGS = ("CFLAGS", "CXXFLAGS", "CPPFLAGS", "LDFLAGS", "CUDAHOSTCXX", "CMAKE_ARGS", "CCACHE_DEPEND")
@@ -59,7 +65,7 @@ def build_into(
     requirements: Texts,
     progress: Progress,
     *,
-    is_for_others: bool,
+    is_for_others: bool = True,
 ) -> Contents:
     """Unpacks the package's wheel into `folder`. `requirements` are those that its build does not declare."""
     for name, option in _OPTION_FOR.items():
@@ -67,39 +73,29 @@ def build_into(
             progress.note(f"warning: {name} is ignored, since it is meant for this machine. Use {option}.")
 
     def build(target: Target) -> Contents:
-        return _build(folder, source, target, settings, requirements, progress, is_for_others)
-
-    return build_with_abi(settings.abi, target, build, progress)
-
-
-def _build(
-    folder: Path,
-    source: Source,
-    target: Target,
-    settings: Settings,
-    requirements: Texts,
-    progress: Progress,
-    is_for_others: bool,
-) -> Contents:
-    progress.note(f"Building {source.name} for {target}" + (", on the stable ABI" if target.bridged else ""))
-    with run_backend(source, target, settings, requirements, progress) as (file, jobs, log, read):
-        shutil.rmtree(folder, ignore_errors=True)  # An attempt through the bridge may have got this far.
-        folder.mkdir()
-        unpack_zip(file, folder)
-        source.ignored.refuse(path for path in read if path.is_file())
-        Inputs.record(read, source, target.bridged).write(folder)
-        if is_for_others and isinstance(source, PackageFolder):
-            compiled = [Path(name) for job in jobs for name in job.request.sources]
-            refuse_outside_links(source, folder, compiled)
-            review_ignored(source, folder, progress)
-        with kept_if_refused(file, source.home, progress):
-            contents = read_contents(folder, file.name, source, target, log, progress)
+        progress.note(
+            f"Building {source.name} for {target}" + (", on the stable ABI" if target.bridged else "")
+        )
+        with run_backend(source, target, settings, requirements, progress) as (file, jobs, log, read):
+            shutil.rmtree(folder, ignore_errors=True)  # An attempt through the bridge may have got this far.
+            folder.mkdir()
+            unpack_zip(file, folder)
+            source.ignored.refuse(path for path in read if path.is_file())
+            Inputs.record(read, source, target.bridged).write(folder)
+            if is_for_others and isinstance(source, PackageFolder):
+                compiled = [Path(name) for job in jobs for name in job.request.sources]
+                refuse_outside_links(source, folder, compiled)
+                review_ignored(source, folder, progress)
+            with kept_if_refused(file, source.home, progress):
+                contents = judge_contents(read_wheel(file, folder), source, target, log, progress)
         if not jobs:
             raise CompileError(
                 "The package compiled nothing, so the binaries in its wheel were made for something else.",
                 f"Delete old binaries from it, or set what stops it from downloading some. Full log: {log}",
             )
         return contents
+
+    return build_with_abi(settings.abi, target, build, progress)
 
 
 @contextmanager

@@ -11,23 +11,25 @@ from typing import cast
 from packaging.specifiers import SpecifierSet
 from typing_extensions import Unpack
 
+from hubkernels.binaries.wheel import WheelFacts, read_wheel
 from hubkernels.errors import HubkernelsError, UsageError
 from hubkernels.hub.wheels import open_wheel_repo
 from hubkernels.options import ExtensionOptions, StrPath, Texts, refuse_unknown
 from hubkernels.progress import SILENT, Progress
 from hubkernels.project.ignored import ignored_files
+from hubkernels.project.settings import Settings, read_settings
+from hubkernels.sources import access
 from hubkernels.sources.fetch import Fetched, fetch
 from hubkernels.sources.index import Index
-from hubkernels.sources.requirement import Wanted
-from hubkernels.sources.requirements_file import Line, Requirements, read_requirements
-from hubkernels.sources.runtime import TORCH_FAMILY, TORCH_INDEX, TakesTorch, cuda_of, find_runtime, is_firm
+from hubkernels.sources.requirements_file import Requirements, read_requirements
+from hubkernels.sources.runtime import TORCH_INDEX, cuda_of, find_runtime, is_firm
 from hubkernels.sources.source_files import is_source_file
+from hubkernels.sources.torch_requirement import TORCH_FAMILY
+from hubkernels.targets.extension import extension_python
 from hubkernels.targets.machine import this_machine
 from hubkernels.targets.matrix import load_matrix
 from hubkernels.targets.request import NO_CUDA
-from hubkernels.targets.version import Version
-from hubkernels.wheel.building import BuiltWheel, Order, build_fetched, check_writable, read_argument
-from hubkernels.wheel.facts import read_wheel
+from hubkernels.wheel.building import BuiltWheel, Order, check_writable, read_argument
 
 
 def build_wheels(
@@ -59,10 +61,13 @@ def build_wheels(
         raise UsageError("A patch is for one source, and several are named.", "Build that one by itself.")
     if hub and not repo:
         raise UsageError("`--hub` says where `--repo` is, and there is no `--repo`.", "Add it.")
-    order = Order(Path(out).absolute(), build_requirements, options, progress, bool(repo), allow_private)
-    index = Index(order.python, lists.index_options)
+    settings = read_settings().override(**options)
+    index = Index(extension_python(settings), lists.index_options)
     given = cast(ExtensionOptions, {name: value for name, value in options.items() if value is not None})
-    order = replace(order, options={**options_of(lists, index, order), **given})
+    options = {**_options_of(lists, index, settings, progress), **given}
+    order = Order(Path(out).absolute(), build_requirements, settings.override(**options), progress, options)
+    if repo:
+        order = replace(order, is_public=True, refuses_private=not allow_private)
     check_writable(order.out)
 
     with ExitStack() as stack:
@@ -73,9 +78,7 @@ def build_wheels(
         # All lines are fetched first, so that a bad one shows before the builds.
         listed = list(_sources_to_compile(lists, index, order, stack))
         built = [order.build(each, index) for each in named]
-        built += [
-            build_fetched(each, order.settings, order.out, build_requirements, progress) for each in listed
-        ]
+        built += [order.package(each.source, each.origin, each.is_from_index)[0] for each in listed]
         _refuse_same_name(built)
         if destination and built:
             urls = destination.upload({each.path.name: each.path for each in built})
@@ -101,9 +104,11 @@ def _group_files(sources: Sequence[StrPath]) -> list[StrPath | list[StrPath]]:
     return [*groups, files] if files else groups
 
 
-def options_of(lists: Requirements, index: Index, order: Order) -> ExtensionOptions:
+def _options_of(
+    lists: Requirements, index: Index, settings: Settings, progress: Progress
+) -> ExtensionOptions:
     """Those that make a wheel suit the torch and the CUDA which pip installs from the same file."""
-    settings, here, matrix = order.settings, this_machine(), load_matrix()
+    here, matrix = this_machine(), load_matrix()
     has_line = any(lists.lines_of(name, index.python) for name in TORCH_FAMILY)
     if not has_line and not any(map(TORCH_INDEX.search, index.options)):
         return {}
@@ -113,7 +118,7 @@ def options_of(lists: Requirements, index: Index, order: Order) -> ExtensionOpti
     else:
         runtime = find_runtime(lists, index, _firm_wheels(lists, index), settings.hardware)
         torch, cuda, is_cpu = runtime.torch, runtime.cuda, runtime.is_cpu
-        order.progress.note(f"Building for torch {torch}, which pip installs from these requirements")
+        progress.note(f"Building for torch {torch}, which pip installs from these requirements")
     # Naming a CUDA installs its toolkit even for a package with no GPU code, so the default stays unnamed.
     if is_cpu or (
         cuda
@@ -123,26 +128,20 @@ def options_of(lists: Requirements, index: Index, order: Order) -> ExtensionOpti
     return {"torch": str(torch)}
 
 
-def _firm_wheels(lists: Requirements, index: Index) -> Iterator[TakesTorch]:
+def _firm_wheels(lists: Requirements, index: Index) -> Iterator[WheelFacts]:
     """A wheel that cannot be read rules no torch out."""
     with TemporaryDirectory(prefix="hubkernels-") as downloads:
-        for _, wanted in _packages(lists, index.python):
+        for _, wanted in lists.packages(index.python):
             with suppress(HubkernelsError):
                 if is_firm(wanted) and (file := index.download_wheel(wanted, Path(downloads))):
-                    yield read_wheel(file, index.python).takes
-
-
-def _packages(lists: Requirements, python: Version) -> Iterator[tuple[Line, Wanted]]:
-    lines = {str(line.wanted): line for line in lists.lines if line.wanted.applies(python)}
-    for line in lines.values():
-        if line.wanted.name not in TORCH_FAMILY:
-            yield line, lists.constrained(line.wanted, python)
+                    yield read_wheel(file)
 
 
 def _sources_to_compile(
     lists: Requirements, index: Index, order: Order, stack: ExitStack
 ) -> Iterator[Fetched]:
-    for line, wanted in _packages(lists, index.python):
+    once = {str(wanted): (line, wanted) for line, wanted in lists.packages(index.python)}
+    for line, wanted in once.values():
         if index.gives_wheel(wanted):
             continue
         fetched = stack.enter_context(fetch(wanted, index, order.progress, for_publishing=order.is_public))
@@ -153,7 +152,9 @@ def _sources_to_compile(
             raise UsageError(f"{line}: we cannot pass its options to the build.", "Remove them.")
         if order.is_public and wanted.kind == "path":
             ignored_files(line.file.resolve().parent).refuse([Path(wanted.location)])
-        order.check_access(fetched)
+        if order.refuses_private:
+            access.refuse_private_checkout(line.file.absolute(), f"{line.file} comes from")
+            fetched.refuse_private()
         yield fetched
 
 

@@ -1,24 +1,27 @@
 """Why a package's build failed, also where the package kept quiet about it."""
 
 import re
+import shutil
 import subprocess
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 from build import BuildBackendException
 
 from hubkernels import bridge
-from hubkernels.compile.diagnosis import explain, first_error, without_colour
+from hubkernels.compile.diagnosis import MISSING_HEADER, explain, first_error, without_colour
 from hubkernels.compile.jobs import Job
-from hubkernels.errors import CompileError
+from hubkernels.compile.workspace import open_workspace
+from hubkernels.errors import CheckError, CompileError
+from hubkernels.progress import Progress
 from hubkernels.sources.package import Source
 from hubkernels.sources.source_files import ORIGIN
 from hubkernels.wheel.abi import BridgeFailure, lacking
 from hubkernels.wheel.remedies import header_remedy, known_remedy, submodule_remedy
 
 _MISSING_MODULE = re.compile(r"ModuleNotFoundError: No module named '([^'.]+)")
-_MISSING_HEADER = re.compile(r"fatal error: (\S+): No such file")
 # An error within a library's macro or template is followed, or preceded, by the line that uses it.
 _USE_IN_PACKAGE = re.compile(r"(?m)^([^/\s][^:\n]*:\d+):\d+: +(note: in expansion of|required from here)")
 
@@ -94,7 +97,7 @@ def _job_error(job: Job, attempt: Attempt, swallowed: bool) -> CompileError:
         cause += f"\nThat is reached from {use[1]}."
     if swallowed:
         cause += "\nThe package hid this error, and went on without its extension."
-    header, remedy = _MISSING_HEADER.search(cause), known_remedy(cause)
+    header, remedy = MISSING_HEADER.search(cause), known_remedy(cause)
     if header and not remedy:
         remedy = header_remedy(header[1], attempt.source)
     remedy = f"{remedy} Full log: {attempt.log}" if remedy else error.remedy
@@ -113,3 +116,17 @@ def backend_error(error: BuildBackendException, attempt: Attempt) -> CompileErro
     if missing := _MISSING_MODULE.search(said):
         remedy = f"If the build needs {missing[1]}, add its package with `--with`."
     return CompileError(f"The package's build failed:\n{said}", f"{remedy} Full log: {attempt.log}")
+
+
+@contextmanager
+def kept_if_refused(wheel: Path, home: Path, progress: Progress) -> Iterator[None]:
+    """A refused wheel shows what is wrong. It stays in the cache until the source's next refusal."""
+    try:
+        yield
+    except (CheckError, CompileError) as error:
+        with open_workspace("refused", home, progress) as folder:
+            for earlier in folder.glob("*.whl"):
+                earlier.unlink()
+            kept = shutil.copy(wheel, folder)
+        error.reword(error.cause, f"{error.remedy}\nThe refused wheel is kept for inspection: {kept}")
+        raise

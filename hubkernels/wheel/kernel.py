@@ -10,7 +10,7 @@ from hubkernels.paths import DATA
 from hubkernels.project.project import Project
 from hubkernels.release.folder import VariantFolder
 from hubkernels.release.variant import Variant
-from hubkernels.wheel.packing import PLATFORM, Identity
+from hubkernels.wheel.packing import PLAIN_TAG, PLATFORM, Identity
 
 _KERNELS = "kernels>=0.17"
 _DISTRIBUTIONS = {"tvm-ffi": "apache-tvm-ffi"}  # Where pip's name is not that of `python-depends`.
@@ -27,7 +27,7 @@ def lay_out(project: Project, built: Sequence[BuiltVariant], folder: Path) -> Id
 
     variants = [Variant.parse(each.name) for each in built]
     metadata = [VariantFolder(each.path).metadata for each in built]
-    tag = f"cp39-abi3-{PLATFORM}" if any(variant.compiled for variant in variants) else "py3-none-any"
+    tag = f"cp39-abi3-{PLATFORM}" if any(variant.compiled for variant in variants) else PLAIN_TAG
     # The ids change with all that goes into a variant, so pip sees another build as another version.
     build = short_hash([each.id for each in metadata])[:8]
     identity = Identity(general.name, f"{general.version}+h{build}", tag)

@@ -57,14 +57,8 @@ def load_extension(
             raise UsageError(f"{source.name} is a kernel project.", "Load it with `get_local_kernel`.")
         target = _target(source, hardware)
         pins = repr([source.fingerprint, target, this_machine().torch, settings.include, build_requirements])
-        choices = [
-            settings.abi,
-            settings.headers,
-            settings.cxx_flags,
-            settings.cuda_flags,
-            settings.link_flags,
-        ]
-        pins += repr([choices, [hash_file(file) for file in settings.patch]])
+        flags = settings.cxx_flags, settings.cuda_flags, settings.link_flags
+        pins += repr([settings.abi, settings.headers, flags, [hash_file(file) for file in settings.patch]])
     except OSError as error:
         raise UsageError(f"Cannot read {error.filename}: {error.strerror}.", "Check its rights.") from None
 

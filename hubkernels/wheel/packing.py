@@ -1,10 +1,10 @@
 """Writes wheels: a folder as one, and a backend's wheel with tags and requirements that are true."""
 
+import json
 import os
 import re
 import zipfile
-from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
@@ -14,9 +14,12 @@ from packaging.version import Version as PackageVersion
 from wheel.wheelfile import WheelFile  # type: ignore[import-untyped]
 
 from hubkernels.errors import ProjectError
+from hubkernels.sources.fetch import Origin
+from hubkernels.sources.torch_requirement import admits, required_torch
 from hubkernels.targets.extension import Target, default_archs
 
 PLATFORM = "manylinux_2_28_x86_64"
+PLAIN_TAG = "py3-none-any"
 _EPOCH = (1980, 1, 1, 0, 0, 0)  # So that equal files make an equal wheel.
 
 
@@ -49,7 +52,7 @@ def _member(name: str, is_executable: bool) -> zipfile.ZipInfo:
 def pack(folder: Path, identity: Identity, out: Path) -> Path:
     """`folder` has METADATA in its .dist-info, and gets the rest of that here."""
     record = folder / f"{identity.stem}.dist-info" / "RECORD"
-    pure = "true" if identity.tag.endswith("-any") else "false"
+    pure = "true" if identity.tag == PLAIN_TAG else "false"
     header = f"Wheel-Version: 1.0\nGenerator: hubkernels\nRoot-Is-Purelib: {pure}\nTag: {identity.tag}\n"
     record.with_name("WHEEL").write_text(header)
     files = [path for path in folder.rglob("*") if path.is_file() and path != record]
@@ -66,37 +69,30 @@ def pack(folder: Path, identity: Identity, out: Path) -> Path:
 def restate(folder: Path, target: Target, tag: str, torch: str) -> Identity:
     """Makes an unpacked wheel require `torch`, and say in its version what it is for, as torch does."""
     (info,) = folder.glob("*.dist-info")
-    head, description = _read_metadata(info)
-    _refuse_conflict(_values(head, "Requires-Dist"), target)
+    head, _, description = (info / "METADATA").read_text("utf-8").partition("\n\n")
+    required = required_torch(map(Requirement, _values(head, "Requires-Dist")), target.python)
+    if not admits(required, target.torch):
+        raise ProjectError(
+            f"The package requires torch{required}, so pip would refuse a wheel for torch {target.torch}.",
+            "Choose a torch that it takes with `--torch`.",
+        )
     version = PackageVersion(_values(head, "Version")[0])
-    local = ".".join(filter(None, [version.local, target.label, _gpu_label(target)]))
-    identity = Identity(_values(head, "Name")[0], str(PackageVersion(f"{version.public}+{local}")), tag)
+    if tag != PLAIN_TAG:
+        local = ".".join(filter(None, [version.local, target.label, _gpu_label(target)]))
+        version = PackageVersion(f"{version.public}+{local}")
+    identity = Identity(_values(head, "Name")[0], str(version), tag)
     stated = f"Version: {identity.version}" + (f"\nRequires-Dist: {torch}" if torch else "")
     head = re.sub(r"(?mi)^Version:.*", stated, head.rstrip("\n"), count=1)
-    (info / "METADATA").write_text(f"{head}\n\n{description}", "utf-8", errors="surrogateescape")
-    _rename(info, identity)
-    return identity
-
-
-def keep_as_plain(folder: Path) -> Identity:
-    """For an unpacked wheel with no binary, whose own metadata is true already."""
-    (info,) = folder.glob("*.dist-info")
-    head, _ = _read_metadata(info)
-    version = PackageVersion(_values(head, "Version")[0])
-    identity = Identity(_values(head, "Name")[0], str(version), "py3-none-any")
-    _rename(info, identity)
-    return identity
-
-
-def _read_metadata(info: Path) -> tuple[str, str]:
-    """Its fields, and the description that follows them."""
-    head, _, description = (info / "METADATA").read_text("utf-8", errors="surrogateescape").partition("\n\n")
-    return head, description
-
-
-def _rename(info: Path, identity: Identity) -> None:
+    (info / "METADATA").write_text(f"{head}\n\n{description}", "utf-8")
     for named in (info, *info.parent.glob(f"{info.stem}.data")):
         named.rename(info.parent / f"{identity.stem}{named.suffix}")
+    return identity
+
+
+def write_origin(folder: Path, origin: Origin) -> None:
+    """`folder` is an unpacked wheel."""
+    (info,) = folder.glob("*.dist-info")
+    (info / "origin.json").write_text(json.dumps(asdict(origin), indent=2) + "\n")
 
 
 def _gpu_label(target: Target) -> str:
@@ -108,20 +104,3 @@ def _gpu_label(target: Target) -> str:
 
 def _values(head: str, field: str) -> list[str]:
     return [value.strip() for value in re.findall(rf"(?mi)^{field}:(.*)", head)]
-
-
-def _refuse_conflict(requirements: Sequence[str], target: Target) -> None:
-    markers = {"python_version": str(target.python), "extra": ""}
-    for wanted in map(Requirement, requirements):
-        if wanted.name.lower() != "torch" or (wanted.marker and not wanted.marker.evaluate(markers)):
-            continue
-        # Any patch release will do, also one that the requirement spells out, such as 2.11.0+cu130.
-        releases = [f"{target.torch}.{patch}" for patch in range(10)]
-        for clause in wanted.specifier:
-            if clause.version.startswith(f"{target.torch}."):
-                releases.append(clause.version.removesuffix(".*"))
-        if not any(wanted.specifier.contains(release) for release in releases):
-            raise ProjectError(
-                f"The package requires {wanted}, so pip would refuse a wheel for torch {target.torch}.",
-                "Choose a torch that it takes with `--torch`.",
-            )

@@ -3,11 +3,14 @@
 import json
 import logging
 import os
+import shutil
+import ssl
 import subprocess
 import sys
 from urllib.parse import unquote
 
 import pytest
+from packaging.specifiers import SpecifierSet
 from support.index import LOGIN, IndexHandler, write_index
 from support.sources import served
 
@@ -19,6 +22,7 @@ from hubkernels.sources.requirements_file import read_requirements
 from hubkernels.targets.version import Version
 
 ALL = "plain\nsource\nearly\nlocal==1\nrebuilt\ntags\nyanked==1.*\nnewer\ncapped"
+ANY = SpecifierSet()
 USER, PASSWORD = LOGIN.split(":")
 # The lines, the Python, and what else pip reads: its variables, and the files that two of those name.
 CASES = {
@@ -144,11 +148,35 @@ def test_an_index_that_refuses_is_not_taken_for_an_empty_one(site, tmp_path, pag
 
 
 def test_a_server_cannot_name_a_file_of_this_machine(site):
-    (site["root"] / "disk.html").write_text(f'<a href="file://{site["root"]}/files/plain-2.tar.gz">')
+    (site["root"] / "disk.html").write_text(
+        f'<base href="file://{site["root"]}/"><a href="files/plain-2.tar.gz">'
+    )
     wanted = parse_wanted("plain", site["root"])
     assert Index(Version(3, 10), ["--no-index", f"--find-links={site['root']}/disk.html"]).choose(wanted)
     with pytest.raises(NoRelease):
         Index(Version(3, 10), ["--no-index", f"--find-links={site['url']}/disk.html"]).choose(wanted)
+
+
+@pytest.mark.skipif(not shutil.which("openssl"), reason="needs openssl")
+def test_pips_certificate_trusted_host_and_proxy_apply(site, tmp_path, monkeypatch):
+    monkeypatch.setattr("hubkernels.retrying.PAUSES", ())
+    pem = tmp_path / "server.pem"
+    command = "openssl req -x509 -newkey ed25519 -nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
+    subprocess.run([*command.split(), "-keyout", pem, "-out", pem], check=True, capture_output=True)
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(pem)
+
+    def releases(url, *options):
+        return list(
+            map(str, Index(Version(3, 10), [f"--index-url={url}/html", *options]).releases("plain", ANY))
+        )
+
+    with served(site["root"], IndexHandler, tls) as url:
+        assert releases(url, f"--cert={pem}") == releases(url, "--trusted-host=127.0.0.1") == ["1", "2"]
+        with pytest.raises(ToolchainError, match="certificate"):
+            releases(url)
+    with served(tmp_path) as empty:
+        assert releases(empty, f"--proxy={site['url']}") == ["1", "2"]
 
 
 def test_unearth_leaves_the_processs_http_client_as_it_was():

@@ -6,6 +6,7 @@ import html
 import json
 import tarfile
 from http.server import SimpleHTTPRequestHandler
+from urllib.parse import urlsplit
 
 from support.projects import write_files
 from support.spaces import write_wheel
@@ -78,6 +79,7 @@ class IndexHandler(SimpleHTTPRequestHandler):
     """Below /private/ lies the same again, behind a login. /NNN/ answers with that status."""
 
     def do_GET(self):
+        self.path = urlsplit(self.path).path  # A proxy is asked for a whole URL.
         top = self.path.split("/")[1]
         if top == "private":
             if self.headers["Authorization"] != f"Basic {base64.b64encode(LOGIN.encode()).decode()}":

@@ -9,7 +9,11 @@ from support.findings import assert_only
 from support.python_kernel import write_variant
 
 import hubkernels
+from hubkernels.binaries.wheel import read_wheel
 from hubkernels.errors import CheckError, UsageError
+from hubkernels.sources.runtime import Runtime
+from hubkernels.spaces.fit import outlives_torch
+from hubkernels.targets.version import Version
 from hubkernels.toolchain import torch as torch_toolchain
 
 NAME = "op-1.0+cu128torch2.11-cp312-cp312-manylinux_2_28_x86_64.whl"
@@ -89,7 +93,8 @@ def test_the_torch_requirement_must_be_true(wheel, extension, library):
 
 def test_damaged_wheels(wheel, tmp_path):
     assert_only(check(wheel({"op/a.py": b"1"}, unrecorded={"op/a.py": b"2"})), "wheel", "op/a.py: differs")
-    assert_only(check(wheel({}, unrecorded={"../outside.py": b""})), "wheel", "outside.py: has no hash")
+    assert_only(check(wheel({}, unrecorded={"more.py": b""})), "wheel", "more.py: has no hash")
+    assert_only(check(wheel({"../outside.so": b""})), "wheel", "../outside.so lies outside")
     assert_only(check(wheel({EXTENSION: b"garbage"})), "binary", EXTENSION)
     (tmp_path / NAME).write_bytes(wheel({}).read_bytes()[:-30])
     assert_only(check(tmp_path / NAME), "wheel", "cannot be read")
@@ -137,3 +142,18 @@ def test_zerogpu_needs_its_python_too(wheel, gpu_library):
     (fit,) = hubkernels.check(wheel(files, NAME.replace("cp312", "cp311")), hardware=["zerogpu"]).fits
     assert not fit.runs
     assert "Python 3.10 or 3.12" in fit.detail
+
+
+@pytest.mark.parametrize(
+    ("symbol", "requires", "takes_later"),
+    [
+        ("torch_parallel_for", ["torch>=2.10", "torch==2.10.*; python_version < '3.12'"], True),
+        ("torch_parallel_for", ["torch>=2.10", "torch==2.11.*; python_version >= '3.12'"], False),
+        ("THPVariable_Wrap", ["torch>=2.10"], False),
+    ],
+)
+def test_check_and_space_agree_on_which_torch_a_wheel_serves(wheel, library, symbol, requires, takes_later):
+    binary = library(uses=[symbol], needs=["libtorch_cpu.so"])
+    file = wheel({EXTENSION: binary}, "op-1.0-cp312-cp312-linux_x86_64.whl", requires)
+    runtime = Runtime((), Version(3, 12), Version(2, 11), None, True, True)
+    assert check(file).promise.stable_abi == outlives_torch(read_wheel(file), runtime) == takes_later

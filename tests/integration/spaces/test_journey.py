@@ -55,6 +55,7 @@ def first(tmp_path_factory):
             patch.setenv(f"GIT_CONFIG_VALUE_{number}", f"https://{login}example.invalid/tiny")
         broken, progress = shutil.copytree(space, root / "broken"), Recorder()
         result = prepare(space, hub, progress=progress)
+        assert not [each for each in hub.requests if each.path.endswith(".whl")]  # None is downloaded again.
         yield SimpleNamespace(
             space=space, broken=broken, hub=hub, result=result, commit=commit, progress=progress
         )

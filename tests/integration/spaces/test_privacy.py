@@ -178,6 +178,19 @@ def test_so_is_a_clone_of_a_private_repository(site, hub, tmp_path):
             hubkernels.build_wheels(source, repo=REPO, hub=hub.url, out=tmp_path)
 
 
+@pytest.mark.parametrize("name", ["k.cpp", "op.zip", "requirements.txt"])
+def test_so_is_a_file_in_such_a_clone(site, hub, tmp_path, name):
+    root = tmp_path / "clone"
+    commit(
+        root, {"k.cpp": "PYBIND11_MODULE(k, m) {}", "requirements.txt": f"git+http://{site}/public/op.git"}
+    )
+    archive(write_package(tmp_path / "op"), root / "op.zip")
+    git(root, "remote", "add", "origin", f"http://{site}/private/op.git")
+    named = {"requirements" if name.endswith(".txt") else "sources": root / name}
+    with pytest.raises(UsageError, match=f"(?s)comes from http://{site}/private/op.git.*--allow-private"):
+        hubkernels.build_wheels(**named, repo=REPO, hub=hub.url, out=tmp_path)
+
+
 def test_a_worktree_in_an_ignored_folder_has_the_rules_of_its_checkout(hub, tmp_path):
     root = tmp_path / "main"
     write_package(root / "a/ext", {"native.cpp": module("native", head='#include "../../local.h"')})

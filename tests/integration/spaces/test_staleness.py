@@ -123,6 +123,13 @@ def test_a_link_that_is_pointed_elsewhere_and_the_lines_that_setup_py_reads(hub,
     assert plan(space, hub) == ["build"]
 
 
+def test_a_folder_that_git_cannot_read_is_not_passed_over(space, hub):
+    write_files(space, {".git": "damaged"})
+    with pytest.raises(UsageError, match="git fails"):
+        plan(space, hub)
+    assert "git fails" in hubkernels.check(space, hardware="t4").describe("error")
+
+
 def test_a_corrected_bridge_and_the_flag_each_build_it_again(first, space, hub, monkeypatch):
     assert plan(space, hub, include=first.include, rebuild=True) == ["build"]
     monkeypatch.setattr(bridge, "digest", lambda: "corrected")

@@ -1,6 +1,7 @@
 """Builds that go wrong, loudly or quietly, and the limits on time and memory."""
 
 import shutil
+import sys
 from pathlib import Path
 
 import psutil
@@ -119,22 +120,37 @@ def test_a_wheel_without_its_gpu_code_fails_unless_that_was_asked_for(tmp_path, 
     assert build(root, cuda="none").cuda is None
 
 
+# Each of the first two files holds its memory until one of them is dead, however slow the machine is.
+HOG = """
+import os, pathlib, sys, time
+
+starts = pathlib.Path(sys.argv[1])
+with starts.open("a") as file:
+    print(os.getpid(), file=file)
+held = b"x" * (200 << 20)
+time.sleep(1.2)  # The peak of a quicker job is not remembered.
+while len(pids := starts.read_text().split()) < 2 or all(os.path.exists(f"/proc/{pid}") for pid in pids):
+    time.sleep(0.05)
+"""
+
+
 def test_files_that_together_pass_the_memory_limit_are_retried_alone(tmp_path, build, monkeypatch):
     monkeypatch.setattr(compilers, "_CPU_FILE_MEMORY", 1)  # A guess that turns out wrong.
     sources = {f"{name}.cpp": module(name) for name in ("one", "two")}
     root = write_package(tmp_path / "package", sources, setup='options={"build_ext": {"parallel": 64}}')
-    starts = tmp_path / "starts"  # Each waits for the other, so that they overlap.
-    script = f"echo >> {starts}; while [ $(wc -l < {starts}) -lt 2 ]; do sleep 0.1; done; sleep 2"
+    write_files(tmp_path, {"hog.py": HOG})
+    launcher = write_launcher(tmp_path / "hog", f"{sys.executable} -IS {tmp_path}/hog.py {tmp_path}/starts")
     progress = Recorder()
 
-    build(root, jobs=2, memory="1K", launcher=write_launcher(tmp_path / "slow", script), progress=progress)
+    # The two links are jobs too, and may overlap. The limit leaves room for them.
+    build(root, jobs=2, memory="380M", launcher=launcher, progress=progress)
 
-    kills = sum("killed for memory" in note for note in progress.notes)
-    assert kills in (1, 2)  # With so low a limit, timing decides whether the other is killed too.
-    assert 2 <= starts.read_text().count("\n") <= 2 + kills
+    (kill,) = (note for note in progress.notes if "killed for memory" in note)
+    assert kill.startswith(("one.cpp", "two.cpp"))
+    assert len((tmp_path / "starts").read_text().split()) == 3
     assert any(".cpp: " in line and "MiB" in line for line in progress.activities)
 
-    build(root, jobs=2, memory="1K", launcher="none", progress=(second := Recorder()))
+    build(root, jobs=2, memory="380M", launcher="none", progress=(second := Recorder()))
     assert any("Running 1 at a time, not 2" in note for note in second.notes)  # It has learned their peaks.
 
 

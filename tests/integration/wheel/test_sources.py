@@ -2,6 +2,7 @@
 
 import json
 import os
+import zipfile
 
 import pytest
 from support.extensions import pip_install, python, write_package
@@ -11,7 +12,6 @@ from support.sources import archive, commit
 
 from hubkernels import build_wheels
 from hubkernels.errors import UsageError
-from hubkernels.sources.origin import Origin, read_origin
 from hubkernels.targets.machine import this_machine
 
 
@@ -33,7 +33,9 @@ def test_a_requirements_file_becomes_wheels_in_a_repo(tmp_path, monkeypatch):
 
     assert f"Building for torch {this_machine().torch_version}, which pip installs" in done.stderr
     assert "pure needs no compiler" in done.stderr
-    assert read_origin(built["path"]) == Origin(url, head)
+    with zipfile.ZipFile(built["path"]) as wheel:
+        (origin,) = (name for name in wheel.namelist() if name.endswith(".dist-info/origin.json"))
+        assert json.loads(wheel.read(origin)) == {"source": url, "commit": head}
     assert python("import tiny.native; print(tiny.native.answer)", site) == "42"
 
 

@@ -11,9 +11,8 @@ from support.projects import write_files
 from support.sources import archive, commit, git, served
 
 from hubkernels.errors import HubkernelsError, ProjectError, UsageError
-from hubkernels.sources.fetch import fetch
+from hubkernels.sources.fetch import Origin, fetch
 from hubkernels.sources.index import Index
-from hubkernels.sources.origin import Origin
 from hubkernels.sources.requirement import parse_wanted
 from hubkernels.targets.version import Version
 
@@ -127,3 +126,12 @@ def test_a_name_gives_the_sdist_that_pip_would_take(tmp_path, monkeypatch):
             fetched("my-op<1", options=options)
         with pytest.raises(ProjectError, match="no file or folder, and the index has no such release"):
             fetched("my-op")
+
+
+def test_the_origin_of_a_repository_names_no_folder_of_its_url(tmp_path):
+    commit(tmp_path / "op", {"setup.py": ""})
+    git(tmp_path, "clone", "-q", "--bare", "op", "plainword/op.git")
+    git(tmp_path / "plainword/op.git", "branch", "fix/it")
+    git(tmp_path / "plainword/op.git", "update-server-info")
+    with served(tmp_path) as url:
+        assert fetched(f"git+{url}/plainword/op.git@fix/it")[0].source == f"git+{url}/.../op.git@fix/it"

@@ -1,5 +1,6 @@
 import pytest
 from support.projects import write_files
+from support.sources import commit, git
 
 from hubkernels.errors import ProjectError, UsageError
 from hubkernels.sources.package import open_source
@@ -94,3 +95,12 @@ def test_files_that_make_no_single_module_are_refused(tmp_path, texts, said):
 def test_a_cmake_package_that_looks_for_torch_gets_a_toolkit(tmp_path):
     assert not open_source(write_files(tmp_path, {"pyproject.toml": "", "CMakeLists.txt": ""})).may_use_cuda
     assert open_source(write_files(tmp_path, {"CMakeLists.txt": "find_package(Torch REQUIRED)"})).may_use_cuda
+
+
+def test_the_fingerprint_follows_the_tag_that_gives_the_version(tmp_path):
+    commit(tmp_path, {"op/pyproject.toml": "[tool.setuptools_scm]"})
+    before = open_source(tmp_path / "op").wheel_fingerprint
+    git(tmp_path, "tag", "v2")
+    tagged = open_source(tmp_path / "op").wheel_fingerprint
+    commit(tmp_path, {"app.py": ""})
+    assert before != tagged == open_source(tmp_path / "op").wheel_fingerprint

@@ -8,7 +8,7 @@ from support.spaces import use_index, write_space, write_wheel
 import hubkernels
 from hubkernels.targets.extension import extension_target
 from hubkernels.targets.machine import this_machine
-from hubkernels.wheel import batch
+from hubkernels.wheel import building
 
 HERE = this_machine()
 SCRIPT = "setup(ext_modules=[Extension()])"
@@ -25,11 +25,11 @@ def built(tmp_path, monkeypatch):
     archive(write_files(tmp_path / "op", {"setup.py": SCRIPT}), index / "both-1.tar.gz")
     archive(tmp_path / "op", index / "op-1.tar.gz")
 
-    def build(fetched, settings, *_):
-        asked.append((fetched.origin.source, extension_target(settings)))
-        return hubkernels.BuiltWheel(tmp_path / fetched.origin.source, "", None, None, [], [])
+    def build(order, source, origin, may_be_plain):
+        asked.append((origin.source, extension_target(order.settings)))
+        return hubkernels.BuiltWheel(tmp_path / origin.source, "", None, None, [], []), None
 
-    monkeypatch.setattr(batch, "build_fetched", build)
+    monkeypatch.setattr(building.Order, "package", build)
     return asked
 
 

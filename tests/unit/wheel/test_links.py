@@ -3,7 +3,7 @@ from support.projects import write_files
 
 from hubkernels.errors import ProjectError
 from hubkernels.sources.package import open_source
-from hubkernels.wheel.links import refuse_outside_links
+from hubkernels.wheel.privacy import refuse_outside_links
 
 OUTSIDE = {
     "secret.txt": "first line\r\nsecond line\r\n",

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Mapping
 from typing import Literal
 
-from hubkernels.audit.binaries import LIBRARY_NAME
+from hubkernels.binaries.elf import LIBRARY_NAME
 
 Extent = Literal["nothing", "parts", "its core"]
 
