@@ -6,24 +6,19 @@ from contextlib import suppress
 
 from hubkernels.interface.model import Interface, Parameter, Symbol
 from hubkernels.interface.namespaces import UNREADABLE
+from hubkernels.interface.values import is_same_value
 
 
 def incompatibilities(old: Interface | None, new: Interface | None) -> Iterator[str]:
     """Ways to use `old` that would fail with `new`, or mean something else."""
     for name, was, now in _pairs(old, new):
-        if now is None or (now.nature == "undefined" != was.nature):
-            yield f"{name} is gone"
-        elif _has_changed_nature(was, now):
-            yield f"{name} is now {now.nature}, not {was.nature}"
-        else:
-            yield from (f"{name}.{flag} is no longer true" for flag in sorted(was.abilities - now.abilities))
-            yield from (f"{name} {fault}" for fault in _faults(was, now))
+        yield from (name + fault for fault in _changes(was, now))
 
 
 def additions(old: Interface | None, new: Interface | None) -> Iterator[str]:
     """Ways to use `new` that `old` does not have."""
     for name, now, was in _pairs(new, old):
-        if was is None or (was.nature == "undefined" != now.nature):
+        if was is None or was.nature == "undefined":
             yield name
             continue
         yield from (f"{name}.{flag}" for flag in sorted(now.abilities - was.abilities))
@@ -44,21 +39,43 @@ def _pairs(first: Interface | None, second: Interface | None) -> Iterator[tuple[
     while pending:
         prefix, ours, theirs = pending.popleft()
         for name, symbol in ours.items():
-            if not symbol.is_promised:
+            if not symbol.is_promised or symbol.nature == "undefined":
                 continue
-            other = theirs.get(name)
-            yield prefix + name, symbol, other
-            if not (other and symbol.members and other.members) or _has_changed_nature(symbol, other):
+            path = f"{prefix}.{name}".lstrip(".") if name.isidentifier() else prefix + name
+            if name not in theirs:
+                if name.isidentifier():  # What a function returns may only have become unknown.
+                    yield path, symbol, None
                 continue
-            if (symbol.origin, other.origin) not in seen:
-                seen.add((symbol.origin, other.origin))
-                with suppress(*UNREADABLE):  # `check` reports a module that Python cannot read.
-                    pending.append((f"{prefix}{name}.", symbol.members(), other.members()))
+            for one, other in _counterparts(symbol, theirs[name]):
+                yield path, one, other
+                is_new = (one.origin, other.origin) not in seen
+                if is_new and one.members and other.members and not _has_changed_nature(one, other):
+                    seen.add((one.origin, other.origin))
+                    with suppress(*UNREADABLE):  # `check` reports a module that Python cannot read.
+                        pending.append((path, one.members(), other.members()))
+
+
+def _counterparts(was: Symbol, now: Symbol) -> Iterator[tuple[Symbol, Symbol]]:
+    """Each definition needs a successor of its own, in whichever branch that stands."""
+    yield was, now
+    left = list(now.alternatives)
+    for one in was.alternatives:
+        left.sort(key=lambda other: any(_changes(one, other)))
+        yield one, left.pop(0) if left else now
+
+
+def _changes(was: Symbol, now: Symbol | None) -> Iterator[str]:
+    if now is None or now.nature == "undefined":
+        yield " is gone"
+    elif _has_changed_nature(was, now):
+        yield f" is now {now.nature}, not {was.nature}"
+    else:
+        yield from (f".{flag} is no longer true" for flag in sorted(was.abilities - now.abilities))
+        yield from (f" {fault}" for fault in _faults(was, now))
 
 
 def _has_changed_nature(was: Symbol, now: Symbol) -> bool:
-    was_placeholder = was.nature == "undefined" or was.value == "None"
-    return bool(was.nature and now.nature) and was.nature != now.nature and not was_placeholder
+    return bool(was.nature and now.nature) and was.nature != now.nature and was.value != "None"
 
 
 def _faults(was: Symbol, now: Symbol) -> Iterator[str]:
@@ -68,7 +85,7 @@ def _faults(was: Symbol, now: Symbol) -> Iterator[str]:
     if now.nature:
         yield from (f"can no longer {use}" for use in sorted(was.uses - now.uses))
         yield from (f"no longer derives from {base}" for base in sorted(was.bases - now.bases))
-    if was.nature == "an enum member" and was.value and now.value and was.value != now.value:
+    if was.nature == "an enum member" and not is_same_value(was.value, now.value):
         yield f"has the value {now.value}, not {was.value}"
 
 
@@ -105,7 +122,7 @@ def _call_faults(old: Sequence[Parameter], new: Sequence[Parameter]) -> Iterator
             yield f"no longer takes {was.name} by name"
         elif now.required and not was.required:
             yield f"now requires {was.name}"
-        elif was.default and now.default and was.default != now.default:
+        elif not is_same_value(was.default, now.default, is_typed=now.is_typed):
             yield f"has the default {was.name}={now.default}, not {was.default}"
     took_any_number = any(each.name == "*" for each in old)
     for now in new:

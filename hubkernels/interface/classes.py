@@ -1,6 +1,7 @@
 """What a class offers: its constructor, and the members that it defines or inherits within the package."""
 
 import ast
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cache, partial
@@ -9,14 +10,11 @@ from itertools import count
 import griffe
 
 from hubkernels.interface.model import Parameter, Symbol, Use
-from hubkernels.interface.namespaces import Namespaces, Scope, last_name, simplified, syntax_of
-from hubkernels.interface.signatures import Parameters, parameters_of
-from hubkernels.interface.values import is_data, spelling
+from hubkernels.interface.namespaces import FunctionNode, Namespaces, Scope, last_name, simplified, syntax_of
+from hubkernels.interface.signatures import Parameters, parameters_of, with_arguments
+from hubkernels.interface.values import CONSTRUCTORS, assigned_value, is_data, spelling
 from hubkernels.paths import read_data
 
-FunctionNode = ast.FunctionDef | ast.AsyncFunctionDef
-
-_CONSTRUCTORS = ("__init__", "__new__", "__post_init__")
 # Python calls these for the class's own sake, or every object has them.
 _NOT_OFFERED = {*dir(object), "__post_init__", "__del__", "__getstate__", "__setstate__", "__getattr__"}
 _CALLED_BY_AUTOGRAD = ("forward", "setup_context", "backward", "jvp", "vjp", "vmap", "generate_vmap_rule")
@@ -31,15 +29,60 @@ def class_symbol(names: Namespaces, cls: griffe.Class) -> Symbol:
         parameters=_constructor(names, cls),
         nature="a class",
         bases=names.foreign_bases(cls),
-        origin=cls.path,
+        origin=f"{cls.path}:{cls.lineno}",
         members=cache(partial(_members, names, cls)),
     )
 
 
+def instance_symbol(names: Namespaces, cls: griffe.Class) -> Symbol:
+    return replace(class_symbol(names, cls), parameters=None, nature=None)
+
+
 def function_symbol(names: Namespaces, scope: Scope, node: FunctionNode, skipped: int = 0) -> Symbol:
-    parameters = parameters_of(names, scope, node.args, skipped)
-    is_async = isinstance(node, ast.AsyncFunctionDef)
-    return Symbol("function", parameters=parameters, nature="a coroutine" if is_async else "a function")
+    return Symbol(
+        "function",
+        parameters=parameters_of(names, scope, node, skipped),
+        nature="a coroutine" if isinstance(node, ast.AsyncFunctionDef) else "a function",
+        origin=f"{scope.path}:{node.lineno}",
+        members=cache(partial(_behind, names, scope.module, node)),
+    )
+
+
+def _behind(names: Namespaces, module: griffe.Module, function: FunctionNode) -> dict[str, Symbol]:
+    """What a user reaches through a function, by its annotation and its last `return`."""
+    members = {}
+    result = function.body[-1].value if isinstance(function.body[-1], ast.Return) else None
+    if isinstance(result, ast.Name):
+        result = assigned_value(function.body, result.id)
+    if isinstance(result, ast.Call):
+        called = names.find(module, ast.unparse(result.func))
+        if isinstance(called, griffe.Class):
+            members["()"] = instance_symbol(names, called)
+            members[""] = Symbol(
+                "function", parameters=_handed_on(function, result, _constructor(names, called))
+            )
+        elif called and isinstance(node := syntax_of(called), FunctionNode):
+            inner = function_symbol(names, called.module, node)
+            members[""] = replace(
+                inner, nature=None, parameters=_handed_on(function, result, inner.parameters)
+            )
+    annotation = ast.unparse(function.returns).strip("'") if function.returns else ""
+    for name in re.findall(r"[\w.]+", annotation):
+        if isinstance(cls := names.find(module, name), griffe.Class):
+            members.setdefault("()", instance_symbol(names, cls))
+    return members
+
+
+def _handed_on(function: FunctionNode, call: ast.Call, taken: Parameters | None) -> Parameters | None:
+    """Which of the parameters that `call` takes come from the function's `*args` and `**kwargs`."""
+    has_args = any(isinstance(each, ast.Starred) for each in call.args) and function.args.vararg
+    given = {each.arg for each in call.keywords}
+    if taken is None or not (has_args or (None in given and function.args.kwarg)):
+        return None
+    left = [
+        each for each in with_arguments(taken, len(call.args) - bool(has_args), {}) if each.name not in given
+    ]
+    return tuple(each if has_args else replace(each, position=None) for each in left)
 
 
 def value_symbol(names: Namespaces, scope: Scope, node: ast.expr) -> Symbol:
@@ -102,7 +145,7 @@ def _method(names: Namespaces, cls: griffe.Class, node: FunctionNode, earlier: S
     method = function_symbol(names, cls, node, skipped="staticmethod" not in decorators)
     if decorators & {"staticmethod", "classmethod"}:
         return replace(method, uses=_STATIC)
-    is_operator = node.name.startswith("__") and node.name not in (*_CONSTRUCTORS, "__call__")
+    is_operator = node.name.startswith("__") and node.name not in (*CONSTRUCTORS, "__call__")
     return replace(method, parameters=None) if is_operator else method  # Nobody names `__add__`'s operand.
 
 
@@ -114,7 +157,7 @@ def _attribute(names: Namespaces, cls: griffe.Class, value: ast.expr, earlier: d
     found = names.find(cls.module, ast.unparse(value))
     if isinstance(found, griffe.Class):
         return class_symbol(names, found)
-    if isinstance(found, griffe.Function) and isinstance(node := syntax_of(found), FunctionNode):
+    if found and isinstance(node := syntax_of(found), FunctionNode):
         return function_symbol(names, found.module, node, skipped=1)
     return replace(value_symbol(names, cls, value), uses=_STATIC)
 
@@ -122,7 +165,7 @@ def _attribute(names: Namespaces, cls: griffe.Class, value: ast.expr, earlier: d
 def _enum_value(names: Namespaces, cls: griffe.Class, value: ast.expr, earlier: dict[str, Symbol]) -> str:
     """Empty where it is the member's own name."""
     text, bases = spelling(names, cls, value), names.foreign_bases(cls)
-    if text != "enum.auto()":
+    if not text.endswith("auto()"):
         return text
     if "StrEnum" in bases:
         return ""
@@ -136,7 +179,7 @@ def _instance_attributes(cls: griffe.Class) -> Iterator[tuple[str, Symbol]]:
         if not isinstance(method, FunctionNode) or not method.args.args:
             continue
         this = method.args.args[0].arg
-        attribute = Symbol("value", uses=_SETTABLE, is_promised=method.name in _CONSTRUCTORS)
+        attribute = Symbol("value", uses=_SETTABLE, is_promised=method.name in CONSTRUCTORS)
         data = set()  # The targets of assignments that hardly store a function.
         for node in ast.walk(method):
             match node:
@@ -168,7 +211,7 @@ def _constructor(names: Namespaces, cls: griffe.Class) -> Parameters | None:
             return ()
         methods = {node.name: node for node in names.statements(owner) if isinstance(node, FunctionNode)}
         if method := methods.get("__init__") or methods.get("__new__"):
-            return parameters_of(names, owner, method.args, skipped=1)
+            return parameters_of(names, owner, method, skipped=1)
         options = _record_options(names, owner)
         if options is not None and options.get("init") != "False":
             taken, positions = [field.parameter for field in _fields(names, owner) if field.is_taken], count()

@@ -18,6 +18,7 @@ class Parameter:
     by_name: bool
     required: bool
     default: str | None = None  # In one spelling for each value.
+    is_typed: bool = False  # The function tells 1 from 1.0, as in `torch.full(size, fill)`.
 
 
 @dataclass(frozen=True)
@@ -39,8 +40,10 @@ class Symbol:
     bases: frozenset[str] = frozenset()  # A class's ancestors in other packages.
     # False for a name that is merely there, such as a module's own import. It may go, and others become it.
     is_promised: bool = True
-    origin: str = ""  # The path of the module or class that `members` reads.
-    # Read on demand, since modules and classes may lead back to each other.
+    alternatives: tuple["Symbol", ...] = ()  # All its definitions, if it has several, as under `if`.
+    origin: str = ""  # Identifies the module, class or function that `members` reads.
+    # Read on demand, since they may lead back to each other. A function has two at most: "()" is
+    # its result, and "" is the function that it hands the call on to.
     members: Callable[[], Mapping[str, "Symbol"]] | None = field(default=None, compare=False, repr=False)
 
 

@@ -11,6 +11,7 @@ import enum
 import re
 import warnings
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from importlib.util import decode_source
 from pathlib import Path
 from typing import Any
@@ -20,10 +21,12 @@ import griffe
 Reader = Callable[[str], bytes | None]  # A file's content by its path in the package, or None.
 Lineage = list[griffe.Class | None]  # A class and its bases in the package. None stands for nn.Module.
 Scope = griffe.Module | griffe.Class
+FunctionNode = ast.FunctionDef | ast.AsyncFunctionDef
 
 ROOT = "<kernel>"  # The package's name here. No absolute import can spell it.
 OPS = f"{ROOT}._ops"  # The module that the builder writes.
 UNREADABLE = (SyntaxError, ValueError, RecursionError)  # What reading a module may raise.
+_NAME = griffe.ExprName | griffe.ExprAttribute
 _GIVE_NOTHING = {"object", "ABC", "Generic", "Protocol", "ReprEnum"}  # As base classes.
 _LONGEST_CHAIN = 20  # Of names that stand for other names. A longer one is a cycle.
 _DEEPEST_LIST = 4  # Of lists that `__all__` is made from and that name other lists.
@@ -37,6 +40,7 @@ class Namespaces(griffe.Extension):
         self._modules: dict[str, griffe.Module | None] = {}
         self._declared: dict[str, list[str] | None] = {}
         self._lineages: dict[griffe.Class, Lineage] = {}
+        self._bindings: dict[str, list[griffe.Object | griffe.Alias]] = {}  # griffe keeps only the last.
         self._as_written: dict[ast.AST, list[ast.stmt]] = {}
 
     def module(self, path: str = ROOT) -> griffe.Module | None:
@@ -80,7 +84,7 @@ class Namespaces(griffe.Extension):
             home, _, name = member.target_path.rpartition(".")
             source = self.module(home)
             return self.find(source, name, depth) if source else self.module(member.target_path)
-        if isinstance(member, griffe.Attribute) and _is_name(member.value):
+        if isinstance(member, griffe.Attribute) and isinstance(member.value, _NAME):
             return self.find(member.module, member.value, depth)
         return member
 
@@ -98,6 +102,27 @@ class Namespaces(griffe.Extension):
         if not isinstance(member, griffe.Attribute):
             return None
         return self.last_assignment(member.module, str(member.value), depth + 1) or member
+
+    def definitions(self, path: str) -> list[griffe.Object]:
+        """All that a name can stand for, whichever branches ran. Stubs are left out."""
+        paths, found = [path], {}
+        for each in paths:  # It grows.
+            self.module(each.rpartition(".")[0])
+            for member in self._bindings.get(each, ()):
+                if isinstance(member, griffe.Alias):
+                    paths += {member.target_path} - set(paths)
+                elif isinstance(member, griffe.Attribute) and isinstance(member.value, griffe.ExprName):
+                    paths += {f"{member.module.path}.{member.value}"} - set(paths)
+                elif not _is_stub(syntax_of(member)):
+                    found[syntax_of(member)] = member
+        return list(found.values())
+
+    def is_deleted(self, module: griffe.Module, name: str) -> bool:
+        """Whether `del` follows the last statement that binds it."""
+        last = self._bindings.get(f"{module.path}.{name}", [module])[-1]
+        line = (last.alias_lineno if isinstance(last, griffe.Alias) else last.lineno) or 0
+        deletions = [node for node in self.statements(module) if isinstance(node, ast.Delete)]
+        return any(node.lineno >= line and name in map(ast.unparse, node.targets) for node in deletions)
 
     def lineage(self, cls: griffe.Class) -> Lineage:
         """In the order in which Python looks for a member."""
@@ -198,6 +223,7 @@ class Namespaces(griffe.Extension):
 
     def on_instance(self, *, node: Any, obj: griffe.Object, **_: Any) -> None:
         obj.extra[__name__]["syntax"] = node
+        self._bindings.setdefault(obj.path, []).append(obj)
         if isinstance(obj.parent, griffe.Module) and obj.name == "__all__":
             self._declared[obj.parent.path] = self._strings(obj.parent, getattr(node, "value", None))
 
@@ -205,6 +231,7 @@ class Namespaces(griffe.Extension):
         module = alias.parent
         if not isinstance(module, griffe.Module):
             return
+        self._bindings.setdefault(alias.path, []).append(alias)
         if alias.name == "__all__":
             self._declared[module.path] = self._strings(module, ast.Name("__all__"))
         if alias.wildcard:
@@ -212,6 +239,7 @@ class Namespaces(griffe.Extension):
             source = self.module(alias.wildcard)
             for name in self.exports(source) if source else ():
                 module.members[name] = griffe.Alias(name, f"{alias.wildcard}.{name}", parent=module)
+                self._bindings.setdefault(f"{module.path}.{name}", []).append(module.members[name])
 
 
 def syntax_of(defined: griffe.Object) -> ast.AST:
@@ -222,7 +250,9 @@ def syntax_of(defined: griffe.Object) -> ast.AST:
 
 def last_name(node: ast.expr) -> str:
     """Of a decorator or a type, such as "jit" for `triton.jit(debug=True)`."""
-    return _dotted(node).rpartition(".")[2]
+    while isinstance(node, ast.Call | ast.Subscript):
+        node = node.func if isinstance(node, ast.Call) else node.value
+    return str(getattr(node, "attr", None) or getattr(node, "id", ""))
 
 
 def _dotted(node: ast.expr) -> str:
@@ -240,8 +270,12 @@ def never_on_import(test: ast.expr) -> bool:
     return False
 
 
-def _is_name(value: object) -> bool:
-    return isinstance(value, griffe.ExprName | griffe.ExprAttribute)
+def _is_stub(node: ast.AST) -> bool:
+    """An overload, or a fallback that only raises."""
+    match node:
+        case ast.FunctionDef(body=[ast.Raise()] | [ast.Expr(), ast.Raise()]):
+            return True
+    return "overload" in map(last_name, getattr(node, "decorator_list", ()))
 
 
 def simplified(statements: Iterable[ast.stmt]) -> Iterator[ast.stmt]:
@@ -260,9 +294,7 @@ def simplified(statements: Iterable[ast.stmt]) -> Iterator[ast.stmt]:
                 branches = list(simplified(orelse if never_on_import(test) else orelse + body))
                 yield from branches
                 if not _has_else(node):
-                    yield from (
-                        defined[bound] for bound in _imported_or_defined(branches) if bound in defined
-                    )
+                    yield from filter(None, map(defined.get, _imported_or_defined(branches)))
             case ast.Try(body, handlers, orelse, finalbody):
                 for handler in handlers:
                     yield from simplified(handler.body)
@@ -275,6 +307,10 @@ def simplified(statements: Iterable[ast.stmt]) -> Iterator[ast.stmt]:
                 yield _assignment(node, [name], ast.BinOp(name, ast.Add(), more))
             case ast.Assign([ast.Tuple(names)]):
                 yield _assignment(node, names, ast.Constant(...))
+            case ast.Assign(names, ast.IfExp(_, ast.Name() as first, ast.Name() as second)):
+                yield from (_assignment(node, names, each) for each in (second, first))
+            case ast.Assign([ast.Name(name)], ast.Call() as call):
+                yield _as_class(name, call) or node
             case ast.AnnAssign(value=None):
                 pass  # It binds nothing.
             case ast.ImportFrom(names=aliases):
@@ -284,6 +320,27 @@ def simplified(statements: Iterable[ast.stmt]) -> Iterator[ast.stmt]:
                 yield node
             case _:
                 yield node
+
+
+def _as_class(name: str, call: ast.Call) -> ast.stmt | None:
+    """The class statement that says the same as `namedtuple("P", "a b")` or `Enum("E", "a b")`."""
+    maker, options = last_name(call.func), {each.arg: each.value for each in call.keywords}
+    if not maker.endswith(("namedtuple", "Enum", "Flag")):
+        return None
+    with suppress(SyntaxError, ValueError, TypeError, IndexError):  # Its fields are not spelled out.
+        fields = ast.literal_eval(call.args[1])
+        fields = fields.replace(",", " ").split() if isinstance(fields, str) else fields
+        if maker == "namedtuple":
+            defaults = [f" = {ast.unparse(each)}" for each in getattr(options.get("defaults"), "elts", ())]
+            defaults[:0] = [""] * (len(fields) - len(defaults))
+            lines = [f"{field}: object{default}" for field, default in zip(fields, defaults, strict=True)]
+        elif isinstance(fields, list | tuple) and isinstance(fields[0], str):
+            lines = [f"{field} = enum.auto()" for field in fields]
+        else:
+            lines = [f"{field} = {value!r}" for field, value in dict(fields).items()]
+        base = "NamedTuple" if maker == "namedtuple" else ast.unparse(call.func)
+        return ast.parse("\n" * (call.lineno - 1) + f"class {name}({base}): {'; '.join(lines)}").body[0]
+    return None
 
 
 def _has_else(node: ast.If) -> bool:

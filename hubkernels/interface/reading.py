@@ -2,23 +2,31 @@
 
 import ast
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import cache, partial
 
 import griffe
 
 from hubkernels.interface.attributes import AttributeReads
-from hubkernels.interface.classes import FunctionNode, class_symbol, function_symbol, value_symbol
+from hubkernels.interface.classes import class_symbol, function_symbol, instance_symbol, value_symbol
 from hubkernels.interface.model import LAYER_FLAGS, Interface, Symbol
-from hubkernels.interface.namespaces import OPS, UNREADABLE, Namespaces, Reader, last_name, syntax_of
+from hubkernels.interface.namespaces import (
+    OPS,
+    UNREADABLE,
+    FunctionNode,
+    Namespaces,
+    Reader,
+    last_name,
+    syntax_of,
+)
 from hubkernels.interface.signatures import parameters_of, with_arguments, written_signature
 from hubkernels.interface.values import spelling
 from hubkernels.release.folder import VariantFolder
 from hubkernels.release.package import PackageFiles
 
 _DEFINITION = griffe.Function | griffe.Class | griffe.Module
-_WRAPPERS = ("compile", "cache", "lru_cache")  # What they return is called as their argument is.
+_MAKE_NO_API = ("getLogger", "get_logger", "TypeVar", "ParamSpec")
 _BINDS_AT_RUN_TIME = ("globals", "locals", "vars", "setattr", "exec")
 
 
@@ -40,19 +48,12 @@ def read_interface(read: Reader) -> Interface:
             raise SyntaxError("there is no __init__.py")
         symbols = dict(_listed(names, package))
         members = _module_members(names, package)
-        # `kernelize` finds the layers whatever `__all__` says.
-        layers = names.find(package, "layers") if _binds_layers(names, package) else None
-        if isinstance(layers, griffe.Module):
+        layers = names.find(package, "layers") if "layers" in members else None
+        if isinstance(layers, griffe.Module):  # `kernelize` finds the layers whatever `__all__` says.
             members["layers"] = _module(names, layers, has_layers=True)
         return Interface(symbols, _summary(package), members)
     except (ValueError, RecursionError) as error:  # Null bytes, or nesting past Python's limit.
         raise SyntaxError(f"Python cannot read it ({type(error).__name__}: {error})") from error
-
-
-def _binds_layers(names: Namespaces, package: griffe.Module) -> bool:
-    """`from .layers import Gelu` binds `layers` too."""
-    imported = (path.split(".")[1:2] for path in package.imports.values())
-    return "layers" in (*names.exports(package), *package.members) or ["layers"] in imported
 
 
 def _listed(names: Namespaces, package: griffe.Module) -> Iterator[tuple[str, Symbol]]:
@@ -62,53 +63,65 @@ def _listed(names: Namespaces, package: griffe.Module) -> Iterator[tuple[str, Sy
             yield name, _symbol(names, package, name)
             continue
         for layer in names.exports(layers):
-            if isinstance(found := names.find(layers, layer), griffe.Class):
+            found = names.find(layers, layer) or layers
+            if isinstance(found, griffe.Class) or names.declared(layers) is not None:
                 yield f"layers.{layer}", _layer(names, found)
-            elif names.declared(layers) is not None:
-                yield f"layers.{layer}", Symbol("value")
 
 
 def _symbol(names: Namespaces, module: griffe.Module, name: str) -> Symbol:
+    if operator := _operator(names, module, name):
+        return Symbol("function", operator=operator, nature="a function")
     found = names.find(module, name)
+    if found := found if isinstance(found, _DEFINITION) else names.last_assignment(module, name):
+        return _defined(names, found)
+    is_bound = name in module.members or "." in name or _binds_at_run_time(module)
+    return Symbol("value", nature=None if is_bound else "undefined")
+
+
+def _defined(names: Namespaces, found: griffe.Object) -> Symbol:
     if isinstance(found, griffe.Module):
         return _module(names, found)
     if isinstance(found, griffe.Class):
         signatures = _written(_member(names, found, "__init__"))
         return replace(class_symbol(names, found), signatures=signatures, summary=_summary(found))
-    if isinstance(found, griffe.Function) and isinstance(node := syntax_of(found), FunctionNode):
+    node = syntax_of(found)
+    if isinstance(found, griffe.Function) and isinstance(node, FunctionNode):
         signatures = tuple(map(written_signature, found.overloads or [found]))
         function = function_symbol(names, found.module, node)
         return replace(function, signatures=signatures, summary=_summary(found))
-    if operator := _operator(names, module, name):
-        return Symbol("function", operator=operator, nature="a function")
-    assignment = names.last_assignment(module, name)
-    if assignment and (value := getattr(syntax_of(assignment), "value", None)):
-        # Only a definition has signatures as written, so the card lists all of these as values.
-        return replace(_assigned(names, assignment.module, value), kind="value", signatures=())
-    is_bound = name in module.members or "." in name or _binds_at_run_time(module)
-    return Symbol("value", nature=None if is_bound else "undefined")
+    # Only a definition has signatures as written, so the card lists all of these as values.
+    value = getattr(node, "value", ast.Constant(...))
+    return replace(_assigned(names, found.module, value), kind="value", signatures=())
 
 
 def _assigned(names: Namespaces, module: griffe.Module, value: ast.expr) -> Symbol:
     """What an expression makes, as far as the source tells."""
     match value:
-        case ast.Lambda(arguments):
-            return Symbol("function", parameters=parameters_of(names, module, arguments), nature="a function")
-        case ast.Name() | ast.Attribute() if isinstance(names.find(module, ast.unparse(value)), _DEFINITION):
-            return _symbol(names, module, ast.unparse(value))
+        case ast.Lambda():
+            return Symbol("function", parameters=parameters_of(names, module, value), nature="a function")
+        case ast.Name() | ast.Attribute() if found := names.find(module, ast.unparse(value)):
+            # In `f = wrap(f)`, the name must not lead back to this assignment or a later one.
+            is_later = found.parent is module and (found.endlineno or 0) >= value.lineno
+            if not (is_later and isinstance(found, griffe.Attribute)):
+                return _defined(names, found)
         case ast.Attribute(owner, name):  # Such as `relu = _Relu.apply`.
-            members = _assigned(names, module, owner).members
-            if members and name in members():
-                return replace(members()[name], uses=frozenset(), is_promised=True)
+            whole = _assigned(names, module, owner)
+            if whole.nature != "a module" and whole.members and name in whole.members():
+                return replace(whole.members()[name], uses=frozenset(), is_promised=True)
         case ast.Call(called, [wrapped, *given], keywords) if names.foreign_name(module, called) == "partial":
             parameters = _assigned(names, module, wrapped).parameters
             fixed = {str(each.arg): spelling(names, module, each.value) for each in keywords}
             left = None if parameters is None else with_arguments(parameters, len(given), fixed)
             return Symbol("function", parameters=left, nature="a function")
-        case ast.Call(called, [wrapped]) if names.foreign_name(module, called) in _WRAPPERS:
-            return _assigned(names, module, wrapped)
+        case ast.Call(called, _, keywords) if names.foreign_name(module, called) == "SimpleNamespace":
+            held = {each.arg: _assigned(names, module, each.value) for each in keywords if each.arg}
+            return Symbol(
+                "value", origin=f"{module.path}:{value.lineno}:{value.col_offset}", members=held.copy
+            )
         case ast.Call(called) if isinstance(cls := names.find(module, ast.unparse(called)), griffe.Class):
-            return replace(class_symbol(names, cls), parameters=None, nature=None)  # An instance.
+            return instance_symbol(names, cls)
+        case ast.Call(_, [wrapped, *_]) if (inner := _assigned(names, module, wrapped)).parameters:
+            return replace(inner, nature=None)  # As with a decorator, it is taken to keep the signature.
     return value_symbol(names, module, value)
 
 
@@ -137,35 +150,44 @@ def _module(names: Namespaces, module: griffe.Module, *, has_layers: bool = Fals
 def _module_members(
     names: Namespaces, module: griffe.Module, *, has_layers: bool = False
 ) -> dict[str, Symbol]:
-    """What `__all__` names, or else every public name. What the module only uses is not promised."""
-    exported, is_declared = names.exports(module), names.declared(module) is not None
-    others = [] if is_declared else [name for name in module.members if not name.startswith("_")]
-    members = dict.fromkeys(others, Symbol("value", is_promised=False))
+    """Its exports and the submodules that it imports by name. What it only uses is not promised."""
+    declared, inside = names.declared(module), f"{module.path}."
+    # `from .layers import Gelu` binds `layers` too.
+    paths = {name: path for name, path in module.imports.items() if path.startswith(inside)}
+    bound = [path.removeprefix(inside).partition(".")[0] for path in paths.values()]
+    members = dict.fromkeys(bound, Symbol("value", nature="a module", is_promised=False))
+    others = [name for name in module.members if declared is None or name in (*bound, "layers")]
+    members |= dict.fromkeys(others, Symbol("value", is_promised=False))
+    submodules = [name for name, path in paths.items() if path == inside + name and name[0] != "_"]
     used = {node.id for node in ast.walk(syntax_of(module)) if isinstance(node, ast.Name)}
-    for name in exported:
+    for name in dict.fromkeys([*names.exports(module), *submodules]):
         try:
             found = names.find(module, name)
-            if has_layers and isinstance(found, griffe.Class) and _may_be_a_layer(names, found):
-                members[name] = _layer(names, found)
-            else:
-                is_promised = is_declared or not _is_for_own_use(names, module, name, used)
-                members[name] = replace(_symbol(names, module, name), is_promised=is_promised)
+            is_layer = has_layers and isinstance(found, griffe.Class) and _may_be_a_layer(names, found)
+            read = partial(_layer if is_layer else _defined, names)
+            symbol = read(found) if is_layer and found else _symbol(names, module, name)
+            is_promised = (
+                is_layer or name in (declared or ()) or not _is_for_own_use(names, module, name, used)
+            )
+            definitions = names.definitions(inside + name)
+            others = map(read, definitions) if len(definitions) > 1 else ()
+            known = tuple(each for each in others if each.parameters is not None or each.members)
+            members[name] = replace(symbol, is_promised=is_promised, alternatives=known)
         except UNREADABLE:  # One broken module must not leave the others unguarded.
             members[name] = Symbol("value")
-    return members
+    return {name: each for name, each in members.items() if not names.is_deleted(module, name)}
 
 
 def _is_for_own_use(names: Namespaces, module: griffe.Module, name: str, used: set[str]) -> bool:
-    """In a submodule: a Triton kernel, a name from `_ops`, or an import that is not just handed on."""
+    """A logger. In a submodule also a Triton kernel, a name from `_ops`, or an import that it uses."""
+    found = names.find(module, name) or names.last_assignment(module, name)
+    node = found and syntax_of(found)
+    if isinstance(node, ast.Assign | ast.AnnAssign) and node.value and last_name(node.value) in _MAKE_NO_API:
+        return True
     if module.parent is None:
         return False
-    found = names.find(module, name) or names.last_assignment(module, name)
-    if found is not None and found.module.path == OPS:
+    if (found and found.module.path == OPS) or "jit" in map(last_name, getattr(node, "decorator_list", [])):
         return True
-    if isinstance(found, griffe.Function):
-        decorators: list[ast.expr] = getattr(syntax_of(found), "decorator_list", [])
-        if "jit" in map(last_name, decorators):
-            return True
     return name in module.imports and name in used and not module.is_init_module
 
 
@@ -184,8 +206,10 @@ def _may_be_a_layer(names: Namespaces, cls: griffe.Class) -> bool:
     return "Module" in bases or (not bases and _member(names, cls, "forward") is not None)
 
 
-def _layer(names: Namespaces, layer: griffe.Class) -> Symbol:
+def _layer(names: Namespaces, layer: griffe.Object) -> Symbol:
     """It is called through `forward`, so its constructor is one of its members."""
+    if not isinstance(layer, griffe.Class):
+        return Symbol("value")
     cls = class_symbol(names, layer)
     assert cls.members
     members = dict(cls.members())
@@ -195,14 +219,10 @@ def _layer(names: Namespaces, layer: griffe.Class) -> Symbol:
     ]
     called = members.pop("forward", Symbol("value"))
     members["__init__"] = Symbol("function", parameters=cls.parameters)
-
-    def other_members() -> Mapping[str, Symbol]:
-        return members
-
     forward = _member(names, layer, "forward")
     symbol = replace(cls, kind="layer", signatures=_written(forward), parameters=called.parameters)
     symbol = replace(symbol, summary=_summary(layer), abilities=frozenset(abilities))
-    symbol = replace(symbol, origin=f"{layer.path} as a layer", members=other_members)
+    symbol = replace(symbol, origin=f"{cls.origin} as a layer", members=members.copy)
     if not isinstance(forward, griffe.Function):
         return symbol
     reads = AttributeReads(names, layer, forward)

@@ -10,7 +10,7 @@ from dataclasses import replace
 import griffe
 
 from hubkernels.interface.model import Parameter
-from hubkernels.interface.namespaces import Namespaces, Scope
+from hubkernels.interface.namespaces import FunctionNode, Namespaces, Scope, last_name
 from hubkernels.interface.values import plain_spelling, spelling
 
 Parameters = tuple[Parameter, ...]
@@ -23,12 +23,20 @@ _KINDS = {
     griffe.ParameterKind.var_keyword: inspect.Parameter.VAR_KEYWORD,
 }
 _VARIADIC = (griffe.ParameterKind.var_positional, griffe.ParameterKind.var_keyword)
+# They tell an int from a float. Most do so in the dtype of their result.
+_TELL_TYPES = ("full", "tensor", "as_tensor", "asarray", "scalar_tensor", "arange", "range", "isinstance")
 # One argument of a schema, such as `Tensor(a!) out` or `int[2] stride=[1, 1]`, and what ends it.
 _SCHEMA_ARGUMENT = re.compile(r"""((?:"[^"]*"|'[^']*'|\([^()]*\)|\[[^\[\]]*\]|[^,()\[\]"'])*)([,)])""")
 
 
-def parameters_of(names: Namespaces, scope: Scope, arguments: ast.arguments, skipped: int = 0) -> Parameters:
+def parameters_of(
+    names: Namespaces, scope: Scope, function: FunctionNode | ast.Lambda, skipped: int = 0
+) -> Parameters:
     """Of a function in the body of `scope`. `skipped` leaves out a method's `self`."""
+    arguments = function.args
+    calls = [node for node in ast.walk(function) if isinstance(node, ast.Call)]
+    typed = [call for call in calls if last_name(call.func) in _TELL_TYPES]
+    typed_names = {node.id for call in typed for node in ast.walk(call) if isinstance(node, ast.Name)}
     positional = [*arguments.posonlyargs, *arguments.args]
     defaults = [*[None] * (len(positional) - len(arguments.defaults)), *arguments.defaults]
     found = []
@@ -37,7 +45,8 @@ def parameters_of(names: Namespaces, scope: Scope, arguments: ast.arguments, ski
     ):
         position = positional.index(each) if each in positional else None
         text = spelling(names, scope, default) if default else None
-        found.append(Parameter(each.arg, position, each not in arguments.posonlyargs, not default, text))
+        by_name = each not in arguments.posonlyargs
+        found.append(Parameter(each.arg, position, by_name, not default, text, each.arg in typed_names))
     for mark, is_there in (("*", arguments.vararg), ("**", arguments.kwarg)):
         if is_there:
             found.append(Parameter(mark, None, by_name=False, required=False))

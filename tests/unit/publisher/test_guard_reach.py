@@ -289,3 +289,106 @@ def test_a_new_dependency_is_refused_where_somebody_did_without_it(needs, fault)
     assert find_breaks([variant(name="torch-cpu")], [new]) == []
     assert find_breaks([new, variant(name="torch-universal")], [variant(name=CUDA, **needs)]) == []
     assert find_breaks([new], [variant(name=CUDA)]) == []
+
+
+ONLY_F = "__all__ = ['f']\n"
+TRIED = ONLY_F + "try:\n    import fast\n    def f(x=1): ...\nexcept ImportError:\n    $"
+CHOSEN = ONLY_F + "if a:\n    def f(x=1): ...\n$"
+WRAPPED = ONLY_F + "def _g(y, x=$): ...\n"
+CONFIG = ONLY_F + "@dataclass\nclass _C:\n    $\n"
+PLAN = ONLY_F + "class _Plan:\n    $\n"
+TAKES_A_FUNCTION = ONLY_F + "def _b(x): return -x\n$"
+UTILS = ONLY_F + "def f(): ...\n$\n--- utils.py\ndef g(): ..."
+OTHER_DEFAULT = "f has the default x="
+
+
+@pytest.mark.parametrize(
+    ("template", "old", "new", "fault"),
+    [
+        (TRIED, "def f(x=1): ...", "def f(x=2): ...", OTHER_DEFAULT),
+        (TRIED + "\n--- slow.py\ndef f(x=2): ...", "def f(x=1): ...", "from .slow import f", OTHER_DEFAULT),
+        (CHOSEN, "else:\n    def f(x=1): ...", "else:\n    def f(x=2): ...", OTHER_DEFAULT),
+        (CHOSEN, "else:\n    def f(x=2): ...", "", OTHER_DEFAULT),
+        (WRAPPED + "def _h(y, x=1): ...\nf = _h if a else _g", "1", "2", OTHER_DEFAULT),
+        ("if a:\n    class C: ...\nelse:\n    class C:\n        $", "def m(s): ...", "pass", "C.m is gone"),
+        ("try: A = 1\nexcept OSError: A = $\ndef f(x=A): ...", "1", "2", OTHER_DEFAULT),
+        (WRAPPED + "f = torch.no_grad()(_g)", "1", "2", OTHER_DEFAULT),
+        (WRAPPED + "f = torch.jit.script(_g)", "1", "2", OTHER_DEFAULT),
+        (WRAPPED + "def f(*a, **k): return _g(*a, **k)", "1", "2", OTHER_DEFAULT),
+        (WRAPPED + "def f(**k): return _g(0, **k)", "1", "2", OTHER_DEFAULT),
+        ("def f(x=$): ...\nf = torch.compile(f)", "1", "2", OTHER_DEFAULT),
+        (CONFIG + "def f(x=_C()): ...", "eps: float = 1", "eps: float = 2", OTHER_DEFAULT),
+        (CONFIG.replace("$", "eps: float") + "def f(x=_C($)): ...", "1", "eps=2", OTHER_DEFAULT),
+        (
+            CONFIG + "c = _C()\ndef f(x=c.e): ...",
+            "def __init__(s): s.e = 1",
+            "def __init__(s): s.e = 2",
+            OTHER_DEFAULT,
+        ),
+        (
+            PLAN.replace("$", "def __init__(s): e = $; s.e = e") + "def f(x=_Plan().e): ...",
+            "1",
+            "2",
+            OTHER_DEFAULT,
+        ),
+        ("D = {}\nD['e'] = $\ndef f(x=D['e']): ...", "1", "2", OTHER_DEFAULT + "2, not 1"),
+        ("D = {'e': 0}\nD.update(e=$)\ndef f(x=D['e']): ...", "1", "2", OTHER_DEFAULT),
+        ("D = {'e': 0}\nfor k in D: D[k] = $\ndef f(x=D['e']): ...", "1", "2", OTHER_DEFAULT),
+        (TAKES_A_FUNCTION, "def _a(x): return x\ndef f(x=_a): ...", "def f(x=_b): ...", OTHER_DEFAULT),
+        ("def f(n, x=$): return torch.full((n,), x)", "1.0", "1", OTHER_DEFAULT + "1, not 1.0"),
+        (NAME, "def f(): ...", "f = torch.finfo(torch.half).eps", "f is now a value"),
+        (NAME, "def f(): ...", "f = 2 * torch.cuda.device_count()", "f is now a value"),
+        (PLAN + "def f() -> '_Plan | None': ...", "def go(s): ...", "pass", "f().go is gone"),
+        (
+            PLAN + "def _g(): p = _Plan(); return p\ndef f(): return _g()",
+            "def go(s): ...",
+            "pass",
+            "f().go is",
+        ),
+        (ONLY_F + "from . import utils\n--- utils.py\n$", "def g(): ...", "", "utils.g is gone"),
+        ("P = collections.namedtuple('P', '$')", "a b", "a", "P no longer takes b"),
+        ("P = collections.namedtuple('P', ['a', 'x'], defaults=[$])", "1", "2", "P has the default x=2"),
+        ("E = enum.Enum('E', '$')", "a b", "a", "E.b is gone"),
+        ("E = enum.IntEnum('E', {'a': $})", "1", "2", "E.a has the value 2, not 1"),
+        ("n = types.SimpleNamespace($)", "a=1, b=2", "a=1", "n.b is gone"),
+        ("def g(): ...\n$", "", "del g", "g is gone"),
+        ("from .f import $\n--- f.py\ndef f(): ...\ndef g(): ...", "f", "g", "f is now a module"),
+    ],
+)
+def test_a_break_is_found_behind_what_only_running_would_resolve(template, old, new, fault):
+    assert breaks(template, old, new)[0].startswith(fault)
+    assert breaks(template, old, old) == breaks(template, new, new) == []
+
+
+@pytest.mark.parametrize(
+    ("template", "old", "new"),
+    [
+        (TRIED, "def f(x=2): return 1", "def f(x=2, y=3): return 2"),
+        (TRIED, "def f(*a, **k): raise OSError", "f = None"),
+        (CHOSEN + "else:\n    def f(x=3): ...", "", "elif b:\n    def f(x=2): ...\n"),
+        ("$\ndef f(x=A): ...", "A = 1", "try: A = 1\nexcept OSError: A = 1"),
+        ("$\ndef f(x=1): ...", "@overload\ndef f(x: int = ...): ...", ""),
+        (ONLY_F + "def $(x=1): ...\ndef f(*a, **k): return $(*a, **k)", "_g", "_h"),
+        (WRAPPED + "def f(**k): return _g(0, x=3, **k)", "1", "2"),
+        (WRAPPED + "def f(y): return _g(y)", "1", "2"),
+        (WRAPPED.replace("$", "1") + "def f(*a, **k): $", "return _g(*a, **k)", "print(_g(*a, **k))"),
+        (CONFIG + "def f(x=_C()): ...", "a: int = 1", "a: int = 2 - 1\n    b: int = 2\n    def m(s): ..."),
+        (CONFIG + "def f(x=_C().a): ...", "a: int = 1; b: int = 1", "a: int = 1; b: int = 2"),
+        (ONLY_F + "class $:\n    a = 1\ndef f(x=$()): ...", "_C", "_D"),
+        ("D = {}\nD['e'] = 1\n$\ndef f(x=D['e']): ...", "", "D['other'] = 2"),
+        (ONLY_F + "def $(x): return x\ndef f(x=$): ...", "_a", "_b"),
+        (ONLY_F + "def _a(x): return $\ndef f(x=_a): ...", "x", "x.clone()"),
+        (ONLY_F + "def $(): a = 1; return a\ndef f(x=$()): ...", "_a", "_b"),
+        ("def f(y, x=$): return y * x", "1.0", "1"),
+        (PLAN.replace("$", "def go(s): ...") + "def f(): return $", "_Plan()", "CACHE.get()"),
+        (UTILS, "from . import utils", "from .utils import g"),
+        (UTILS, "from .utils import g", ""),
+        ("$", "P = namedtuple('P', 'a, b')", "class P(NamedTuple):\n    a: int; b: int; c: int = 0"),
+        ("$", "E = enum.Enum('E', 'a b')", "class E(enum.Enum):\n    a = 1; b = 2"),
+        ("$", "def g(): ...", "def g(): ...\ndel g\ndef g(): ..."),
+        ("$", "size = 1\ndel size", ""),
+        ("$\ndef f(): ...", "logger = logging.getLogger(__name__)", ""),
+    ],
+)
+def test_a_harmless_change_behind_what_only_running_would_resolve_passes(template, old, new):
+    assert breaks(template, old, new) == []
