@@ -170,8 +170,8 @@ def _module_members(
                 is_layer or name in (declared or ()) or not _is_for_own_use(names, module, name, used)
             )
             definitions = names.definitions(inside + name)
-            others = map(read, definitions) if len(definitions) > 1 else ()
-            known = tuple(each for each in others if each.parameters is not None or each.members)
+            choices = map(read, definitions) if len(definitions) > 1 else ()
+            known = tuple(each for each in choices if each.parameters is not None or each.members)
             members[name] = replace(symbol, is_promised=is_promised, alternatives=known)
         except UNREADABLE:  # One broken module must not leave the others unguarded.
             members[name] = Symbol("value")
