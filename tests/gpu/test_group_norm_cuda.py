@@ -75,7 +75,7 @@ LIGHT = [
 @pytest.mark.parametrize(("shape", "groups", "channels_last"), LIGHT, ids=str)
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float16], ids=str)
 def test_every_strategy_repeats_exactly(activation, strategy, shape, groups, channels_last, dtype):
-    """Light enough for compute-sanitizer: docs/norms.md has the command."""
+    """Light enough for compute-sanitizer: docs/testing.md has the command."""
     x, weight, bias, addend, grad = inputs(shape, dtype, "cuda", channels_last)
     arguments = (activation, x, weight, bias, addend[0], grad, groups, "silu")
     for card in ((0, 0), (3, 64 << 10)):

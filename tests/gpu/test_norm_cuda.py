@@ -110,7 +110,7 @@ LIGHT_PLANS = [
 @pytest.mark.parametrize(("strategy", "shape", "channels_last"), LIGHT_PLANS, ids=str)
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float16], ids=str)
 def test_every_strategy_repeats_exactly(activation, strategy, shape, channels_last, dtype):
-    """Light enough for compute-sanitizer: docs/norms.md has the command."""
+    """Light enough for compute-sanitizer: docs/testing.md has the command."""
     x, grad = (random(shape, dtype, "cuda", channels_last=channels_last, seed=n) for n in (0, 1))
     weight, bias = (random(shape[1:2], dtype, "cuda", seed=n) for n in (2, 3))
     for card in ("this one", "tiny"):

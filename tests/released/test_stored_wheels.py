@@ -6,12 +6,12 @@ import sys
 import zipfile
 
 import pytest
+from hubkernels.sources.origin import read_origin
 from support.spaces import use_index, write_wheel
 
 import hubkernels
 from hubkernels.errors import UsageError
 from hubkernels.server import embedded_hub
-from hubkernels.sources.origin import read_origin
 
 UPSTREAM = "git+https://example.invalid"
 
