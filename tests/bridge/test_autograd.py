@@ -52,6 +52,7 @@ def test_first_and_second_derivatives(way):
         lambda a, b: functions.cubic(a, 1.5, b),
         lambda a, b: functions.cubic(a * b, 2, None),
         lambda a, b: functions.doubled(a * b),
+        lambda a, b: operators(both()[1]).scaled(a * b, factor=3.0),
         lambda a, b: tuple(functions.several(a, b, False)[:2]),
     ):
         assert gradcheck(function, leaves())

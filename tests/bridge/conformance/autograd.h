@@ -71,6 +71,36 @@ struct Faulty : Function<Faulty> {
   }
 };
 
+// As in torch's tutorial: the operator's kernel for autograd calls the operator again, below autograd.
+struct Scaled : Function<Scaled> {
+  static Tensor forward(AutogradContext* ctx, const Tensor& x, double factor) {
+    static auto op = c10::Dispatcher::singleton().findSchemaOrThrow(C10_STRINGIZE(TORCH_EXTENSION_NAME) "::scaled", "").typed<Tensor(const Tensor&, double)>();
+    ctx->saved_data["factor"] = factor;
+    at::AutoDispatchBelowADInplaceOrView guard;
+    return op.call(x, factor);
+  }
+  static variable_list backward(AutogradContext* ctx, variable_list grads) { return {Scaled::apply(grads[0], ctx->saved_data["factor"].toDouble()), {}}; }
+};
+
+CASE(once_dispatcher) {
+  c10::Dispatcher& dispatcher = c10::Dispatcher::singleton();
+  c10::OperatorHandle handle = dispatcher.findSchemaOrThrow("aten::add", "Tensor");
+  c10::TypedOperatorHandle<Tensor(const Tensor&, const Tensor&, const at::Scalar&)> add = handle.typed<Tensor(const Tensor&, const Tensor&, const at::Scalar&)>();
+  SHOW(add.call(x, y, 2))
+  SHOW(add.call(x, y.t(), 2))
+  RUN(dispatcher.findSchemaOrThrow("aten::absent", "one").typed<void(int64_t)>().call(1))
+  SHOW(c10::str(torch::autograd::any_variable_requires_grad({x.detach(), Tensor()}), torch::autograd::any_variable_requires_grad({Tensor(), x})))
+  {
+    at::AutoDispatchBelowAutograd guard;
+    SHOW(x * y)
+  }
+  {
+    at::AutoDispatchBelowADInplaceOrView guard;
+    SHOW(x.t())
+  }
+  SHOW(x.t() * 2)
+}
+
 static Tensor cubic(const Tensor& a, double factor, const std::optional<Tensor>& b) { return Cubic::apply(a, factor, b, std::vector{a}); }
 static Tensor doubled(Tensor x) { return Doubled::apply(x)[0]; }
 static variable_list several(Tensor a, Tensor b, bool materializes) { return Several::apply(at::TensorList({a, b}), materializes); }
@@ -79,6 +109,9 @@ static variable_list several(Tensor a, Tensor b, bool materializes) { return Sev
 AUTOGRAD_LIBRARY(TORCH_EXTENSION_NAME, m) {
   m.def("cubic", cubic);
   m.def("doubled", doubled);
+  m.def("scaled(Tensor x, *, float factor) -> Tensor");
+  m.impl("scaled", c10::DispatchKey::CPU, [](const Tensor& x, double factor) { return x * factor; });
+  m.impl("scaled", c10::DispatchKey::Autograd, [](const Tensor& x, double factor) { return Scaled::apply(x, factor); });
   m.def("several", several);
 }
 

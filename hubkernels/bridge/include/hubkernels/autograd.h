@@ -6,6 +6,7 @@
 
 #include <cxxabi.h>
 #include <hubkernels/aten.h>
+#include <hubkernels/dispatcher.h>
 #include <hubkernels/ivalue.h>
 
 namespace hubkernels {
@@ -28,6 +29,10 @@ inline void increment_version(const at::Tensor& tensor) {
               "Inplace update to inference tensor outside InferenceMode is not allowed.You can make a clone to get a "
               "normal tensor before doing inplace update.See https://github.com/pytorch/rfcs/pull/17 for more details.");
   torch.attr("autograd").attr("graph").attr("increment_version")(tensor);
+}
+
+inline bool any_variable_requires_grad(const variable_list& tensors) {
+  return std::any_of(tensors.begin(), tensors.end(), [](const Variable& each) { return each.requires_grad(); });
 }
 
 struct AutogradContext {
