@@ -1,6 +1,6 @@
 """`gaps`: all that a source uses of torch and the bridge lacks, found without generating any code."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 
 from typing_extensions import Unpack
@@ -28,13 +28,16 @@ def gaps(
     path: StrPath | Sequence[StrPath] = ".",
     *,
     build_requirements: Texts = None,
+    only: Texts = None,
+    cutlass: Mapping[str, StrPath] | None = None,
     progress: Progress = SILENT,
     **options: Unpack[ExtensionOptions],
 ) -> list[Gap]:
     """What keeps a source off the stable ABI: each name, once for each file that uses it.
 
     `path` is anything that `build_wheel` takes, and a package's setup.py runs as it does there. The compilers
-    only check the syntax. If that finds no gap but another error, the error is raised.
+    only check the syntax. If that finds no gap but another error, the error is raised. `only` and `cutlass`
+    are for a kernel project, as in `build`.
     """
     refuse_unknown(options, ExtensionOptions)
     options["abi"] = "stable"
@@ -47,7 +50,7 @@ def gaps(
             ).source
 
         if isinstance(source, PackageFolder) and source.is_kernel_project:
-            project = load_project(source.path).override(**options)
+            project = load_project(source.path).override(only=only, cutlass=cutlass, **options)
             workspace = stack.enter_context(project_workspace(SourceTree(project), progress))
             return survey(select_to_build(project, progress).targets, workspace)
 

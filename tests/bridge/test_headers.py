@@ -12,7 +12,8 @@ from hubkernels import bridge
 BY_HAND = [text for name, text in bridge.headers().items() if re.match(r"hubkernels/(?!generated)", name)]
 
 # ATen has no such names. They are public because the bridge's other classes call them.
-OWN_NAMES = {"adopt", "handle", "new_handle", "__attribute__", "PYBIND11_COMPILER_TYPE"}
+OWN_NAMES = {"adopt", "handle", "new_handle", "__attribute__"}
+OWN_NAMES |= {"PYBIND11_COMPILER_TYPE", "PYBIND11_CHECK_PYTHON_VERSION"}
 NOISE = re.compile(r'//.*|"(?:\\.|[^"\\])*"|\'(?:\\.|[^\'\\])\'|^#(?:.*\\\n)*.*|\[\[.*?\]\]', re.MULTILINE)
 
 

@@ -9,10 +9,13 @@ from hubkernels.cli.output import print_json, print_lines, show_progress
 from hubkernels.errors import CompileError
 from hubkernels.options import ExtensionOptions
 
-_WITHOUT_EFFECT = ("abi", "link_flags", "launcher")
+_FLAGS = {
+    **{name: flag for name, flag in flags.EXTENSION.items() if name not in ("abi", "link_flags", "launcher")},
+    **{name: flags.BUILD[name] for name in ("only", "cutlass")},
+}
 
 
-@flags.add({name: flag for name, flag in flags.EXTENSION.items() if name not in _WITHOUT_EFFECT})
+@flags.add(_FLAGS)
 def gaps(
     path: Annotated[
         list[str] | None,

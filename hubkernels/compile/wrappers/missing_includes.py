@@ -14,6 +14,7 @@ _STANDARD = {
     "cassert": r"assert",
     "cstdio": r"f?printf|sn?printf|stderr|stdout",
     "cstring": r"mem(cpy|set|cmp|move)|str(len|cmp|cpy)",
+    "x86intrin.h": r"_mm(256|512)?_\w+|__m(128|256|512)[di]?|__rdtscp?",  # Only ATen itself brings it.
 }
 _IN_STD = {
     "algorithm": r"(stable_)?sort|find(_if)?|transform|for_each|(min|max)_element|(all|any|none)_of|clamp",

@@ -18,6 +18,7 @@ from hubkernels.wheel.remedies import header_remedy, known_remedy
         ('error: identifier "FLT_MAX" is undefined', ["cfloat"]),
         ("error: 'numeric_limits' is not a member of 'std'", ["limits"]),
         ('error: namespace "thrust" has no member "sort_by_key"', ["thrust/sort.h"]),
+        ("error: '_mm_add_ps' was not declared in this scope", ["x86intrin.h"]),
         ("error: 'sort' was not declared in this scope", []),
         ("warning: 'uint32_t' was not declared", []),
     ],
