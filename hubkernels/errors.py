@@ -4,8 +4,6 @@ import errno
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from hubkernels.redaction import without_secrets
-
 # The name "hubkernels" on PyPI is not ours, so no advice may install by name.
 HOW_TO_UPGRADE = "Upgrade: run `pip install git+URL` with the URL that you would clone hubkernels from."
 
@@ -19,6 +17,8 @@ class HubkernelsError(Exception):
         self.reword(cause, remedy)
 
     def reword(self, cause: str, remedy: str) -> None:
+        from hubkernels.redaction import without_secrets  # Its patterns would slow down every start.
+
         cause, remedy = without_secrets(cause), without_secrets(remedy)
         super().__init__(f"{cause}\n{remedy}" if remedy else cause)
         self.cause = cause

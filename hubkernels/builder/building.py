@@ -8,7 +8,6 @@ from typing_extensions import Unpack
 from hubkernels.builder.advice import advise_after, advise_before
 from hubkernels.builder.assemble import assemble, is_current
 from hubkernels.builder.bridging import naming_gaps, settle_abi
-from hubkernels.builder.compile_commands import write_database
 from hubkernels.builder.compiler_warnings import record_messages, show_messages
 from hubkernels.builder.plan import Plan, plan
 from hubkernels.builder.precompiling import check_share, precompile_share
@@ -75,6 +74,8 @@ def build(
                 precompile_share(precompile, plans, workspace)
             return BuildResult((), selection.skipped)
         if here or debug or sanitize:  # First, as an editor helps most while the code does not compile.
+            from hubkernels.builder.compile_commands import write_database
+
             write_database(project, plans, workspace)
         variants = _update(plans, workspace)
     return BuildResult(variants, () if here else selection.skipped)

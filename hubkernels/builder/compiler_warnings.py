@@ -8,7 +8,6 @@ from pathlib import Path
 
 from hubkernels.builder.plan import Plan
 from hubkernels.builder.workspace import Workspace
-from hubkernels.compile.diagnosis import without_colour
 from hubkernels.compile.workspace import PRIVATE
 
 _SHOWN = 20
@@ -21,6 +20,8 @@ _UNLOCATED = re.compile(r"\S+?:? (?:warning|info) *:")
 
 def own_messages(log: str, root: Path) -> list[str]:
     """Each with the lines of source that it quotes. Those about other people's headers are left out."""
+    from hubkernels.compile.diagnosis import without_colour  # A build with nothing to do is spared it.
+
     messages: list[list[str]] = []
     is_open = False  # Indented lines belong to the last message.
     for line in without_colour(log).splitlines():

@@ -1,6 +1,7 @@
 """The `hubkernels` program. Commands import their work when they run, so that --help is quick."""
 
 import atexit
+import copy
 import gc
 import os
 import pkgutil
@@ -60,11 +61,26 @@ def main() -> None:
         if signal.getsignal(number) == signal.SIG_DFL:
             signal.signal(number, lambda received, _: sys.exit(128 + received))
     try:
-        app(prog_name="hubkernels")
+        _app_for(sys.argv[1:])(prog_name="hubkernels")
     except HubkernelsError as error:
         _fail(error)
     except OSError as error:  # Any read or write can meet a full disk or a lack of rights.
         _fail(file_error(error))
+
+
+def _app_for(arguments: list[str]) -> typer.Typer:
+    """typer reads the parameters of every command as it starts, which is slow. Those of one are enough."""
+    if not arguments:  # A shell that asks for completions passes its words in a variable.
+        return app
+    quick = copy.copy(app)
+    quick.registered_commands = []
+    for command in app.registered_commands:
+        assert command.callback
+        if command.callback.__name__ in arguments:
+            quick.registered_commands.append(command)
+        else:  # It is only listed.
+            quick.command(command.callback.__name__, help=command.callback.__doc__)(lambda: None)
+    return quick
 
 
 def _fail(error: HubkernelsError) -> NoReturn:

@@ -8,7 +8,6 @@ from pathlib import Path
 
 from hubkernels.errors import ToolchainError
 from hubkernels.progress import SILENT, Progress
-from hubkernels.targets.machine import this_platform
 from hubkernels.toolchain.conda import install_lock
 
 # Torch's libraries are not loaded globally, so a binary must name them. Empty ones do for that.
@@ -39,6 +38,8 @@ class HostCompiler:
 
 def host_compiler(machine: str = "x86_64", progress: Progress = SILENT) -> HostCompiler:
     """The compiler that runs here and makes code for `machine`."""
+    from hubkernels.targets.machine import this_platform  # A build with nothing to do is spared this import.
+
     if this_platform() != "x86_64-linux":
         raise ToolchainError(
             f"The compilers run on x86_64 Linux, and this is {this_platform()}.",

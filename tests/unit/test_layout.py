@@ -4,13 +4,25 @@ import re
 import subprocess
 import sys
 
+import pytest
 from support.checkout import ROOT
+from typer.testing import CliRunner
+
+from hubkernels.cli.app import _app_for, app
 
 
 def test_the_command_line_starts_without_the_heavy_libraries():
     code = "import sys, hubkernels.cli.app; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not {"torch", "kernels", "huggingface_hub", "httpx2", "pydantic", "jinja2"} & set(loaded)
+
+
+@pytest.mark.parametrize(
+    "arguments", [["--help"], ["build", "--help"], ["cache", "prune", "--help"], ["biuld"]]
+)
+def test_reading_only_the_named_command_changes_no_output(arguments):
+    quick, whole = (CliRunner().invoke(each, arguments) for each in (_app_for(arguments), app))
+    assert (quick.output, quick.exit_code) == (whole.output, whole.exit_code) and "Usage" in whole.output
 
 
 def test_nothing_advises_installing_by_the_name_on_pypi_which_is_not_ours():
