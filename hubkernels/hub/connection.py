@@ -19,7 +19,6 @@ from hubkernels.hub.failures import Fault, RequestFailure
 from hubkernels.hub.transport import Answer, in_time
 from hubkernels.hub.writer_process import WriterProcess, loopback_client
 from hubkernels.progress import SILENT, Progress
-from hubkernels.redaction import remember_credential
 from hubkernels.release.repo_kind import RepoKind, web_path
 
 T = TypeVar("T")
@@ -49,6 +48,8 @@ class Hub:
     def token(self) -> str | None:
         """Fetched at each use: a trusted publisher's token lasts an hour, and a build may take longer."""
         token = self._fetch_token(self.login) if callable(self.login) else self.login
+        from hubkernels.redaction import remember_credential  # A warm load is spared its patterns.
+
         remember_credential(token or "")
         return token or None
 

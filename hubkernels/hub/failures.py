@@ -10,7 +10,6 @@ from huggingface_hub.utils import httpx, parse_ratelimit_headers  # type: ignore
 
 from hubkernels.errors import HubError
 from hubkernels.progress import SILENT, Progress
-from hubkernels.redaction import without_secrets
 from hubkernels.retrying import Outage, is_temporary, retry, retry_after
 from hubkernels.text import printable
 
@@ -81,6 +80,8 @@ class Fault(Exception):
 
     def without_secrets(self) -> str:
         """One short line. A hub may echo the token, and a signed URL is a credential too."""
+        from hubkernels.redaction import without_secrets  # A warm load is spared its patterns.
+
         text = without_secrets(re.sub(r"\w+://\S+", "URL", self.detail))
         return printable(" ".join(text.split())[:300])
 
