@@ -3,7 +3,7 @@
     pip install diffusers dynamic-network-architectures monai transformers
     python benchmarks/whole_models.py build [MODEL]... [--no-compile] [--small] [--profile]
 
-Weights are random. Each contender runs in both layouts, and the error is the distance of its output and its
+Weights are random. Each contender runs in both layouts. The error is the distance of its output and its
 gradients from the stock model's in float32, over their norm. --small is for trying the script on a CPU.
 """
 
@@ -20,7 +20,7 @@ import torch
 from torch import nn
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
-ROUNDS, STEPS = 5, 3
+ROUNDS, STEPS = 9, 3
 
 
 @dataclass
@@ -60,24 +60,42 @@ def nnunet(small):
         nonlin=nn.LeakyReLU,
         nonlin_kwargs={"inplace": True},
     )
-    return Workload(model, volumes(small), torch.float16, trains=True, autocast=True)
+    return Workload(
+        model, torch.randn(2, 1, *[16 if small else 128] * 3), torch.float16, trains=True, autocast=True
+    )
 
 
 def segresnet(small):
-    """MONAI's SegResNet with 32 filters, a step on 2 × 128³."""
+    """MONAI's SegResNet with 32 filters, a step on 1 × 4 × 160 × 160 × 128."""
     from monai.networks.nets import SegResNet
 
-    return Workload(SegResNet(init_filters=8 if small else 32), volumes(small), torch.float16, True, True)
+    model = SegResNet(init_filters=8 if small else 32, in_channels=4)
+    shape = (16, 16, 16) if small else (160, 160, 128)
+    return Workload(model, torch.randn(1, 4, *shape), torch.bfloat16, trains=True, autocast=True)
 
 
-def llama(small):
+def unet(small):
+    """Stable Diffusion 1.5's UNet2DConditionModel on 2 × 4 × 64 × 64."""
+    from diffusers import UNet2DConditionModel
+
+    widths, text, side = ([32] * 4, 8, 8) if small else ([320, 640, 1280, 1280], 768, 64)
+    model = UNet2DConditionModel(block_out_channels=widths, cross_attention_dim=text).eval()
+    time_step, prompt = torch.tensor(500), torch.randn(2, 77, text)
+    prompts = {dtype: prompt.to(dtype) for dtype in (torch.float32, torch.float16)}
+
+    def call(model, x):
+        return model(x, time_step, prompts[x.dtype]).sample
+
+    return Workload(model, torch.randn(2, 4, side, side), torch.float16, call=call)
+
+
+def llama(small, layers=4, width=4096, inner=14336):
     """transformers' Llama, 4 layers of 4096 × 14336, a step on 8192 tokens."""
     from transformers import LlamaConfig, LlamaModel
 
-    width, inner, tokens = (64, 128, 8) if small else (4096, 14336, 2048)
-    config = LlamaConfig(
-        hidden_size=width, intermediate_size=inner, num_hidden_layers=4, num_key_value_heads=8, vocab_size=32
-    )
+    width, inner, tokens = (64, 128, 8) if small else (width, inner, 2048)
+    sizes = {"hidden_size": width, "intermediate_size": inner, "num_hidden_layers": layers}
+    config = LlamaConfig(**sizes, num_key_value_heads=8, vocab_size=32)
 
     def call(model, x):
         return model(inputs_embeds=x, use_cache=False).last_hidden_state
@@ -85,11 +103,43 @@ def llama(small):
     return Workload(LlamaModel(config), torch.randn(4, tokens, width), torch.bfloat16, trains=True, call=call)
 
 
-def volumes(small):
-    return torch.randn(2, 1, *[16 if small else 128] * 3)
+# The GPU waits for the host in these.
 
 
-WORKLOADS = {each.__name__: each for each in (decoder, nnunet, segresnet, llama)}
+def ddpm(small):
+    """diffusers' UNet2DModel of 32 to 64 channels, a step on 8 × 3 × 32 × 32."""
+    from diffusers import UNet2DModel
+
+    model, time_step = UNet2DModel(block_out_channels=[32, 32, 64, 64]), torch.tensor(500)
+
+    def call(model, x):
+        return model(x, time_step).sample
+
+    return Workload(model, torch.randn(1 if small else 8, 3, 32, 32), torch.bfloat16, True, True, call)
+
+
+def resnet(small):
+    """Eight times a convolution of 32 channels, a group norm and a ReLU, a step on 4 × 32 × 16 × 16."""
+    layers = [(nn.Conv2d(32, 32, 3, padding=1, bias=False), nn.GroupNorm(8, 32), nn.ReLU()) for _ in range(8)]
+    model = nn.Sequential(*[layer for each in layers for layer in each])
+    return Workload(model, torch.randn(4, 32, 16, 16), torch.bfloat16, trains=True)
+
+
+def basic_unet(small):
+    """MONAI's BasicUNet in 2D, a step on 2 × 1 × 64 × 64."""
+    from monai.networks.nets import BasicUNet
+
+    return Workload(BasicUNet(2), torch.randn(2, 1, 64, 64), torch.float16, trains=True, autocast=True)
+
+
+def token(small):
+    """transformers' Llama, 8 layers of 512 × 1536, one token."""
+    work = llama(small, 8, 512, 1536)
+    return Workload(work.model.eval(), work.input[:1, :1].clone(), torch.bfloat16, call=work.call)
+
+
+WORKLOADS = {each.__name__: each for each in (decoder, nnunet, segresnet, unet, llama)}
+WORKLOADS |= {each.__name__: each for each in (ddpm, resnet, basic_unet, token)}
 CHANNELS_LAST = {4: torch.channels_last, 5: torch.channels_last_3d}
 
 
@@ -143,12 +193,12 @@ def contenders(work, kernel, with_compile):
             yield name + (", last" if last else ""), model
 
 
-def measure(work, kernel, options):
-    torch.compiler.reset()
+def warmed_up(work, models):
+    """For each contender its step, and a note of its errors and its memory."""
     with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
         exact = results(stepper(work, work.model, torch.float32), work.model)
     steps, notes = {}, {}
-    for name, model in contenders(work, kernel, not options.no_compile):
+    for name, model in models:
         steps[name] = stepper(work, model, work.dtype)
         pairs = zip(results(steps[name], model), exact, strict=True)
         errors = [(found - true).norm() / true.norm() for found, true in pairs if true is not None]
@@ -158,13 +208,17 @@ def measure(work, kernel, options):
             before = torch.cuda.memory_allocated()
             steps[name]()
             notes[name] += f", a step's memory {(torch.cuda.max_memory_allocated() - before) / 2**20:.0f} MiB"
+    return steps, notes
+
+
+def compare(steps, notes, with_profile):
     samples = {name: [] for name in steps}
     for _ in range(ROUNDS):  # The contenders take turns, so that drift affects them alike.
         for name, step in steps.items():
             samples[name].append(milliseconds(step))
     for name, times in samples.items():
-        print(f"{statistics.median(times):10.1f} ms  {name:14} {notes[name]}", flush=True)
-    if options.profile:
+        print(f"{statistics.median(times):10.2f} ms  {name:14} {notes[name]}", flush=True)
+    if with_profile:
         with torch.profiler.profile() as profile:
             milliseconds(list(steps.values())[-1])
         events = [each for each in profile.key_averages() if each.device_type.name == "CUDA"]
@@ -188,7 +242,8 @@ def main():
         torch.manual_seed(0)
         with torch.device(DEVICE):
             work = WORKLOADS[name](options.small)
-        measure(work, kernel, options)
+        torch.compiler.reset()
+        compare(*warmed_up(work, contenders(work, kernel, not options.no_compile)), options.profile)
 
 
 if __name__ == "__main__":

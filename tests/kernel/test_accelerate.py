@@ -2,63 +2,31 @@
 
 import copy
 import functools
-import importlib.util
-import textwrap
 
 import pytest
 import torch
 import torch.nn.functional as F
 from support.activations import fused_at_every_size  # noqa: F401
-from support.blocks import ResidualBlock, accelerated, assert_same_step, calls_of, randomized, training_step
+from support.blocks import (
+    ResidualBlock,
+    accelerated,
+    activations_left,
+    assert_same_step,
+    calls_of,
+    load,
+    pair,
+    randomized,
+    run,
+    training_step,
+)
 from support.norm import assert_near, assert_same, random
 from torch import nn
-
-ACTIVATIONS = {"relu", "leaky_relu", "silu", "gelu", "sigmoid"}
-MODULE = """
-import torch
-import torch.nn.functional as F
-from torch import nn
-
-def swish(x):
-    return x * torch.sigmoid(x)
-
-class Model(nn.Module):
-    def __init__(self):
-        super().__init__()
-        self.conv, self.gate, self.up = nn.Conv1d(4, 4, 1), nn.Linear(6, 6), nn.Linear(6, 6)
-        self.norm, self.instance = nn.GroupNorm(2, 4), nn.InstanceNorm1d(4, track_running_stats=True)
-        self.act, self.in_place, self.dropout = nn.SiLU(), nn.LeakyReLU(0.3, inplace=True), nn.Dropout(0.5)
-        self.block = nn.Sequential(nn.Conv1d(4, 4, 1), nn.Sequential(nn.InstanceNorm1d(4), nn.Identity()))
-        self.norms = nn.ModuleList([nn.GroupNorm(1, 4), nn.GroupNorm(4, 4)])
-        self.layers = nn.ModuleList([nn.Conv1d(4, 4, 1), nn.GroupNorm(2, 4), nn.ReLU()])
-
-    def forward(self, x):
-{body}
-"""
 
 
 @pytest.fixture(autouse=True)
 def exact_convolutions():
     with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
         yield
-
-
-def load(path, body):
-    path.write_text(MODULE.format(body=textwrap.indent(body.replace("; ", "\n"), " " * 8)))
-    spec = importlib.util.spec_from_file_location(path.stem, path)
-    module = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
-    return randomized(module.Model())
-
-
-def run(model):
-    parameter = next(model.parameters())
-    return model(random((2, 4, 6)).to(parameter).requires_grad_().clone())
-
-
-def activations_left(model):
-    calls = calls_of(run, model)
-    return sum(calls[name] for name in ACTIVATIONS)
 
 
 @pytest.mark.parametrize(
@@ -84,6 +52,8 @@ def activations_left(model):
         "a, g = self.gate(x).chunk(2, dim=-1); return a * F.gelu(g)",
         "g, a = self.gate(x).chunk(2, -1); return F.gelu(g) * a",
         "a, g = self.gate(x).chunk(2, dim=-1); return a * F.silu(g) + g",
+        "y = self.gate(x); half = y.shape[-1] // 2; return self.act(y[..., :half]) * y[..., half:]",
+        "for layer in self.layers[1:]:;     x = layer(x); return x",
     ],
 )
 def test_it_is_fused(activation, device, tmp_path, body):
@@ -117,6 +87,9 @@ def test_it_is_fused(activation, device, tmp_path, body):
         ("y = x.detach(); return self.act(y) * y.mul_(2) + self.up(x)", "other code"),
         ("g = self.gate(x); return self.in_place(g) * self.up(x) + g", None),
         ("g = self.gate(x); return F.silu(g, inplace=True) * self.up(x) + g", "in place"),
+        ("a, g = self.conv(x).chunk(2, dim=1); return a * F.silu(g)", "cut along the last dimension"),
+        ("h = self.norm(x); if self.dropout is not None:;     h = h.flip(0); return self.act(h)", None),
+        ("try:;     return self.act(self.norm(x)); except ValueError:;     return x", "crosses"),
     ],
 )
 def test_it_is_not_fused(activation, device, tmp_path, body, reason):
@@ -157,11 +130,6 @@ def test_the_report_reads_well(activation):
     assert "Nothing was switched" in str(activation.accelerate(nn.Linear(2, 2)))
     with pytest.raises(TypeError, match=r"must be an nn\.Module, not dict"):
         activation.accelerate({})
-
-
-def pair(device="cpu"):
-    layers = nn.Conv1d(4, 4, 1), nn.GroupNorm(2, 4), nn.Dropout(0.0), nn.LeakyReLU(0.2)
-    return randomized(nn.Sequential(*layers)).to(device)
 
 
 @pytest.mark.parametrize("when", ["before", "after"])
@@ -255,6 +223,7 @@ def test_state_and_optimizers_are_unchanged_and_restore_undoes_all(activation, d
     for channels_last in (False, True, True):
         activation.accelerate(model, channels_last=channels_last)
         assert model(x).is_contiguous(memory_format=torch.channels_last) == channels_last
+        assert model[0].weight.is_contiguous()
         for each, optimizer in zip((model, stock), optimizers, strict=True):
             training_step(each, lambda model: model(x))
             optimizer.step()
@@ -264,7 +233,6 @@ def test_state_and_optimizers_are_unchanged_and_restore_undoes_all(activation, d
     for ours, theirs in zip(model.modules(), stock.modules(), strict=True):
         assert type(ours) is type(theirs)
         assert vars(ours).keys() == vars(theirs).keys()
-    assert model[0].weight.is_contiguous()
 
 
 @pytest.mark.parametrize("channels_last", [False, True])
@@ -362,14 +330,6 @@ def test_source_that_is_not_what_runs_is_not_used(activation, tmp_path, fate):
     assert calls_of(run, model)["ours.group_norm"] == 1
 
 
-def test_a_gate_that_a_hook_overwrites_is_an_error(activation, tmp_path):
-    model = load(tmp_path / "model.py", "return self.act(x) * self.up(x)")
-    activation.accelerate(model)
-    model.up.register_forward_pre_hook(lambda _, inputs: inputs[0].mul_(2))
-    with pytest.raises(RuntimeError, match=r"changed in place.*restore\(\)"):
-        run(model)
-
-
 def test_scripted_lazy_and_cyclic_parts_do_no_harm(activation):
     stock = nn.Sequential(torch.jit.script(pair()), nn.LazyConv1d(4, 1), nn.LazyInstanceNorm1d(), nn.ReLU())
     assert "must run once first" in str(activation.accelerate(stock, channels_last=True))
@@ -379,7 +339,9 @@ def test_scripted_lazy_and_cyclic_parts_do_no_harm(activation):
     model = pair()
     model[1].owners = [model]
     activation.accelerate(model)
-    assert_near(run(copy.deepcopy(model[1]).owners[0]), run(model))
+    twin = copy.deepcopy(model[1]).owners[0]
+    assert_near(run(twin), run(model))
+    assert activations_left(twin) == 0
 
 
 def test_the_variant_with_no_binary_switches_nothing(plain_activation):

@@ -64,3 +64,45 @@ def test_llama_keeps_one_gate_sized_tensor_less_for_each_layer(activation):
         return len(saved)
 
     assert gate_sized(accelerated(activation, stock)[0]) == gate_sized(stock) - 2
+
+
+def magvit_block():
+    from diffusers.models.autoencoders.autoencoder_kl_magvit import EasyAnimateResidualBlock3D
+
+    return EasyAnimateResidualBlock3D(4, 4, norm_num_groups=2, spatial_group_norm=True), (1, 4, 1, 4, 4)
+
+
+def sana_feed_forward():
+    from diffusers.models.transformers.sana_transformer import GLUMBConv
+
+    return GLUMBConv(4, 4), (1, 4, 4, 4)
+
+
+def flux2_feed_forward():
+    from diffusers.models.transformers.transformer_flux2 import Flux2FeedForward
+
+    return Flux2FeedForward(4), (1, 3, 4)
+
+
+def monai_with_prelu():
+    from monai.networks.blocks import Convolution
+
+    return Convolution(2, 4, 4), (1, 4, 4, 4)
+
+
+@pytest.mark.parametrize(
+    ("make", "fused", "words"),
+    [
+        (magvit_block, 0, "no activation directly follows it"),
+        (sana_feed_forward, 0, "cut along the last dimension"),
+        (flux2_feed_forward, 1, "silu(gate) × up"),
+        (monai_with_prelu, 0, "no activation directly follows it"),
+    ],
+)
+def test_the_report_tells_what_runs(activation, make, fused, words):
+    pytest.importorskip("monai" if make is monai_with_prelu else "diffusers")
+    stock, shape = make()
+    model, report = accelerated(activation, stock)
+    ours, theirs = (calls_of(each, given(each, *shape)) for each in (model, stock))
+    assert len(report.fused) == theirs["silu"] - ours["silu"] == fused
+    assert words in str(report)

@@ -7,6 +7,7 @@ from support.activations import fused_at_every_size  # noqa: F401
 from support.subjects import ROWS
 from support.transforms import CAPTURES, TRANSFORMS, backward, outline
 from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves
 
 COLUMNS = [*TRANSFORMS, *CAPTURES]
 # The other columns reach the same Python in both variants.
@@ -72,8 +73,12 @@ def check_cell(kernel, device, name, column):
         # It rounds less often than torch, so test_accelerate.py compares both with float32 instead.
         assert outline(found) == outline(expected)
     elif (name, column) == ("accelerated_model", "double_backward"):
-        # These reach several hundred, and torch's own are as far as 0.012 from float64.
-        torch.testing.assert_close(found, expected, rtol=2e-3, atol=0.03)
+        # These reach several hundred, so both are measured against float64.
+        exact = outcome(row.torchs, [each.double() for each in inputs_of(row, device)], column)
+        ours, torchs, exact = (
+            torch.cat([*map(torch.flatten, tree_leaves(each))]) for each in (found, expected, exact)
+        )
+        assert (ours - exact).norm() <= 2 * (torchs - exact).norm()
     else:
         torch.testing.assert_close(found, expected, rtol=2e-3, atol=2e-4)
 

@@ -1,6 +1,8 @@
 """Small models for `accelerate`, and ways to tell what a model ran and computed."""
 
 import copy
+import importlib.util
+import textwrap
 from collections import Counter
 
 import torch
@@ -8,6 +10,29 @@ import torch.nn.functional as F
 from support.norm import random
 from torch import nn
 from torch.utils._python_dispatch import TorchDispatchMode
+
+ACTIVATIONS = {"relu", "leaky_relu", "silu", "gelu", "sigmoid"}
+MODULE = """
+import torch
+import torch.nn.functional as F
+from torch import nn
+
+def swish(x):
+    return x * torch.sigmoid(x)
+
+class Model(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.conv, self.gate, self.up = nn.Conv1d(4, 4, 1), nn.Linear(6, 6), nn.Linear(6, 6)
+        self.norm, self.instance = nn.GroupNorm(2, 4), nn.InstanceNorm1d(4, track_running_stats=True)
+        self.act, self.in_place, self.dropout = nn.SiLU(), nn.LeakyReLU(0.3, inplace=True), nn.Dropout(0.5)
+        self.block = nn.Sequential(nn.Conv1d(4, 4, 1), nn.Sequential(nn.InstanceNorm1d(4), nn.Identity()))
+        self.norms = nn.ModuleList([nn.GroupNorm(1, 4), nn.GroupNorm(4, 4)])
+        self.layers = nn.ModuleList([nn.Conv1d(4, 4, 1), nn.GroupNorm(2, 4), nn.ReLU()])
+
+    def forward(self, x):
+{body}
+"""
 
 
 class ResidualBlock(nn.Module):
@@ -74,3 +99,27 @@ def assert_same_step(model, stock, run):
 def accelerated(kernel, stock, **options):
     model = copy.deepcopy(stock)
     return model, kernel.accelerate(model, **options)
+
+
+def load(path, body, template=MODULE):
+    """A model whose forward has that body, in which "; " starts a new line."""
+    path.write_text(template.format(body=textwrap.indent(body.replace("; ", "\n"), " " * 8)))
+    spec = importlib.util.spec_from_file_location(path.stem, path)
+    module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return randomized(module.Model())
+
+
+def run(model):
+    parameter = next(model.parameters())
+    return model(random((2, 4, 6)).to(parameter).requires_grad_().clone())
+
+
+def activations_left(model):
+    calls = calls_of(run, model)
+    return sum(calls[name] for name in ACTIVATIONS)
+
+
+def pair(device="cpu"):
+    layers = nn.Conv1d(4, 4, 1), nn.GroupNorm(2, 4), nn.Dropout(0.0), nn.LeakyReLU(0.2)
+    return randomized(nn.Sequential(*layers)).to(device)

@@ -1,13 +1,12 @@
 """Activations, instance norm and group norm at memory speed, on CUDA and the CPU."""
 
-import sys
-
 from . import activations, convert, layers, norm
 from ._ops import ops
 from ._plain import COMPILED
 from .activations import *  # noqa: F403
 from .convert import *  # noqa: F403
 from .norm import *  # noqa: F403
+from .switching import Report, accelerate, restore
 
 __all__ = [
     "COMPILED",
@@ -17,8 +16,4 @@ __all__ = [
     *convert.__all__,
     *norm.__all__,
 ]
-
-if sys.version_info >= (3, 10):  # noqa: UP036 (torch 2.8 runs on Python 3.9, which cannot read `match`.)
-    from .switching import Report, accelerate, restore
-
-    __all__ += ["Report", "accelerate", "restore"]
+__all__ += ["Report", "accelerate", "restore"]

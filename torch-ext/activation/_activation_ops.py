@@ -44,11 +44,11 @@ def _save(ctx: Any, arguments: tuple[Any, ...], result: Tensor) -> None:
 
 # With create_graph=True a backward is itself tracked, and so it runs as its twin.
 def _activate_backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-    return _ACTIVATE_BACKWARD.run(True, grad, *ctx.saved_tensors, *ctx.options), None, None
+    return _ACTIVATE_BACKWARD.run(grad, *ctx.saved_tensors, *ctx.options), None, None
 
 
 def _gated_backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-    return *_GATED_BACKWARD.run(True, grad, *ctx.saved_tensors, *ctx.options), None, None
+    return *_GATED_BACKWARD.run(grad, *ctx.saved_tensors, *ctx.options), None, None
 
 
 ACTIVATE.fuse_backward(_save, _activate_backward)

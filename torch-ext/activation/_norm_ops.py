@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import torch
@@ -30,11 +31,9 @@ def _empty_gradient(parameter: Tensor | None, wanted: bool, input: Tensor) -> Te
 
 def _without_statistics(schema: str, whole: Operator, fake: Callable[..., Any]) -> Operator:
     """The operator that saves an allocation by returning only the output of `whole`."""
-    operator = Operator(
+    return Operator(
         schema, lambda *arguments: whole.plain(*arguments)[0], lambda *arguments: fake(*arguments)[0]
     )
-    operator.differentiable = lambda *arguments: whole.differentiable(*arguments)[0]
-    return operator
 
 
 def _keep_needed(ctx: Any, grads: tuple[Tensor, ...]) -> tuple[Tensor | None, ...]:
@@ -78,30 +77,25 @@ _INSTANCE_BACKWARD = Operator(
 def _save_instance(ctx: Any, arguments: tuple[Any, ...], result: tuple[Tensor, Tensor]) -> None:
     input, weight, bias, fixed_statistics, *ctx.options = arguments
     ctx.save_for_backward(input, weight, bias, result[1] if fixed_statistics is None else fixed_statistics)
-    ctx.mark_non_differentiable(result[1])
-    ctx.set_materialize_grads(False)  # Or a kernel would fill in zeros for the statistics.
 
 
-def _instance_backward(ctx: Any, grad: Tensor | None, _: None) -> tuple[Tensor | None, ...]:
+def _instance_backward(ctx: Any, grad: Tensor | None, *_: None) -> tuple[Tensor | None, ...]:
     needed = ctx.needs_input_grad
     if grad is None:
         return (None,) * len(needed)
-    grads = _INSTANCE_BACKWARD.run(True, grad, *ctx.saved_tensors, *ctx.options, needed[1] or needed[2])
+    grads = _INSTANCE_BACKWARD.run(grad, *ctx.saved_tensors, *ctx.options, needed[1] or needed[2])
     return _keep_needed(ctx, grads)
 
 
-INSTANCE_NORM.fuse_backward(_save_instance, _instance_backward)
-_fused_instance_norm = INSTANCE_NORM.differentiable
+def _unless_statistics_are_trained(operator: Operator, fused: Callable[..., Any], *arguments: Any) -> Any:
+    """The kernel has no gradient for fixed statistics."""
+    is_trained = arguments[3] is not None and arguments[3].requires_grad
+    return operator.plain(*arguments) if is_trained else fused(*arguments)
 
 
-def _differentiable_instance_norm(*arguments: Any) -> tuple[Tensor, Tensor]:
-    fixed_statistics = arguments[3]
-    if fixed_statistics is not None and fixed_statistics.requires_grad:  # The kernel has no gradient for it.
-        return plain.instance_norm(*arguments)
-    return _fused_instance_norm(*arguments)
-
-
-INSTANCE_NORM.differentiable = _differentiable_instance_norm
+for _operator, _whole in ((INSTANCE_NORM, None), (INSTANCE_NORM_OUTPUT, INSTANCE_NORM)):
+    _operator.fuse_backward(_save_instance, _instance_backward, _whole)
+    _operator.differentiable = partial(_unless_statistics_are_trained, _operator, _operator.differentiable)
 
 
 # Group norm.
@@ -136,18 +130,15 @@ _GROUP_BACKWARD = Operator(
 def _save_group(ctx: Any, arguments: tuple[Any, ...], result: tuple[Tensor, Tensor]) -> None:
     ctx.save_for_backward(*arguments[:4], result[1])
     ctx.options = arguments[4:]
-    ctx.mark_non_differentiable(result[1])
-    ctx.set_materialize_grads(False)
 
 
-def _group_backward(ctx: Any, grad: Tensor | None, _: None) -> tuple[Tensor | None, ...]:
+def _group_backward(ctx: Any, grad: Tensor | None, *_: None) -> tuple[Tensor | None, ...]:
     needed = ctx.needs_input_grad
     if grad is None:
         return (None,) * len(needed)
-    grads = _GROUP_BACKWARD.run(
-        True, grad, *ctx.saved_tensors, *ctx.options, needed[1] or needed[2], needed[3]
-    )
+    grads = _GROUP_BACKWARD.run(grad, *ctx.saved_tensors, *ctx.options, needed[1] or needed[2], needed[3])
     return _keep_needed(ctx, grads)
 
 
 GROUP_NORM.fuse_backward(_save_group, _group_backward)
+GROUP_NORM_OUTPUT.fuse_backward(_save_group, _group_backward, GROUP_NORM)

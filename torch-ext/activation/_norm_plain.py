@@ -82,7 +82,7 @@ def instance_norm(
         statistics = torch.stack([mean, variance]).detach()
     else:
         mean, variance = fixed_statistics.unbind()
-        statistics = planes.new_empty(2, 0, input.shape[1])
+        statistics = planes.new_empty((2, 0, input.shape[1]))
     normalized, _ = _normalize(planes, mean, variance, eps)
     return _like(input, activate(affine(normalized, weight, bias), activation, negative_slope)), statistics
 
@@ -237,7 +237,7 @@ def _like(input: Tensor, planes: Tensor) -> Tensor:
 def _summed(sums: Tensor, parameter: Tensor | None, wanted: bool, input: Tensor) -> Tensor:
     """A parameter's gradient from that of each plane."""
     if parameter is None or not wanted:
-        return input.new_empty(0)
+        return input.new_empty((0,))
     if parameter.dim() == 1:
         sums = sums.sum(dim=0)
     return sums.to(parameter.dtype).contiguous()

@@ -73,9 +73,12 @@ class Operator:
         _library.impl(self.name, self._autograd, "Autograd")
         torch.library.register_fake(add_op_namespace_prefix(self.name), fake, lib=_library)
 
-    def fuse_backward(self, save: Callable[..., None], backward: Callable[..., Any]) -> None:
-        """Differentiates with `backward(ctx, *grads)`, after `save(ctx, arguments, result)`."""
-        bare = self.bare
+    def fuse_backward(self, save: Callable[..., None], backward: Any, whole: Operator | None = None) -> None:
+        """Differentiates with `backward(ctx, *grads)`, after `save(ctx, arguments, result)`.
+
+        With `whole`, this operator gives only the first of that one's results, which are all there to save.
+        """
+        bare = (whole or self).bare
 
         def forward(ctx: Any, *arguments: Any) -> Any:
             guard = below_autograd()
@@ -84,17 +87,23 @@ class Operator:
             finally:
                 del guard
             save(ctx, arguments, result)
+            if whole is not None:
+                return result[0]
+            if type(result) is tuple:  # The second result is a norm's statistics.
+                ctx.mark_non_differentiable(result[1])
+                ctx.set_materialize_grads(False)  # Or a kernel would fill in zeros for them.
             return result
 
         methods = {"forward": staticmethod(forward), "backward": staticmethod(backward)}
         function: Any = type(f"{_NAMESPACE}_{self.name}_", (torch.autograd.Function,), methods)
         self.differentiable = function.apply
 
-    def run(self, tracked: bool, *arguments: Any) -> Any:
-        """For ordinary tensors. `tracked` says whether any of them requires a gradient."""
-        if is_watched():
-            return self.dispatch(*arguments)
-        if tracked and is_grad_enabled():
+    def run(self, *arguments: Any) -> Any:
+        """For ordinary tensors."""
+        return self.dispatch(*arguments) if is_watched() else self.run_unwatched(*arguments)
+
+    def run_unwatched(self, *arguments: Any) -> Any:
+        if is_grad_enabled() and _any_requires_grad(*arguments):
             return self.differentiable(*arguments)
         guard = below_autograd()  # It acts until it is deleted. A `with` would take twice as long.
         try:

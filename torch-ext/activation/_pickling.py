@@ -1,6 +1,6 @@
 """Pickles of switched modules that load anywhere.
 
-The classes of this package exist only in a process that has loaded this very build, so a pickle must not name
+This package's functions exist only in a process that has loaded this very build, so a pickle must not name
 them. It names the stock class, and asks at load time whether the build is there.
 """
 

@@ -8,15 +8,15 @@ import torch
 from torch import Tensor, nn, strided
 
 KERNEL_DTYPES = frozenset({torch.float32, torch.float16, torch.bfloat16})
-_ORDINARY_TYPES = (Tensor, nn.Parameter)
-# The stand-ins that torch traces with, and MONAI's images, which only pass their labels on to any result.
-_TRANSPARENT_TYPES = ("FakeTensor", "FunctionalTensor", "MetaTensor")
+ORDINARY_TYPES = (Tensor, nn.Parameter)
+CHANNELS_LAST = {4: torch.channels_last, 5: torch.channels_last_3d}
+_STAND_INS = ("FakeTensor", "FunctionalTensor")  # What torch traces with.
 
 
 def is_ordinary(tensor: Any) -> bool:
     """Whether the kernels can read it, and nothing else needs to see the call."""
     return (
-        type(tensor) in _ORDINARY_TYPES
+        type(tensor) in ORDINARY_TYPES
         and tensor.dtype in KERNEL_DTYPES
         and tensor.layout is strided
         and not tensor.is_nested
@@ -28,13 +28,18 @@ def is_foreign(tensor: Any) -> bool:
     if not isinstance(tensor, Tensor):
         return tensor is not None
     kind = type(tensor)
-    if kind not in _ORDINARY_TYPES and not _is_transparent(kind):
+    if kind not in ORDINARY_TYPES and not _is_transparent(kind):
         return True
     return tensor.is_nested or tensor.layout is not strided
 
 
+def is_labelled(kind: type) -> bool:
+    """MONAI's images, which only pass their labels on to any result."""
+    return kind.__name__ == "MetaTensor" and kind.__module__.startswith("monai.")
+
+
 def _is_transparent(kind: type) -> bool:
-    return kind.__name__ in _TRANSPARENT_TYPES and kind.__module__.startswith(("torch.", "monai."))
+    return is_labelled(kind) or (kind.__name__ in _STAND_INS and kind.__module__.startswith("torch."))
 
 
 def is_wide(tensor: Tensor) -> bool:

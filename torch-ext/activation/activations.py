@@ -49,7 +49,7 @@ FEWEST_FOR_FUSED_BACKWARD = 65536
 
 def _new(name: str, x: Any, threshold: float) -> Tensor:
     if is_ordinary(x):
-        return ACTIVATE.run(x.requires_grad, x, name, threshold)
+        return ACTIVATE.run(x, name, threshold)
     if not is_tensor_like(x):
         raise TypeError(f"x must be a tensor, not {type(x).__name__}: call {name}(x) or {name}(out, x)")
     if not is_foreign(x) and not is_wide(x):
@@ -224,10 +224,9 @@ def gated_activation(gate: Tensor, up: Tensor, activation: str = "silu", *, thre
         raise ValueError(f"activation must be one of {', '.join(_NAMES)}, not {activation!r}")
     name = _NAMES[activation]
     if is_ordinary(gate) and is_ordinary(up) and gate.dtype == up.dtype:
-        tracked = gate.requires_grad or up.requires_grad
-        if tracked and _is_quicker_in_torch(name, gate, up):
+        if (gate.requires_grad or up.requires_grad) and _is_quicker_in_torch(name, gate, up):
             return formula(name, threshold, gate, up).contiguous()
-        return GATED.run(tracked, gate, up, name, threshold)
+        return GATED.run(gate, up, name, threshold)
     if not is_tensor_like(gate) or not is_tensor_like(up):
         raise TypeError(f"gate and up must be tensors, not {type(gate).__name__} and {type(up).__name__}")
     if not _has_shape(gate) or not _has_shape(up):

@@ -9,12 +9,13 @@ from typing import Any
 import torch
 import torch.nn.functional as F
 from torch import Tensor
+from torch._prims_common import suggest_memory_format
 
 from . import _norm_plain as plain
 from ._norm_ops import GROUP_NORM_OUTPUT, INSTANCE_NORM, INSTANCE_NORM_OUTPUT
 from ._norm_plain import ACTIVATIONS
 from ._operator import Operator
-from ._tensors import is_foreign, is_ordinary, is_tensor_like, is_wide, widened
+from ._tensors import CHANNELS_LAST, is_foreign, is_ordinary, is_tensor_like, is_wide, widened
 
 __all__ = ["group_norm", "instance_norm"]
 
@@ -103,23 +104,6 @@ def group_norm(
     return _call(GROUP_NORM_OUTPUT, ordinary, (input, weight, bias, addend), options)
 
 
-def instance_norm_of_sum(
-    input: Tensor,
-    addend: Tensor,
-    weight: Tensor | None,
-    bias: Tensor | None,
-    eps: float,
-    activation: str | None = None,
-    negative_slope: float = 0.01,
-) -> Tensor:
-    """The addend cancels, but it still gets its gradient of zeros, which optimizers and DDP wait for."""
-    options = (eps, numbered(activation), negative_slope)
-    ordinary = _are_ordinary(input, weight, bias, addend)
-    if addend.requires_grad and torch.is_grad_enabled():
-        return _call(GROUP_NORM_OUTPUT, ordinary, (input, weight, bias, addend), (input.shape[1], *options))
-    return _call(INSTANCE_NORM_OUTPUT, ordinary, (input, weight, bias, None), options)
-
-
 def is_autocast_to_float32(input: Tensor) -> bool:
     """Whether torch's group norm would widen this input. The CPU's autocast leaves it alone."""
     if input.is_cpu or input.is_meta or not input.is_floating_point():
@@ -149,15 +133,20 @@ def _any_is_foreign(input: Any, *others: Any) -> bool:
 
 def _call(operator: Operator, ordinary: bool, tensors: tuple[Any, ...], options: tuple[Any, ...]) -> Any:
     if ordinary:
-        tracked = False
-        for tensor in tensors:
-            if tensor is not None and tensor.requires_grad:
-                tracked = True
-                break
-        return operator.run(tracked, *tensors, *options)
+        input = tensors[0]
+        return operator.run(
+            input if input.is_contiguous() else readable_layout(input), *tensors[1:], *options
+        )
     if any(tensor is not None and is_wide(tensor) for tensor in tensors):
         return operator.plain(*tensors, *options)
     return operator.dispatch(*tensors, *options)
+
+
+def readable_layout(input: Tensor) -> Tensor:
+    """As in torch, the backward keeps the copy, so that the caller may go on to write into the original."""
+    if input.dim() in CHANNELS_LAST and input.is_contiguous(memory_format=CHANNELS_LAST[input.dim()]):
+        return input
+    return input.contiguous(memory_format=suggest_memory_format(input))
 
 
 def _with_affine(norm: Callable[..., Tensor], weight: Tensor | None, bias: Tensor | None) -> Tensor:

@@ -1,250 +1,170 @@
-"""Where the value of an expression goes within one function, on every path through it."""
+"""Brings a method into a form with one call in each statement, and tells where its variables are read."""
 
 from __future__ import annotations
 
 import ast
-from dataclasses import dataclass, field
+import copy
+import itertools
+import re
+from types import FunctionType
+from typing import Any
 
-_LOOPS = (ast.For, ast.While)
-_SIMPLE = (ast.Assign, ast.AnnAssign, ast.AugAssign, ast.Expr, ast.Assert, ast.Pass, ast.Return, ast.Raise)
+from .names import Names, keys_of
+from .source import parsed
+
 # What they hold runs later, many times or not at all.
-_SCOPES = (
-    *(ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Lambda),
-    *(ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp),
-)
-_CONDITIONALS = (ast.IfExp, ast.BoolOp)
-_UNFOLLOWABLE = (ast.Global, ast.Nonlocal, ast.Yield, ast.YieldFrom)
-_SEES_LOCALS = {"locals", "vars", "eval", "exec"}
-
-
-@dataclass(frozen=True)
-class Use:
-    operand: ast.expr  # The expression itself, or a variable that holds its value.
-    consumer: ast.AST  # What `operand` is a part of.
-    is_last: bool  # Nothing reads the value afterwards.
-
-
-@dataclass
-class Journey:
-    """From an expression to the first use of its value on each path."""
-
-    uses: list[Use] = field(default_factory=list)
-    effects: list[ast.AST] = field(default_factory=list)  # The calls and the writes on the way.
-    crosses_blocks: bool = False  # It enters or leaves a loop, a `with`, a `try` or the like.
-    may_be_unused: bool = False
-    variable: str | None = None
+SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Lambda)
+_SCOPES = (*SCOPES, ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
+_LOOPS = (ast.For, ast.While)
+_IN_ORDER = (ast.Call, ast.BinOp, ast.Attribute, ast.Subscript, ast.Tuple)  # They evaluate all their parts.
+_CHAIN = re.compile(r"for (\w+) in .*:\n    (?!\1 )(\w+) = \1\(\2\)")
 
 
 class Flow:
-    def __init__(self, definition: ast.FunctionDef) -> None:
-        self.parents: dict[ast.AST, ast.AST] = {}
-        self._captured: set[str] = set()  # Variables that are read or written out of order.
-        self.can_be_followed = True
-        for node in ast.walk(definition):
-            for child in ast.iter_child_nodes(node):
-                self.parents[child] = node
-            if node is not definition and isinstance(node, (*_SCOPES, ast.NamedExpr)):
-                self._captured.update(each.id for each in ast.walk(node) if isinstance(each, ast.Name))
-            if isinstance(node, _UNFOLLOWABLE) or (isinstance(node, ast.Name) and node.id in _SEES_LOCALS):
-                self.can_be_followed = False
+    """`definition` computes what the method does, and in the same order.
 
-        # For each statement, those that may run next. None is the function's end.
-        self._successors: dict[ast.stmt, list[ast.stmt | None]] = {}
-        self._link(definition.body, None, [])
+    `y = f(g(x))` becomes `_t1_ = f; _t2_ = g(x); y = _t1_(_t2_); _t1_ = _t2_ = None`, and a loop that hands a
+    value from layer to layer becomes one statement for each layer.
+    """
 
-    @property
-    def statements(self) -> list[ast.stmt]:
-        return list(self._successors)
-
-    def expressions(self) -> list[ast.expr]:
-        """Those that run in the function's own order, and not under a `try` or a `match`."""
-        found = []
-        for statement in self._successors:
-            pending = [part for part in _evaluated(statement) if part is not statement]
-            if isinstance(statement, _SIMPLE):
-                pending = [statement]
-            while pending:
-                node = pending.pop()
-                if isinstance(node, ast.expr):
-                    found.append(node)
-                if not isinstance(node, _SCOPES):
-                    pending.extend(ast.iter_child_nodes(node))
-        return found
-
-    def journey(self, producer: ast.expr) -> Journey:
-        parent = self.parents[producer]
-        variable = _assigned_variable(parent)
-        if variable is None:
-            siblings = [child for child in ast.iter_child_nodes(parent) if _starts_after(child, producer)]
-            return Journey([Use(producer, parent, is_last=True)], _effects(siblings))
-        assert isinstance(parent, ast.stmt)
-        journey = Journey(variable=variable, crosses_blocks=variable in self._captured)
-        pending, seen = list(self._successors[parent]), set()
-        while pending:
-            statement = pending.pop()
-            if statement is None:
-                journey.may_be_unused = True
-            elif statement not in seen:
-                seen.add(statement)
-                pending += self._visit(statement, variable, journey)
-        return journey
+    def __init__(self, definition: ast.FunctionDef, function: FunctionType, module: Any) -> None:
+        self.definition, self.module = copy.deepcopy(definition), module
+        self.names = Names(definition, function, module)
+        self.constants: dict[str, Any] = {"_keys_of_": keys_of}
+        self._numbers, nodes = itertools.count(), list(ast.walk(definition))[1:]
+        self.captured: set[Any] = set()  # Variables that are read or written out of order.
+        for node in nodes:
+            if isinstance(node, (*_SCOPES, ast.NamedExpr, ast.Global, ast.Nonlocal)):
+                self.captured.update(getattr(node, "names", None) or map(_name, ast.walk(node)))
+        self._locals = {*function.__code__.co_varnames} - self.captured
+        self._may_jump = any(isinstance(node, (ast.Break, ast.Continue)) for node in nodes)
+        self._owners: dict[Any, tuple[Any, list[Any]]] = {}  # For each statement, its parent and its block.
+        self._simplify(self.definition)
+        self.statements = _statements_in(self.definition)
+        for owner in (self.definition, *self.statements):
+            for block in blocks_of(owner).values():
+                self._owners.update(dict.fromkeys(block, (owner, block)))
+        self.names = Names(self.definition, function, module)
 
     def is_read_after(self, statement: ast.stmt, variable: str) -> bool:
-        if variable in self._captured:
+        if variable in self.captured or (isinstance(statement, _LOOPS) and reads(statement, variable)):
             return True
-        if _overwrites(statement, variable):
-            return False
-        pending, seen = list(self._successors[statement]), set()
-        while pending:
-            later = pending.pop()
-            if later is None or later in seen:
-                continue
-            seen.add(later)
-            if reads(later, variable):
-                return True
-            if not _overwrites(later, variable):
-                pending += self._successors[later]
+        while statement is not self.definition and not overwrites(statement, variable):
+            parent, block = self._owners[statement]
+            for each in block[block.index(statement) + 1 :]:
+                if reads(each, variable) or (overwrites(each, variable) and not self._may_jump):
+                    return reads(each, variable)
+            if isinstance(parent, _LOOPS):  # The next turn reads it, unless that first assigns it.
+                uses = [each for each in parent.body if reads(each, variable) or overwrites(each, variable)]
+                others = [getattr(parent, "test", ast.Pass()), *parent.orelse, *uses[:1]]
+                if any(reads(each, variable) for each in others):
+                    return True
+            statement = parent
         return False
 
-    def statement_of(self, node: ast.AST) -> ast.stmt:
-        while not isinstance(node, ast.stmt):
-            node = self.parents[node]
+    def source_of(self, statement: ast.stmt, node: Any) -> Any:
+        """The expression that gave a variable its value before the statement. None for a parameter."""
+        for each in reversed(self.statements[: self.statements.index(statement)]):
+            if isinstance(node, ast.Name) and overwrites(each, node.id):
+                node = each.value
+        return None if isinstance(node, ast.Name) else node
+
+    def _simplify(self, owner: ast.AST) -> None:
+        for name, block in blocks_of(owner).items():
+            setattr(owner, name, [each for statement in block for each in self._simplified(statement)])
+
+    def _simplified(self, statement: Any) -> list[ast.stmt]:
+        if isinstance(statement, ast.For) and _CHAIN.fullmatch(ast.unparse(statement)):
+            return self._unrolled(statement)
+        is_simple = isinstance(statement, (ast.Assign, ast.AnnAssign, ast.Return, ast.Expr))
+        if isinstance(statement, ast.AugAssign):
+            is_simple = _name(statement.target) in self._locals
+        if not is_simple or not _computes(statement.value):
+            if not isinstance(statement, SCOPES):
+                self._simplify(statement)
+            return [statement]
+        before: list[ast.stmt] = []
+        used: list[str] = []
+        is_final = isinstance(getattr(statement, "targets", [None])[0], (ast.Name, ast.Tuple))
+        statement.value = (self._lowered if is_final else self._hoisted)(statement.value, before, used)
+        return [*before, statement, *_release(used, statement)]
+
+    def _unrolled(self, loop: Any) -> list[ast.stmt]:
+        layer, x = loop.target.id, loop.body[0].targets[0].id
+        keys = [keys_of(each) for each in self.names.values(loop.iter)]
+        if len(keys) != 1 or not keys[0] or [*map(_name, ast.walk(self.definition))].count(layer) != 2:
+            return [loop]
+        whole, layers = f"_t{next(self._numbers)}_", f"_t{next(self._numbers)}_"
+        lines = [f"if _keys_of_({whole}) == {keys[0]}:", f"{layers} = {whole}._modules"]
+        lines += [f"{x} = {layers}[{key!r}]({x})" for key in keys[0]]
+        first, choice = parsed(f"{whole} = 0\n" + "\n    ".join(lines), loop.lineno)
+        first.value, loop.iter, choice.orelse = loop.iter, ast.Name(whole, ast.Load()), [loop]
+        return [first, choice]
+
+    def _lowered(self, node: Any, before: list[ast.stmt], used: list[str]) -> Any:
+        """Moves the parts of an expression that compute, and all that is evaluated earlier, into `before`."""
+        if not isinstance(node, _IN_ORDER) or _is_super(getattr(node, "value", node)):
+            return node
+        parts = list(ast.iter_child_nodes(node))
+        parts = parts[: max((place + 1 for place, each in enumerate(parts) if _computes(each)), default=0)]
+        for part in [*parts, *(item for each in parts for item in getattr(each, "elts", ()))]:
+            if isinstance(part, (ast.Slice, ast.Starred)) or getattr(part, "arg", "") is None:
+                return node
+        new: dict[Any, Any] = {}
+        for part in parts:
+            if isinstance(part, ast.keyword):
+                part.value = self._hoisted(part.value, before, used)
+            elif isinstance(part, ast.expr):
+                is_method = part is parts[-1] and isinstance(part, ast.Attribute)
+                new[part] = (self._lowered if is_method else self._hoisted)(part, before, used)
+        for name, old in ast.iter_fields(node):
+            setattr(node, name, [*map(new.get, old, old)] if isinstance(old, list) else new.get(old, old))
         return node
 
-    def statement_before(self, statement: ast.stmt) -> ast.stmt | None:
-        """Its neighbour in the same block."""
-        for _, block in ast.iter_fields(self.parents[statement]):
-            if isinstance(block, list) and statement in block[1:]:
-                return block[block.index(statement) - 1]
-        return None
-
-    def _visit(self, statement: ast.stmt, variable: str, journey: Journey) -> list[ast.stmt | None]:
-        """Adds a statement to the journey, and returns where that goes on."""
-        if not isinstance(statement, (*_SIMPLE, ast.If)):
-            journey.crosses_blocks = True
-        found = reads(statement, variable)
-        if found:
-            is_last = len(found) == 1 and not self.is_read_after(statement, variable)
-            for read in found:
-                journey.uses.append(Use(read, self.parents[read], is_last))
-                self._add_effects_before(read, statement, journey)
-            return []
-        if isinstance(statement, ast.Raise):
-            return []
-        journey.effects += _effects(_evaluated(statement))
-        if _overwrites(statement, variable):
-            return [None]
-        return self._successors[statement]
-
-    def _add_effects_before(self, read: ast.Name, statement: ast.stmt, journey: Journey) -> None:
-        """Within a statement, what holds the read runs after it, and so does what stands to its right."""
-        holders: list[ast.AST] = [read]
-        while holders[-1] is not statement:
-            holders.append(self.parents[holders[-1]])
-        if any(isinstance(holder, _CONDITIONALS) for holder in holders):
-            journey.crosses_blocks = True
-        consumer_and_parts = set(ast.walk(self.parents[read]))
-        for effect in _effects(_evaluated(statement)):
-            is_later = _starts_after(effect, read) and effect not in consumer_and_parts
-            is_target = isinstance(statement, ast.Assign) and effect in statement.targets
-            if effect not in holders and not is_later and not is_target:
-                journey.effects.append(effect)
-
-    def _link(
-        self, block: list[ast.stmt], after: ast.stmt | None, loop_exits: list[ast.stmt | None]
-    ) -> ast.stmt | None:
-        """Records the successors within a block, and returns what runs first."""
-        for statement in reversed(block):
-            successors: list[ast.stmt | None]
-            if isinstance(statement, ast.If):
-                successors = [
-                    self._link(each, after, loop_exits) for each in (statement.body, statement.orelse)
-                ]
-            elif isinstance(statement, _LOOPS):
-                body = self._link(statement.body, statement, [statement, after])
-                successors = [body, self._link(statement.orelse, after, loop_exits)]
-            elif isinstance(statement, ast.With):
-                end = _EndOfWith()
-                self._successors[end] = [after]
-                successors = [self._link(statement.body, end, loop_exits)]
-            elif isinstance(statement, (ast.Return, ast.Raise)):
-                successors = [None]
-            elif isinstance(statement, _SIMPLE):
-                successors = [after]
-            else:  # A `break` or a `continue`, or a statement that may hide one.
-                successors = [after, *loop_exits]
-            self._successors[statement] = successors
-            after = statement
-        return after
+    def _hoisted(self, node: Any, before: list[ast.stmt], used: list[str]) -> Any:
+        if isinstance(node, ast.Constant) or _name(node) in self._locals:
+            return node
+        inner: list[str] = []
+        value, name = self._lowered(node, before, inner), f"_t{next(self._numbers)}_"
+        before.append(ast.copy_location(ast.Assign([ast.Name(name, ast.Store())], value), node))
+        before += _release(inner, node)
+        used.append(name)
+        return ast.Name(name, ast.Load())
 
 
-class _EndOfWith(ast.stmt):
-    """Marks the place where a context manager exits."""
+def _name(node: ast.AST) -> str | None:
+    return getattr(node, "id", None)
 
 
-def reads(statement: ast.stmt, variable: str) -> list[ast.Name]:
+def _is_super(node: Any) -> bool:
+    return isinstance(node, ast.Call) and _name(node.func) == "super"
+
+
+def _computes(node: ast.AST | None) -> bool:
+    return node is not None and any(isinstance(each, (ast.Call, ast.BinOp)) for each in ast.walk(node))
+
+
+def _release(names: list[str], place: Any) -> list[ast.stmt]:
+    """Frees the tensors when the nested expression would have."""
+    return parsed(f"{' = '.join(names)} = None", place.lineno) if names else []
+
+
+def blocks_of(node: Any) -> dict[str, list[Any]]:
+    return {name: getattr(node, name) for name in ("body", "orelse", "finalbody") if hasattr(node, name)}
+
+
+def _statements_in(owner: Any) -> list[Any]:
+    """In the order of the source."""
+    inner = [each for block in blocks_of(owner).values() for each in block]
+    return [each for statement in inner for each in (statement, *_statements_in(statement))]
+
+
+def reads(node: ast.AST, variable: str) -> bool:
     """`del x` and `x += 1` count, since both need x."""
-    found: list[ast.AST] = []
-    for part in _evaluated(statement):
-        for node in ast.walk(part):
-            if isinstance(node, ast.AugAssign) and _is_variable(node.target, variable):
-                found.append(node.target)
-            elif _is_variable(node, variable) and not isinstance(getattr(node, "ctx", None), ast.Store):
-                found.append(node)
-    return [node for node in found if isinstance(node, ast.Name)]
+    nodes = [each for each in ast.walk(node) if not isinstance(getattr(each, "ctx", None), ast.Store)]
+    return any(_name(each.target if type(each) is ast.AugAssign else each) == variable for each in nodes)
 
 
-def _is_variable(node: ast.AST, variable: str) -> bool:
-    return isinstance(node, ast.Name) and node.id == variable
-
-
-def _evaluated(statement: ast.stmt) -> list[ast.AST]:
-    """The part of a statement that runs before its successors."""
-    if isinstance(statement, (ast.If, ast.While)):
-        return [statement.test]
-    if isinstance(statement, ast.For):
-        return [statement.iter]
-    if isinstance(statement, ast.With):
-        return list(statement.items)
-    return [statement]
-
-
-def _assigned_variable(statement: ast.AST) -> str | None:
-    match statement:
-        case ast.Assign([ast.Name(name)]) | ast.AnnAssign(ast.Name(name), _, ast.expr()):
-            return name
-    return None
-
-
-def _overwrites(statement: ast.stmt, variable: str) -> bool:
-    match statement:
-        case ast.Assign([ast.Tuple(targets)]):
-            return any(_is_variable(target, variable) for target in targets)
-    return _assigned_variable(statement) == variable
-
-
-def _effects(parts: list[ast.AST]) -> list[ast.AST]:
-    """What could change a tensor or a module."""
-    found = []
-    for part in parts:
-        for node in ast.walk(part):
-            writes = isinstance(node, (ast.Attribute, ast.Subscript)) and not isinstance(node.ctx, ast.Load)
-            if (
-                writes
-                or isinstance(node, ast.AugAssign)
-                or (isinstance(node, ast.Call) and not _only_asks(node))
-            ):
-                found.append(node)
-    return found
-
-
-def _only_asks(call: ast.Call) -> bool:
-    match call.func:
-        case ast.Name("isinstance" | "hasattr" | "len") | ast.Attribute(attr="size" | "dim"):
-            return True
-    return False
-
-
-def _starts_after(node: ast.AST, other: ast.expr) -> bool:
-    start = getattr(node, "lineno", 0), getattr(node, "col_offset", 0)
-    return start > (other.lineno, other.col_offset)
+def overwrites(statement: ast.stmt, variable: str) -> bool:
+    targets = statement.targets if isinstance(statement, ast.Assign) else []
+    return variable in [_name(each) for target in targets for each in getattr(target, "elts", [target])]

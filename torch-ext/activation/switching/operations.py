@@ -1,106 +1,44 @@
-"""What a module or a function computes, found by following its code down to one of torch's functions."""
+"""What a call computes, found by following it down to torch's own functions.
+
+Nothing of the model's runs on the way. A property, a patch or any other code ends it, with `Opaque`.
+"""
 
 from __future__ import annotations
 
 import ast
-import copy
 import math
-from collections.abc import Callable
-from dataclasses import dataclass
-from functools import cache, partial
-from types import FunctionType, MethodType
+import re
+from dataclasses import dataclass, replace
+from functools import partial, reduce
+from types import BuiltinFunctionType, FunctionType
 from typing import Any
 
 import torch
 import torch.nn.functional as F
-from torch import Tensor, nn
-from torch.nn.modules import module as torch_module
+from torch import nn
 
-from .source import STOCK_METHODS, definition_of, function_from
+from .guards import SCALARS, Guard, Opaque, Value
+from .names import keys_of
+from .runtime import has_hooks, is_torchs
+from .source import definition_of
 
-
-@dataclass
-class Activation:
-    name: str
-    inplace: bool = False
-    negative_slope: float = 0.0
-
-
-@dataclass
-class Passage:
-    """An identity, or a dropout, which is one unless it is active."""
-
-    active: bool = False
-
-
-@dataclass
-class GroupNorm:
-    num_groups: int
-    weight: Tensor | None = None
-    bias: Tensor | None = None
-    eps: float = 1e-5
-
-
-@dataclass
-class InstanceNorm:
-    running_mean: Tensor | None = None
-    running_var: Tensor | None = None
-    weight: Tensor | None = None
-    bias: Tensor | None = None
-    use_input_stats: bool = True
-    momentum: float = 0.1
-    eps: float = 1e-5
-    # What a module demands of a batch.
-    dims: int | None = None
-    channels: int | None = None
-
-
-@dataclass
-class Convolution:
-    convolve: Callable[[Tensor, Tensor, Tensor | None], Tensor]
-    weight: Tensor
-    bias: Tensor | None
-
-
-@dataclass
-class Sequence:
-    layers: nn.Sequential
-
-
-@dataclass
-class Hooked:
-    """A module that must be called as it is, with real tensors."""
-
-    module: nn.Module
-
-
-Norm = GroupNorm | InstanceNorm
-Operation = Activation | Passage | Norm | Convolution | Sequence | Hooked
-
-
-def _gelu(approximate: str = "none") -> Activation | None:
-    return Activation({"none": "gelu", "tanh": "gelu_tanh"}[approximate])
-
-
-def _dropout(p: float = 0.5, training: bool = True, inplace: bool = False) -> Passage:
-    return Passage(active=training and p != 0)
-
-
-# Each takes the arguments of torch's function, after the input.
-_FUNCTIONS: dict[Any, Callable[..., Operation | None]] = {
-    F.relu: lambda inplace=False: Activation("relu", inplace),
-    torch.relu: lambda: Activation("relu"),
-    torch.relu_: lambda: Activation("relu", True),
-    F.leaky_relu: lambda negative_slope=0.01, inplace=False: Activation(
-        "leaky_relu", inplace, negative_slope
-    ),
-    F.leaky_relu_: lambda negative_slope=0.01: Activation("leaky_relu", True, negative_slope),
-    F.silu: lambda inplace=False: Activation("silu", inplace),
-    F.gelu: _gelu,
-    **dict.fromkeys((F.dropout, F.dropout1d, F.dropout2d, F.dropout3d), _dropout),
-    F.group_norm: GroupNorm,
-    F.instance_norm: InstanceNorm,
+_DROPOUTS = (F.dropout, F.dropout1d, F.dropout2d, F.dropout3d)
+_INSTANCE_NORM = "running_mean running_var weight bias use_input_stats momentum eps"
+# For each of torch's functions: its kind, its parameters after the input, and what it calls in turn.
+_FUNCTIONS: dict[Any, tuple[str, str, str]] = {
+    F.relu: ("relu", "inplace", "relu relu_"),
+    torch.relu: ("relu", "", ""),
+    torch.relu_: ("relu", "", ""),
+    F.leaky_relu: ("leaky_relu", "negative_slope inplace", "_C._nn.leaky_relu _C._nn.leaky_relu_"),
+    F.silu: ("silu", "inplace", "_C._nn.silu _C._nn.silu_"),
+    F.gelu: ("gelu", "approximate", ""),
+    F.linear: ("linear", "weight bias", ""),
+    F.group_norm: ("group_norm", "num_groups weight bias eps", "group_norm"),
+    F.instance_norm: ("instance_norm", _INSTANCE_NORM, "instance_norm"),
+    **dict.fromkeys(_DROPOUTS, ("dropout", "p training inplace", "")),
 }
+_DEFAULTS = {"inplace": False, "negative_slope": 0.01, "approximate": "none", "p": 0.5, "training": True}
+_INSTANCE_NORM_METHODS = ("_apply_instance_norm", "_get_no_batch_dim", "_check_input_dim")
 # Bodies that spell an activation out, with the input named x.
 _FORMULAS = {
     "x * torch.sigmoid(x)": "silu",
@@ -110,165 +48,132 @@ _FORMULAS = {
     "x * torch.sigmoid(1.702 * x)": "gelu_quick",
     "0.5 * x * (1.0 + torch.tanh(math.sqrt(2.0 / math.pi) * (x + 0.044715 * torch.pow(x, 3.0))))": "gelu_new",
 }
-_FORMULA_GLOBALS = {"torch": torch, "F": F, "math": math}
-_CONVOLVE = {getattr(each, "_conv_forward", None) for each in (nn.Conv1d, nn.Conv2d, nn.Conv3d)}
-_INSTANCE_NORM_DIMS: dict[type, int] = {nn.InstanceNorm1d: 3, nn.InstanceNorm2d: 4, nn.InstanceNorm3d: 5}
-_HARMLESS_METHODS = {"__init__", "__reduce_ex__", "reset_parameters", "extra_repr"}
-_DEEPEST = 8
+_MODULES = {"torch": torch, "F": F, "math": math, "x": None}
+# A docstring, or a special case for a device on which we never fuse.
+_IRRELEVANT = re.compile(r"""(['"]).*\1|if \w+\.device\.type == 'mps'( and (?!.* or ).*)?:(\n    .*)+""")
 
 
-def has_hooks(module: nn.Module) -> bool:
-    """Whether calling it does more than its class's forward."""
-    state = vars(module)
-    return bool(
-        state["_forward_hooks"]
-        or state["_forward_pre_hooks"]
-        or state["_backward_hooks"]
-        or state["_backward_pre_hooks"]
-        or torch_module._global_forward_hooks
-        or torch_module._global_forward_pre_hooks
-        or torch_module._global_backward_hooks
-        or torch_module._global_backward_pre_hooks
-        or "forward" in state
-        or state.get("_compiled_call_impl")
-        or type(module).__call__ is not nn.Module.__call__
-        or "parametrizations" in state["_modules"]
-    )
+@dataclass(frozen=True)
+class Step:
+    """One call of one of torch's functions."""
+
+    kind: str  # As in `_FUNCTIONS`, "convolution", or the name of an activation.
+    callee: str  # With `arguments`, the code that computes it as the stock model does.
+    arguments: str
+    settings: dict[str, Value]  # Also the "dims" and the "channels" that it demands of its input.
+    module: Any = None  # The innermost one on the way.
+
+    def on(self, input: str) -> str:
+        return f"{self.callee}({input}{'' if 'channels' in self.settings else self.arguments})"
+
+    def __getitem__(self, name: str) -> Value:
+        return self.settings.get(name, _literal(_DEFAULTS.get(name)))
 
 
-def identify(callee: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Operation | None, Any]:
-    """What `callee(input, *args, **kwargs)` would do right now, and the innermost module on the way."""
-    module = None
-    for _ in range(_DEEPEST):
-        if isinstance(callee, nn.Module):
-            module = callee
-            if has_hooks(module):
-                return Hooked(module), module
-            callee = module.forward
-        if isinstance(callee, partial) and not callee.args:
-            callee, kwargs = callee.func, callee.keywords | kwargs
-            continue
-        try:
-            found = _look_into(callee, args, kwargs)
-        except (TypeError, KeyError, AttributeError, NameError):
-            break  # The call is wrong, and will raise its own error.
-        if not isinstance(found, tuple):
-            return found, module
-        callee, args, kwargs = found
-    return None, module
+def _literal(value: Any) -> Value:
+    return Value(repr(value), value, True)
 
 
-def _look_into(callee: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    """An operation, the call that `callee` hands its input on to, or None."""
-    if not isinstance(callee, MethodType):
-        if callee in _FUNCTIONS:
-            return _FUNCTIONS[callee](*args, **kwargs)
-        summary = _summarize(callee, 0) if isinstance(callee, FunctionType) else None
-        return summary(None, *args, **kwargs) if summary else None
-
-    owner, function = callee.__self__, STOCK_METHODS.get(callee.__func__, callee.__func__)
-    if function in _CONVOLVE:
-        return Convolution(callee, *args, **kwargs)
-    if not isinstance(function, FunctionType):
-        return None
-    if not args and not kwargs and _is_torchs_forward(function):
-        if isinstance(owner, nn.Sequential):
-            return Sequence(owner)
-        kind: Any = type(owner)
-        if dims := _instance_norm_dims(kind):
-            return _instance_norm_of(owner, dims)
-    summary = _summarize(function, 1)
-    return summary(owner, None, *args, **kwargs) if summary else None
+def require_torchs(guard: Guard, paths: str, home: Any = torch) -> None:
+    """Each path, such as "Tensor.__add__", must lead to torch's own function."""
+    for *homes, name in [path.split(".") for path in paths.split()]:
+        if not is_torchs(guard.entry(reduce(getattr, homes, home), name).now, name):
+            raise Opaque
 
 
-def _is_torchs_forward(function: FunctionType) -> bool:
-    """A patch may have copied the function's name, but not its globals."""
-    return function.__name__ == "forward" and function.__globals__["__name__"].startswith("torch.nn.modules.")
+def steps_of(guard: Guard, callee: Value, args: Any, kwargs: Any, module: Any = None) -> list[Step]:
+    """What `callee(input, *args, **kwargs)` does to the input. An identity has no steps."""
+    now, kind, owner = callee.now, type(callee.now), callee.owner
+    if issubclass(kind, nn.Module):
+        require_torchs(guard, "__call__ _call_impl", guard.pin_class(callee))
+        guard.require(f"not {guard.call(has_hooks, callee.code)}")
+        if has_hooks(now):  # A hook may go, so it is planned for.
+            guard.obstacle = f"a hook on a {kind.__name__} would see other values"
+        return steps_of(guard, guard.attribute(callee, "forward"), args, kwargs, now)
+    if kind is partial and not now.args and all(type(each) in SCALARS for each in now.keywords.values()):
+        guard.pin_class(callee)
+        guard.require(f"not {callee.code}.args and {callee.code}.keywords == {now.keywords!r}")
+        kwargs = {**{name: _literal(each) for name, each in now.keywords.items()}, **kwargs}
+        return steps_of(guard, Value(f"{callee.code}.func", now.func), args, kwargs, module)
+    if kind in (FunctionType, BuiltinFunctionType) and guard.pin(callee.code, now).now in _FUNCTIONS:
+        return [_function(guard, now, args, kwargs, module)]
+    function = now.__func__ if owner else now
+    if type(function) is not FunctionType:
+        raise Opaque
+    name = function.__qualname__ if owner and is_torchs(function, function.__name__) else ""
+    if name.endswith("d._conv_forward") and len(args) == 2:
+        require_torchs(guard, f"{name[:6].lower()} pad", F)
+        if any(hasattr(type(owner.now), each) for each in ("stride", "padding", "dilation", "groups")):
+            raise Opaque
+        settings = {"weight": args[0], "bias": args[1], "dims": _literal(int(name[4]) + 2)}
+        return [Step("convolution", callee.code, ", {}, {}".format(*map(guard.operand, args)), settings)]
+    if args or kwargs:
+        raise Opaque
+    if name == "Sequential.forward" and keys_of(owner.now) is not None:
+        guard.require(f"{guard.call(keys_of, owner.code)} == {keys_of(owner.now)}")
+        layers = [(f"{owner.code}._modules[{key!r}]", each) for key, each in owner.now._modules.items()]
+        return [step for layer in layers for step in steps_of(guard, guard.bind(*layer), (), {})]
+    if name == "_InstanceNorm.forward":
+        require_torchs(guard, " ".join(_INSTANCE_NORM_METHODS), type(owner.now))
+        apply, unbatched, _ = (guard.attribute(owner, each) for each in _INSTANCE_NORM_METHODS)
+        (step,) = steps_of(guard, apply, (), {}, module)
+        step.settings["dims"] = _literal(unbatched.now() + 1)
+        step.settings["channels"] = guard.attribute(owner, "num_features")
+        return [replace(step, callee=callee.code)]
+    return _only_line(guard, callee, function, module)
 
 
-@cache
-def _instance_norm_dims(kind: type) -> int | None:
-    """For torch's InstanceNorm classes, and subclasses that change none of their steps."""
-    for ancestor in kind.__mro__:
-        if ancestor in _INSTANCE_NORM_DIMS:
-            return _INSTANCE_NORM_DIMS[ancestor]
-        for name, member in vars(ancestor).items():
-            if (
-                isinstance(member, FunctionType)
-                and name not in _HARMLESS_METHODS
-                and member not in STOCK_METHODS
-            ):
-                return None
-    return None
+def _function(guard: Guard, function: Any, args: Any, kwargs: Any, module: Any) -> Step:
+    (kind, parameters, calls), name = _FUNCTIONS[function], function.__name__
+    given = {**{each: args[place] for place, each in enumerate(parameters.split()[: len(args)])}, **kwargs}
+    is_wrong = len(given) != len(args) + len(kwargs) or given.keys() - parameters.split()
+    if is_wrong or not is_torchs(function, name):
+        raise Opaque
+    require_torchs(guard, calls)
+    given.update({"inplace": _literal(True)} if name == "relu_" else {})
+    given.update({"dims": _literal(int(name[-2]) + 2)} if name[-2].isdigit() else {})
+    codes = [*map(guard.operand, args), *(f"{key}={guard.operand(each)}" for key, each in kwargs.items())]
+    step = Step(kind, guard.name(function), "".join(f", {each}" for each in codes), given, module)
+    if kind != "gelu":
+        return step
+    guard.require(f"{step['approximate'].code} == {step['approximate'].now!r}")
+    return replace(step, kind={"none": "gelu", "tanh": "gelu_tanh"}.get(step["approximate"].now, ""))
 
 
-def _instance_norm_of(module: Any, dims: int) -> InstanceNorm:
-    return InstanceNorm(
-        module.running_mean,
-        module.running_var,
-        module.weight,
-        module.bias,
-        module.training or not module.track_running_stats,
-        module.momentum or 0.0,
-        module.eps,
-        dims,
-        module.num_features,
-    )
+def _only_line(guard: Guard, callee: Value, function: FunctionType, module: Any) -> list[Step]:
+    """A function that returns its input, a call of that, or the formula of an activation."""
+    code, is_trusted = function.__code__, is_torchs(function, function.__name__)
+    is_small = code.co_argcount == code.co_nlocals == (2 if callee.owner else 1) and not code.co_freevars
+    body = getattr(definition_of(code), "body", []) if is_small else []
+    body = [each for each in body if not _IRRELEVANT.fullmatch(ast.unparse(each))]
+    if len(body) != 1 or not isinstance(body[0], ast.Return) or body[0].value is None:
+        raise Opaque
+    if not is_trusted:  # A reload may give the function other code.
+        guard.pin(f"{guard.name(function)}.__code__", code)
+    input, result = code.co_varnames[-1], body[0].value
+
+    def variable(name: str) -> Value:
+        if name in code.co_varnames[:-1]:
+            return callee.owner
+        if name == input or name not in function.__globals__:
+            raise Opaque
+        now, home = function.__globals__[name], guard.name(function.__globals__)
+        return guard.pin(guard.name(now) if is_trusted else f"{home}[{name!r}]", now)
+
+    if ast.unparse(result) == input:
+        return []
+    if isinstance(result, ast.Call) and result.args and ast.unparse(result.args[0]) == input:
+        return steps_of(guard, *arguments_of(guard, result, variable), module)
+    formula, names = _FORMULAS.get(re.sub(rf"\b{input}\b", "x", ast.unparse(result))), {*code.co_names}
+    if not formula or any(variable(each).now is not _MODULES[each] for each in names & {*_MODULES}):
+        raise Opaque
+    require_torchs(guard, "sigmoid tanh pow nn.functional.sigmoid Tensor.sigmoid Tensor.__mul__")
+    return [Step(formula, callee.code, "", {})]
 
 
-@cache
-def _summarize(function: FunctionType, input_position: int) -> Callable[..., Any] | None:
-    """For a function that is one `return`: one with its parameters that describes it and runs nothing."""
-    definition = definition_of(function.__code__)
-    if definition is None or len(definition.args.args) <= input_position or definition.args.posonlyargs:
-        return None
-    input = definition.args.args[input_position].arg
-    match [statement for statement in definition.body if not _is_irrelevant(statement)]:
-        case [ast.Return(ast.Name(name))] if name == input:
-            return lambda *_, **__: Passage()
-        case [ast.Return(ast.Call(callee, [ast.Name(name), *args], keywords) as call)] if name == input:
-            values = [keyword.value for keyword in keywords]
-            if all(keyword.arg for keyword in keywords) and _are_settings([callee, *args, *values], input):
-                names: list[ast.expr | None] = [ast.Constant(keyword.arg) for keyword in keywords]
-                parts = ast.Tuple([callee, ast.Tuple(args, ast.Load()), ast.Dict(names, values)], ast.Load())
-                summary = copy.copy(definition)
-                summary.body = [ast.fix_missing_locations(ast.copy_location(ast.Return(parts), call))]
-                return function_from(summary, function)
-        case [ast.Return(ast.BinOp() as formula)]:
-            activation = _spelt_out(formula, input, function)
-            if activation:
-                return lambda *_, **__: Activation(activation)
-    return None
-
-
-def _is_irrelevant(statement: ast.stmt) -> bool:
-    """A docstring, or a special case for a device on which we never fuse."""
-    match statement:
-        case ast.Expr(ast.Constant()):
-            return True
-        case ast.If(ast.BoolOp(ast.And(), [test, *_]) | test, _, []):
-            match test:
-                case ast.Compare(left, [ast.Eq()], [ast.Constant("mps" | "npu")]):
-                    return ast.unparse(left).endswith(".device.type")
-    return False
-
-
-def _are_settings(expressions: list[ast.expr], input: str) -> bool:
-    """Whether they only look up values, and none of those is the input."""
-    lookups = (ast.Name, ast.Attribute, ast.Constant, ast.Load, ast.UnaryOp, ast.USub)
-    for expression in expressions:
-        for node in ast.walk(expression):
-            if not isinstance(node, lookups) or (isinstance(node, ast.Name) and node.id == input):
-                return False
-    return True
-
-
-def _spelt_out(formula: ast.expr, input: str, function: FunctionType) -> str | None:
-    formula = copy.deepcopy(formula)
-    for node in ast.walk(formula):
-        if isinstance(node, ast.Name):
-            if node.id == input:
-                node.id = "x"
-            elif function.__globals__.get(node.id) is not _FORMULA_GLOBALS.get(node.id, False):
-                return None
-    return _FORMULAS.get(ast.unparse(formula))
+def arguments_of(guard: Guard, call: Any, variable: Any) -> tuple[Value, Any, Any]:
+    """The callee, and the arguments after the input."""
+    if not isinstance(call, ast.Call) or not call.args or not all(each.arg for each in call.keywords):
+        raise Opaque
+    callee, *args = (guard.evaluate(each, variable) for each in (call.func, *call.args[1:]))
+    return callee, args, {each.arg: guard.evaluate(each.value, variable) for each in call.keywords}

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
 from types import FunctionType
 
 from torch import nn
 
-from ..convert import Converted
+from .conversion import is_converted
 
 _NORM_CLASSES = (nn.GroupNorm, nn.InstanceNorm1d.__mro__[1])  # The second is the base of every instance norm.
 _NAMES_SHOWN = 3
@@ -56,19 +59,11 @@ class Report:
 
     def __repr__(self) -> str:
         lines = []
-        sections = {
-            "Fused": self.fused,
-            "Switched, with no activation": self.unfused,
-            "Left alone": self.left,
-        }
-        for title, entries in sections.items():
-            if entries:
-                lines += [f"{title}: {len(entries)}", *_grouped(entries)]
-        if not lines:
-            lines.append(
-                "Nothing was switched: the model has no instance norm, group norm or gated activation."
-            )
-        return "\n".join([*lines, *self.notes])
+        parts = {"Fused": self.fused, "Switched, with no activation": self.unfused, "Left alone": self.left}
+        for title, entries in parts.items():
+            lines += [f"{title}: {len(entries)}", *_grouped(entries)] if entries else []
+        nothing = "Nothing was switched: the model has no instance norm, group norm or gated activation."
+        return "\n".join([*(lines or [nothing]), *self.notes])
 
 
 def _grouped(entries: tuple[Entry, ...]) -> list[str]:
@@ -83,88 +78,54 @@ def _grouped(entries: tuple[Entry, ...]) -> list[str]:
 
 
 @dataclass
-class Findings:
-    """What planning learns about each module. A norm may be seen from several methods."""
+class Finding:
+    """What planning learns about one module. A norm may be seen from several methods."""
 
-    _computing: set[nn.Module] = field(default_factory=set)
-    _biased: set[nn.Module] = field(default_factory=set)
-    _activations: dict[nn.Module, str] = field(default_factory=dict)
-    _reasons: dict[nn.Module, str] = field(default_factory=dict)
-    _seen: set[nn.Module] = field(default_factory=set)
-    _refusals: dict[nn.Module, str] = field(default_factory=dict)
-    _gates: dict[nn.Module, tuple[str, str | None]] = field(default_factory=dict)
+    runs_kernel: bool = False
+    takes_bias: bool = False
+    activation: str | None = None
+    reason: str | None = None  # Why a norm has none.
+    refusal: str | None = None  # Why one of its methods is left alone.
+    gated: tuple[str | None, str | None] | None = None  # The activation of its gate, and what hinders that.
 
-    def computes_norm(self, module: nn.Module) -> None:
-        self._computing.add(module)
-
-    def takes_bias(self, norm: nn.Module) -> None:
-        self._biased.add(norm)
-
-    def fuses(self, norm: nn.Module, activation: str, obstacle: str | None) -> None:
-        if obstacle:
-            self.leaves_unfused(norm, obstacle)
-        else:
-            self._activations[norm] = activation
-
-    def leaves_unfused(self, norm: nn.Module, reason: str | None) -> None:
-        """Without a reason, no activation follows."""
-        self._seen.add(norm)
-        if reason:
-            self._reasons[norm] = reason
-
-    def gates(self, module: nn.Module, activation: str, obstacle: str | None) -> None:
-        if obstacle is None or module not in self._gates:
-            self._gates[module] = (activation, obstacle)
-
-    def cannot_follow(self, module: nn.Module, method: FunctionType, why: str) -> None:
-        reason = f"{method.__qualname__.rpartition('<locals>.')[2]} {why}"
-        self._refusals.setdefault(module, reason)
-        for name, child in module.named_children():
-            if name in method.__code__.co_names or isinstance(module, nn.Sequential):
-                self._reasons.setdefault(child, reason)
-
-    def update(self, other: Findings) -> None:
-        for name, found in vars(other).items():
-            getattr(self, name).update(found)
-
-    def entries(self, model: nn.Module) -> tuple[Entry, ...]:
-        entries = []
-        for name, module in model.named_modules():
-            if isinstance(module, _NORM_CLASSES) or module in self._computing:
-                entries.append(self._norm_entry(name, module))
-            if module in self._gates:
-                activation, obstacle = self._gates[module]
-                switched = obstacle is None
-                entries.append(
-                    Entry(name, "gate", type(module).__name__, switched, activation, reason=obstacle)
-                )
-            elif (
-                module in self._refusals
-                and not isinstance(module, _NORM_CLASSES)
-                and _may_have_a_gate(module)
-            ):
-                entries.append(
-                    Entry(name, "gate", type(module).__name__, False, reason=self._refusals[module])
-                )
-        return tuple(entries)
-
-    def _norm_entry(self, name: str, module: nn.Module) -> Entry:
-        class_name, takes_bias = type(module).__name__, module in self._biased
-        if isinstance(module, Converted):
-            reason = "convert_instance_norm has switched it already"
-            return Entry(name, "norm", class_name, True, module.activation, reason=reason)
-        if module in self._activations:
-            return Entry(name, "norm", class_name, True, self._activations[module], takes_bias)
-        if module not in self._computing:
-            reason = self._refusals.get(module, "its forward does not call torch's norm")
-            return Entry(name, "norm", class_name, False, reason=reason)
-        unexplained = "no activation directly follows it"
-        if module not in self._seen:
-            unexplained = "no call of it was found in a module's own methods"
-        return Entry(name, "norm", class_name, True, None, takes_bias, self._reasons.get(module, unexplained))
+    def note(self, what: str, activation: str | None, reason: str | None) -> None:
+        """Whatever is fused in one place counts as fused."""
+        if what == "bias":
+            self.takes_bias |= reason is None
+        elif what == "gate":
+            self.gated = (activation, reason) if reason is None or self.gated is None else self.gated
+        elif reason:
+            self.reason = self.reason or reason
+        elif activation:
+            self.activation = activation
 
 
-def _may_have_a_gate(module: nn.Module) -> bool:
-    """For a module whose code could not be read: it has the layers of an MLP."""
-    linears = [child for child in module.children() if isinstance(child, nn.Linear)]
-    return len(linears) >= 2 and not isinstance(module, nn.Sequential)
+Findings = defaultdict[int, Finding]  # By the identity of the module.
+
+
+def cannot_follow(findings: Findings, module: nn.Module, method: FunctionType, why: str) -> None:
+    reason = f"{method.__qualname__.rpartition('<locals>.')[2]} {why}"
+    findings[id(module)].refusal = findings[id(module)].refusal or reason
+    for name, child in module._modules.items():
+        if name in method.__code__.co_names or isinstance(module, nn.Sequential):
+            findings[id(child)].reason = reason
+
+
+def entries_of(name: str, module: nn.Module, findings: Findings) -> Iterator[Entry]:
+    found = findings[id(module)]
+    norm, gate = (partial(Entry, name, kind, type(module).__name__) for kind in ("norm", "gate"))
+    if is_converted(module):
+        yield norm(True, vars(module)["activation"], reason="convert_instance_norm has switched it already")
+    elif found.activation:
+        yield norm(True, found.activation, found.takes_bias)
+    elif found.runs_kernel:
+        yield norm(True, None, found.takes_bias, found.reason or "no activation directly follows it")
+    elif isinstance(module, _NORM_CLASSES):
+        yield norm(False, reason=found.refusal or "its forward does not call torch's own norm")
+    linears = [child for child in module._modules.values() if isinstance(child, nn.Linear)]
+    if found.gated:
+        yield gate(found.gated[1] is None, found.gated[0], reason=found.gated[1])
+    elif found.refusal and len(linears) >= 2 and not isinstance(module, nn.Sequential):
+        yield gate(
+            False, reason=found.refusal
+        )  # Its code could not be read, but it has the layers of an MLP.

@@ -1,180 +1,215 @@
-"""What a rewritten method calls in place of a norm, an activation, a sum or a product.
-
-The plan only says where fusing could pay. Whether it is right is decided here at each call, so that a hook, a
-replaced module or `train()` counts from the moment that it happens.
-"""
+"""What fused code calls. Each kernel's function gives None for tensors that torch should handle itself."""
 
 from __future__ import annotations
 
-import math
-from collections.abc import Iterable
+from contextlib import nullcontext
+from types import BuiltinFunctionType, FunctionType
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import _C, Tensor, is_grad_enabled, strided
+from torch._prims_common import suggest_memory_format
+from torch.autograd import forward_ad
+from torch.compiler import is_dynamo_compiling
+from torch.nn.modules import module as torch_module
+from torch.utils._device import DeviceContext
 
-from .. import activations
-from .._activation_plain import HALVED
-from .._norm_plain import ACTIVATIONS
-from .._operator import is_leaving_python, is_watched
+from .. import activations, norm
+from .._activation_ops import ACTIVATE, GATED
+from .._norm_ops import GROUP_NORM_OUTPUT, INSTANCE_NORM_OUTPUT
+from .._norm_plain import ACTIVATIONS, activate
+from .._operator import is_leaving_python
 from .._ops import add_op_namespace_prefix
-from .._tensors import KERNEL_DTYPES, is_foreign, is_ordinary
-from .operations import Activation, Convolution, GroupNorm, InstanceNorm, Norm, Passage, Sequence, identify
-from .pending import GATE, Addition, Biased, Gate, Normalized, Pending, Shifted, finish
+from .._plain import COMPILED
+from .._tensors import CHANNELS_LAST, KERNEL_DTYPES, ORDINARY_TYPES, is_labelled
 
-GATES = {"silu", "gelu", "gelu_tanh", "gelu_new", "gelu_quick"}
-_ON_HALVES = {key: getattr(activations, name) for name, key in HALVED.items()}
-_HAS_CUDA = torch._C._dispatch_has_kernel_for_dispatch_key(add_op_namespace_prefix("group_norm"), "CUDA")
-
-
-class Runtime:
-    """In each method, `keep` names the kinds of pending results that the caller can take."""
-
-    def __init__(self, keeps_layout: bool) -> None:
-        self.keeps_layout = keeps_layout
-
-    finish = staticmethod(finish)
-
-    def stands_aside(self) -> bool:
-        """Compilers, tracers and transforms get the stock code, and with it only torch's own operators."""
-        return is_watched() or is_leaving_python()
-
-    def call(self, keep: tuple[str, ...], callee: Any, input: Any, /, *args: Any, **kwargs: Any) -> Any:
-        return _hand_over(self._apply(callee, input, args, kwargs, GATE in keep), keep)
-
-    def chain(self, layers: Iterable[Any], input: Any) -> Any:
-        for layer in layers:
-            input = self._apply(layer, input, (), {}, False)
-        return finish(input)
-
-    def add(self, keep: tuple[str, ...], left: Any, right: Any) -> Any:
-        if keep:
-            base, embedding = (right, finish(left)) if isinstance(right, Biased) else (left, finish(right))
-            if isinstance(base, Biased) and base.can_fuse():
-                tensor = base.operands()[0]
-            else:
-                tensor = base = finish(base)
-            # The backward keeps the operands, and a model may overwrite any but a convolution's own.
-            is_safe = isinstance(base, Biased) or not torch.is_grad_enabled()
-            if is_safe and _takes(tensor) and _takes(embedding) and _is_embedding(embedding, tensor):
-                return _hand_over(Shifted(base, embedding), keep)
-        return finish(left) + finish(right)
-
-    def multiply(self, left: Any, right: Any, whole: Any = None, gate_half: int = 0) -> Any:
-        """If `whole` is given, the gate's input and the other factor are the halves of its last dimension."""
-        gate, up = (left, finish(right)) if isinstance(left, Gate) else (right, finish(left))
-        if isinstance(gate, Gate) and gate.can_fuse() and _takes(up) and _are_alike(gate.input(), up):
-            if (gate.name, gate_half) in _ON_HALVES and _takes(whole):
-                return _ON_HALVES[gate.name, gate_half](whole)
-            return activations.gated_activation(gate.input(), up, gate.name)
-        return finish(left) * finish(right)
-
-    def _apply(self, callee: Any, input: Any, args: Any, kwargs: Any, as_gate: bool) -> Any:
-        operation, _ = identify(callee, args, kwargs)
-        if isinstance(input, Pending) and not input.can_fuse():
-            input = input.finish()
-
-        if isinstance(operation, Sequence):
-            for layer in operation.layers:
-                input = self._apply(layer, input, (), {}, False)
-            return input
-        if isinstance(operation, Passage) and not operation.active and isinstance(input, Pending):
-            return input
-        if isinstance(operation, Activation) and isinstance(input, Normalized):
-            if operation.name in ACTIVATIONS and isinstance(operation.negative_slope, (int, float)):
-                return input.activated(operation)
-        elif isinstance(operation, (GroupNorm, InstanceNorm)):
-            normalized = self._normalize(operation, input)
-            if normalized is not None:
-                return normalized
-
-        input = finish(input)
-        if isinstance(operation, Convolution) and operation.bias is not None:
-            if _takes(input) and _is_batch_for(operation, input):
-                input = _with_channel_last(input) if self.keeps_layout else input
-                return Biased(operation, input, operation.bias)
-        elif as_gate and isinstance(operation, Activation) and _takes(input) and _can_gate(operation, input):
-            return Gate(operation.name, input, lambda input: callee(input, *args, **kwargs))
-        return callee(input, *args, **kwargs)
-
-    def _normalize(self, norm: Norm, input: Any) -> Normalized | None:
-        # Running statistics would have to include the addend.
-        takes_addend = isinstance(norm, GroupNorm) or (norm.use_input_stats and norm.running_mean is None)
-        if isinstance(input, Addition) and takes_addend:
-            tensor, addend = input.operands()
-        else:
-            tensor, addend = finish(input), None
-        if not _takes(tensor) or not _fits(norm, tensor):
-            return None
-        return Normalized(norm, tensor, addend, self.keeps_layout)
+# The types whose operators and attributes change nothing.
+INERT = {type(None), type(...), bool, int, float, str, torch.Size, torch.dtype, *ORDINARY_TYPES}
+_HAS_CUDA = _C._dispatch_has_kernel_for_dispatch_key(add_op_namespace_prefix("group_norm"), "CUDA")
 
 
-def _hand_over(value: Any, keep: tuple[str, ...]) -> Any:
-    if not isinstance(value, Pending):
-        return value
-    if value.kind not in keep:
-        return value.finish()
-    value.hold()
-    return value
+def is_inert(value: Any) -> bool:
+    return type(value) in INERT or is_labelled(type(value))
 
 
-def _takes(tensor: Any) -> bool:
-    """Whether the kernels serve it. Everything else goes to the stock module."""
-    if not is_ordinary(tensor) and (
-        tensor is None or is_foreign(tensor) or tensor.dtype not in KERNEL_DTYPES
-    ):
+def is_torchs(function: Any, name: str) -> bool:
+    if type(function) is FunctionType:  # A patch may have copied the function's names, but not its globals.
+        home = function.__globals__.get("__name__", "")
+        return name in (function.__name__, "__call__") and home.startswith("torch.nn.")
+    return type(function) in (BuiltinFunctionType, type(Tensor.add)) and function.__name__ == name
+
+
+def has_hooks(module: Any) -> Any:
+    forward = module._forward_hooks or module._forward_pre_hooks or module._compiled_call_impl
+    return forward or module._backward_hooks or module._backward_pre_hooks
+
+
+def is_traced() -> bool:
+    """Compilers, tracers and transforms get the stock code, and with it only torch's own operators."""
+    if is_dynamo_compiling() or _C._is_tracing() or _C._are_functorch_transforms_active():
+        return True
+    return forward_ad._current_level >= 0 or (_C._len_torch_dispatch_stack() > 0 and is_leaving_python())
+
+
+def has_function_mode() -> bool:
+    """Whether a TorchFunctionMode expects torch's functions. That of a default device does not."""
+    modes = _C._len_torch_function_stack()
+    return modes > 1 or (modes == 1 and type(_C._get_function_stack_at(0)) is not DeviceContext)
+
+
+def _is_checkpointed() -> bool:
+    """Whether the saved tensors are dropped, and matched by their order with those of a second pass."""
+    hooks = _C._autograd._top_saved_tensors_default_hooks(True) if is_grad_enabled() else None
+    return hooks is not None and "checkpoint" in f"{hooks[0]} {getattr(hooks[0], '__module__', '')}".lower()
+
+
+def can_fuse() -> bool:
+    """A checkpoint fuses nothing, because a hook in only one of its passes would change what is saved."""
+    hooks = torch_module._global_forward_hooks or torch_module._global_forward_pre_hooks
+    hooks = hooks or torch_module._global_backward_hooks or torch_module._global_backward_pre_hooks
+    return not (hooks or is_traced() or has_function_mode() or _is_checkpointed())
+
+
+def is_readable(tensor: Any) -> bool:
+    if type(tensor) not in ORDINARY_TYPES and not is_labelled(type(tensor)):
         return False
-    return tensor.is_cpu or (tensor.is_cuda and _HAS_CUDA)
+    has_kernel = _HAS_CUDA if tensor.is_cuda else tensor.is_cpu and COMPILED
+    return has_kernel and tensor.dtype in KERNEL_DTYPES and tensor.layout is strided and not tensor.is_nested
 
 
-def _fits(norm: Norm, input: Tensor) -> bool:
-    """Whether the call is the usual one. torch has its own errors, warnings and types for the others."""
-    shape = input.shape
-    if len(shape) < 3 or input.numel() == 0 or math.prod(shape[2:]) == 1:
-        return False
-    tensors = [norm.weight, norm.bias]
-    if isinstance(norm, InstanceNorm):
-        if norm.dims not in (None, len(shape)) or norm.channels not in (None, shape[1]):
-            return False
-        tensors += [norm.running_mean, norm.running_var]
-    return all(each is None or (_takes(each) and each.shape == shape[1:2]) for each in tensors)
-
-
-def _is_batch_for(convolution: Convolution, input: Tensor) -> bool:
-    return _takes(convolution.weight) and _takes(convolution.bias) and input.dim() == convolution.weight.dim()
-
-
-def _with_channel_last(input: Tensor) -> Tensor:
-    """An image of one channel is in both layouts, and torch's convolution goes by its strides.
-
-    With the usual strides, the backward copies the output's whole gradient to the other layout and back.
-    """
-    if input.dim() in (4, 5) and input.shape[1] == 1 and input.is_contiguous():
+def as_channels_last(input: Any, dims: int) -> Any:
+    """A convolution's input. The layout passes from there to its output, whatever the weight's is."""
+    if not is_readable(input) or input.ndim != dims:
+        return input
+    if input.shape[1] == 1 and input.is_contiguous():
+        # An image of one channel is in both layouts, and torch's convolution goes by its strides.
         return input.squeeze(1).unsqueeze(-1).movedim(-1, 1)
-    return input
+    return input.contiguous(memory_format=CHANNELS_LAST[dims])
 
 
-def _is_embedding(embedding: Tensor, tensor: Tensor) -> bool:
-    """Whether it holds one number for each channel, and adding it keeps the type."""
-    if tensor.dim() < 3 or embedding.dtype != tensor.dtype or embedding.device != tensor.device:
-        return False
-    per_channel = (tensor.shape[1], *[1] * (tensor.dim() - 2))
-    return embedding.shape in ((tensor.shape[0], *per_channel), (1, *per_channel))
+def split_sum(output: Tensor, dims: int, bias: Any, *embedding: Any) -> tuple[Tensor, Any]:
+    """A convolution's output and its bias, as a tensor and an addend of (C), (N, C) or None.
+
+    `embedding` is what is added to them, if anything, and whether that is the first operand of the sum.
+    """
+    if not embedding and output.ndim == dims:
+        return output, bias
+    other, is_first = embedding or (None, False)
+    if type(other) in ORDINARY_TYPES and output.ndim == dims and other.dtype is output.dtype:
+        shape, given = output.shape, other.shape
+        if given[1:] == (shape[1], 1, 1, 1)[: dims - 1] and given[0] in (1, shape[0]):
+            return output, other.flatten(0 if given[0] == 1 else 1) + bias
+    output = joined(output, bias, dims)
+    return other + output if is_first else output + other if embedding else output, None
 
 
-def _can_gate(activation: Activation, input: Tensor) -> bool:
-    if activation.name == "gelu_new" and torch.is_autocast_enabled(input.device.type):
-        return False  # Autocast widens its power, and with that its result.
-    return activation.name in GATES and not activation.inplace
+def joined(input: Tensor, addend: Any, dims: int) -> Tensor:
+    return input if addend is None else input + addend.to(input.dtype)[(..., *[None] * (dims - 2))]
 
 
-def _are_alike(gate: Tensor, up: Tensor) -> bool:
-    """Whether the kernel can multiply them, and torch's product too would be contiguous."""
-    if gate.shape != up.shape or gate.dtype != up.dtype or gate.device != up.device or gate.dim() == 0:
-        return False
-    return _is_in_order(gate) and _is_in_order(up)
+def _prepared(input: Any, keeps_layout: bool, is_group_norm: bool, *parameters: Any) -> Tensor | None:
+    """The kernel's input, if the call is the usual one. torch has its own errors and types for the others."""
+    if not is_readable(input):
+        return None
+    shape, dtype = input.shape, None
+    if len(shape) < 3 or not shape[0] * shape[1] < min(shape.numel(), 2**30):
+        return None
+    for each in parameters:
+        if each is not None:
+            if type(each) not in ORDINARY_TYPES or each.ndim != 1 or dtype not in (None, each.dtype):
+                return None
+            dtype = each.dtype
+    if is_group_norm and _C._is_any_autocast_enabled() and norm.is_autocast_to_float32(input):
+        input = input.float()
+        dtype = None if dtype in KERNEL_DTYPES else dtype
+    if dtype not in (None, input.dtype) and (dtype is not torch.float32 or (is_group_norm and input.is_cuda)):
+        return None
+    if input.is_contiguous():
+        return input
+    # torch makes a copy. So models call view() on the result, and write into what the input is a view of.
+    if keeps_layout:
+        is_permuted = type(input) is Tensor and input._is_view() and is_grad_enabled()
+        return norm.readable_layout(input.clone() if is_permuted else input)
+    is_kept = is_group_norm and input.is_cpu
+    return input.contiguous(memory_format=suggest_memory_format(input)) if is_kept else input.contiguous()
 
 
-def _is_in_order(tensor: Tensor) -> bool:
-    strides = tensor.stride()
-    return tensor.is_contiguous() or list(strides) == sorted(strides, reverse=True)
+# After `fused`, which is (keeps_layout, activation, slope, addend), the norms take the arguments of torch's.
+
+
+def group_norm(fused, input, num_groups, weight=None, bias=None, eps=1e-5):  # type: ignore[no-untyped-def]
+    keeps_layout, activation, slope, addend = fused
+    input = _prepared(input, keeps_layout, True, weight, bias)
+    run = GROUP_NORM_OUTPUT.run_unwatched if type(input) in ORDINARY_TYPES else GROUP_NORM_OUTPUT.dispatch
+    arguments = weight, bias, addend, num_groups, eps, ACTIVATIONS[activation], slope
+    return None if input is None else run(input, *arguments)
+
+
+def instance_norm(fused: Any, input: Any, *args: Any, **kwargs: Any) -> Any:
+    keeps_layout, activation, slope, addend = fused
+    arguments = _instance_norm_arguments(*args, **kwargs)
+    mean, variance, weight, bias, uses_input, _, eps = arguments
+    input = _prepared(input, keeps_layout, False, weight, bias, mean, variance)
+    if input is None or (mean is None) != (variance is None) or (mean is None and not uses_input):
+        return None
+    if mean is not None:
+        if addend is not None or _is_checkpointed():
+            return None
+        return norm.instance_norm(input, *arguments, activation=activation, negative_slope=slope)
+    # The addend cancels, but optimizers and DDP wait for its gradient of zeros.
+    is_trained = addend is not None and addend.requires_grad and is_grad_enabled()
+    operator = GROUP_NORM_OUTPUT if is_trained else INSTANCE_NORM_OUTPUT
+    run = operator.run_unwatched if type(input) in ORDINARY_TYPES else operator.dispatch
+    rest = (addend, input.shape[1]) if is_trained else (None,)
+    return run(input, weight, bias, *rest, eps, ACTIVATIONS[activation], slope)
+
+
+def _instance_norm_arguments(  # type: ignore[no-untyped-def]
+    running_mean=None, running_var=None, weight=None, bias=None, use_input_stats=True, momentum=0.1, eps=1e-5
+) -> Any:
+    return running_mean, running_var, weight, bias, use_input_stats, momentum, eps
+
+
+def lone_norm(name: str, fused: Any, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """`function(*args, **kwargs)`, which is torch's norm of that name unless it has been patched."""
+    kernel: Any = group_norm if name == "group_norm" else instance_norm
+    saving: Any = nullcontext()
+    if is_traced():
+        pass
+    elif is_torchs(function, name) and is_torchs(getattr(torch, name), name) and not has_function_mode():
+        if (result := kernel(fused, *args, **kwargs)) is not None:
+            return result
+    elif _is_checkpointed():
+        # A patch or a mode must see torch's function, but it may be there in only one of the two passes. So
+        # the checkpoint still gets what the kernel saves, and what torch's function saves goes past it.
+        with _C.DisableTorchFunction():
+            if kernel(fused, *args, **kwargs) is not None:
+                saving = torch.autograd.graph.saved_tensors_hooks(Tensor.detach, lambda saved: saved)
+    with saving:
+        return activate(function(*args, **kwargs), ACTIVATIONS[fused[1]], fused[2])
+
+
+def is_worth_gating(gate: Any) -> bool:
+    """On a GPU, one call of a kernel of ours costs the host more than torch's two."""
+    is_tensor = type(gate) in ORDINARY_TYPES
+    return not is_tensor or not gate.is_cuda or gate.numel() >= 16 * activations.FEWEST_FOR_FUSED_BACKWARD
+
+
+def gated(name: str, gate: Any, up: Any) -> Any:
+    """None if torch's product would broadcast, promote, be in another layout or keep other tensors."""
+    if not is_readable(gate) or not is_readable(up) or gate.shape != up.shape or gate.ndim == 0:
+        return None
+    if gate.dtype is not up.dtype or gate.device != up.device or gate.requires_grad != up.requires_grad:
+        return None
+    if name == "gelu_new" and torch.is_autocast_enabled(gate.device.type):
+        return None  # Autocast widens its power, and with that its result.
+    for each in (gate, up):
+        if not each.is_contiguous() and list(each.stride()) != sorted(each.stride(), reverse=True):
+            return None
+    return (GATED.run_unwatched if type(gate) is type(up) is Tensor else GATED.dispatch)(gate, up, name, 0.0)
+
+
+def gated_halves(name: str, whole: Any) -> Any:
+    """With the whole tensor, the backward writes one gradient instead of joining two."""
+    is_usual = type(whole) is Tensor and is_readable(whole) and whole.ndim and whole.is_contiguous()
+    return ACTIVATE.run_unwatched(whole, name, 0.0) if is_usual and whole.shape[-1] % 2 == 0 else None

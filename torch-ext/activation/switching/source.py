@@ -12,9 +12,6 @@ from functools import cache, update_wrapper
 from types import CellType, CodeType, FunctionType
 from typing import Any
 
-# For each method that we have rewritten, the one that it stands for.
-STOCK_METHODS: dict[Any, FunctionType] = {}
-
 # Which of these the compiler emits depends on the imports of the whole file.
 _FILLERS = {"EXTENDED_ARG", "NOP", "PUSH_NULL"}
 
@@ -40,23 +37,35 @@ def definition_of(code: CodeType) -> ast.FunctionDef | None:
     return definition
 
 
+def parsed(text: str, line: int) -> Any:
+    """Statements that tracebacks show at that line of the model's file."""
+    statements = ast.parse(text).body
+    for node in [each for statement in statements for each in ast.walk(statement)]:
+        ast.copy_location(node, ast.Pass(lineno=line, end_lineno=line, col_offset=0, end_col_offset=0))
+    return statements
+
+
 def function_from(definition: ast.FunctionDef, model: FunctionType, **constants: Any) -> FunctionType:
     """It shares the globals, the closure and the defaults of `model`, and can also name `constants`."""
     code = _compile(definition, model.__code__, tuple(constants))
-    cells = dict(zip(model.__code__.co_freevars, model.__closure__ or (), strict=True))
+    cells = {model.__code__.co_freevars[place]: each for place, each in enumerate(model.__closure__ or ())}
     for name, value in constants.items():
         cells[name] = CellType(value)
     return _copy_function(model, code, tuple(cells[name] for name in code.co_freevars))
 
 
-def with_innermost(decorated: FunctionType, innermost: FunctionType) -> FunctionType | None:
+def innermost(decorated: FunctionType) -> FunctionType:
+    """The function inside the decorators."""
+    inner = vars(decorated).get("__wrapped__")
+    return innermost(inner) if type(inner) is FunctionType else decorated
+
+
+def with_innermost(decorated: FunctionType, function: FunctionType) -> FunctionType | None:
     """The same decorators around another function. None if one keeps its function where we cannot see."""
-    inner = getattr(decorated, "__wrapped__", None)
-    if inner is None:
-        return innermost
-    if not isinstance(decorated, FunctionType):
-        return None
-    replacement = with_innermost(inner, innermost)
+    if decorated is innermost(decorated):
+        return function
+    inner = vars(decorated)["__wrapped__"]
+    replacement = with_innermost(inner, function)
     cells = list(decorated.__closure__ or ())
     places = [place for place, cell in enumerate(cells) if _holds(cell, inner)]
     if replacement is None or not places:

@@ -1,0 +1,123 @@
+"""Gives one module methods of its own, in its `__dict__`, so that it keeps its class.
+
+Such a method is bound to its module, so each way of copying a module must bind the copy's anew.
+"""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable
+from types import FunctionType, MethodType
+from typing import Any
+
+from torch.nn import Module
+
+# Where a module keeps what `accelerate` has planned for it.
+SWITCH = "_activation_switch"
+# The functions that only choose between a method of the class and its rewritten twin.
+ENTRIES: set[Any] = set()
+
+_NAMES: dict[Any, str] = {}  # For each function that has been installed, its name in the module.
+_TORCHS_GLOBALS = vars(sys.modules[Module.__module__])
+
+
+def install(module: Module, methods: dict[str, Any]) -> None:
+    """A method that somebody else has put on the instance stays."""
+    for name, function in {**methods, "_replicate_for_data_parallel": _replicate}.items():
+        _NAMES[function] = name
+        if not is_replaced(module, name):
+            vars(module)[name] = MethodType(function, module)
+
+
+def uninstall(state: dict[str, Any]) -> None:
+    """Takes our methods out of a module's `__dict__`, or out of a copy of it."""
+    for name in installed(state):
+        del state[name]
+        state.pop(SWITCH, None)
+
+
+def is_replaced(module: Module, name: str) -> bool:
+    """Whether the instance's method differs from the class's. Tools that unwrap one leave the same behind."""
+    method = module.__dict__.get(name)
+    if type(method) is not MethodType or method.__self__ is not module:
+        return name in module.__dict__
+    return method.__func__ not in ENTRIES and method.__func__ is not getattr(type(module), name, None)
+
+
+def refusal(module: Module) -> str | None:
+    """Why the module cannot take our methods, or its copies could not."""
+    kind: Any = type(module)
+    copier = getattr(kind, "__deepcopy__", Module.__init__)  # Those of FSDP and parametrizations do no harm.
+    is_reduced_as_usual = kind.__reduce_ex__ is object.__reduce_ex__ and kind.__reduce__ is object.__reduce__
+    if not is_reduced_as_usual or hasattr(kind, "__copy__") or not copier.__module__.startswith("torch."):
+        return "belongs to a class with its own way of being copied"
+    if "_initialize_hook" in vars(module):
+        return "belongs to a lazy module, which must run once first"
+    if is_replaced(module, "forward") or is_replaced(module, "__reduce_ex__"):
+        return "has been replaced on this instance"
+    return None
+
+
+def called_module(module: Module, depth: int) -> Module:
+    """The module that torch is calling, `depth` frames up.
+
+    Libraries for meta-learning clone a module by copying its `__dict__`, with methods bound to the original.
+    """
+    if sys.getrefcount(module.__dict__.get("__reduce_ex__")) <= 2:  # No other dictionary holds it.
+        return module
+    frame = sys._getframe(depth + 1)
+    called = frame.f_locals.get("self", module) if frame.f_globals is _TORCHS_GLOBALS else module
+    if called is module or vars(called).get("__reduce_ex__") is not vars(module).get("__reduce_ex__", module):
+        return module
+    return _rebound(called)
+
+
+class Super:
+    """Stands for `super()`, which looks in the classes and so finds only the stock methods."""
+
+    def __init__(self, proxy: Any) -> None:
+        self._proxy = proxy
+
+    def __getattr__(self, name: str) -> Any:
+        method = getattr(self._proxy, name)
+        switch = vars(method.__self__).get(SWITCH) if type(method) is MethodType else None
+        function = switch and switch.functions.get(method.__func__)
+        return MethodType(function, method.__self__) if function else method
+
+
+def stock_state(module: Module) -> Any:
+    """What a pickle or a copy gets."""
+    state = module.__getstate__()
+    if isinstance(state, dict):
+        state = state.copy()
+        uninstall(state)
+    return state
+
+
+def blank(kind: type, switch: Callable[[Any], None]) -> Module:
+    """The start of a copy, which `switch` is applied to once it has its state."""
+    module: Any = object.__new__(kind)
+
+    def set_state(state: Any) -> None:
+        del vars(module)["__setstate__"]
+        module.__setstate__(state)
+        switch(module)
+
+    vars(module)["__setstate__"] = set_state
+    return module
+
+
+def installed(state: dict[str, Any]) -> list[str]:
+    methods = {name: each.__func__ for name, each in state.items() if type(each) is MethodType}
+    return [name for name, each in methods.items() if type(each) is FunctionType and _NAMES.get(each) == name]
+
+
+def _rebound(clone: Module) -> Module:
+    state = vars(clone)
+    for name in installed(state):
+        state[name] = MethodType(state[name].__func__, clone)
+    return clone
+
+
+def _replicate(module: Module) -> Module:
+    return _rebound(type(module)._replicate_for_data_parallel(module))
