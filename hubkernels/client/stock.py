@@ -5,6 +5,7 @@ ask the hub for the dependencies again, and it checks no signature and records n
 use the client's private names, as long as they are there.
 """
 
+import inspect
 import logging
 from collections.abc import Callable, Collection
 from importlib import import_module
@@ -22,7 +23,7 @@ from hubkernels.text import listed
 
 logger = logging.getLogger("hubkernels")
 
-# 0.17 checks neither files nor signatures, and its `get_local_kernel` does not check the GPU.
+# 0.17 checks neither files nor signatures, and names a commit by a plain text.
 _SINCE_0_18 = Version.of_release(kernels.__version__) >= (0, 18)
 
 
@@ -46,7 +47,7 @@ def import_tree(root: Node, trust: bool | Collection[str], *, check_arch: bool) 
 
 def _import_folder(node: Node, trust: bool | Collection[str], check_arch: bool) -> ModuleType:
     options: dict[str, Any] = {"trust_remote_code": trust if isinstance(trust, bool) else list(trust)}
-    if _SINCE_0_18:
+    if "check_arch" in inspect.signature(kernels.get_local_kernel).parameters:  # It is new in 0.19.
         options["check_arch"] = check_arch
     module: ModuleType = kernels.get_local_kernel(node.path, **options)
     return module

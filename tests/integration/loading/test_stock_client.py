@@ -10,9 +10,10 @@ import kernels
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
-from support.releases import REPO, client_of, put
+from support.releases import REPO, client_of, put, write_build
 
 from hubkernels import get_kernel
+from hubkernels.client.load import load_folder
 from hubkernels.errors import LoadError
 from hubkernels.hub.kernels_internals import private_module
 
@@ -138,6 +139,14 @@ def test_a_load_makes_the_stock_clients_checks(hub, flaw, flawed, caplog):
     cold, warm = findings(get_kernel, caplog), findings(get_kernel, caplog)
     assert cold == warm == findings(kernels.get_kernel, caplog)
     assert message in str(cold)
+
+
+def test_a_folder_loads_and_a_changed_one_does_not(tmp_path):
+    variant = write_build(tmp_path, "VALUE = 'folder'") / "build" / "torch-universal"
+    assert load_folder(tmp_path).VALUE == "folder"
+    (variant / "extra.py").touch()
+    with pytest.raises(LoadError, match="do not match the digest"):
+        load_folder(tmp_path)
 
 
 def test_a_wrong_digest_stops_a_load_with_any_kernels(hub):
