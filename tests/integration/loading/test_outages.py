@@ -92,6 +92,7 @@ def test_a_cache_that_cannot_be_written_still_serves_what_it_holds(hub, stale, t
         get_kernel(REPO, revision=second)
 
 
+@pytest.mark.skipif(kernels.__version__.startswith("0.17."), reason="it records no version in the cache")
 def test_what_the_stock_client_cached_outlives_the_hub_but_is_not_thereby_trusted(hub):
     put(hub, "VALUE = 1")
     kernels.get_kernel(REPO, version=1, trust_remote_code=True)
