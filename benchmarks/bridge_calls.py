@@ -36,10 +36,16 @@ at::Tensor launch(const at::Tensor& x, const at::Tensor& weight, double epsilon)
   return out;
 }
 at::Tensor view(const at::Tensor& x) { return x.view({-1}); }
+// These go through Python.
+at::Tensor add_number(const at::Tensor& x) { return x + 1; }
+at::Tensor add(const at::Tensor& x, const at::Tensor& y) { return x + y; }
+void add_in_place(const at::Tensor& x, const at::Tensor& y) { x.add_(y, 0); }
+at::Tensor addmm(const at::Tensor& x) { return at::addmm(x, x, x, 0.5, 2); }
 
 #define LIBRARY(name, m) TORCH_LIBRARY(name, m)
 LIBRARY(TORCH_EXTENSION_NAME, m) {
   m.def("check", check).def("launch", launch).def("view", view);
+  m.def("add_number", add_number).def("add", add).def("add_in_place", add_in_place).def("addmm", addmm);
 }
 PYBIND11_MODULE(TORCH_EXTENSION_NAME, m) {
   m.def("check", check).def("launch", launch);
@@ -50,6 +56,10 @@ CALLS = {
     "operator: check a tensor": "operators.check.default(x)",
     "operator: check 2 tensors, guard, allocate": "operators.launch.default(x, x, 0.1)",
     "operator: return a view": "operators.view.default(x)",
+    "through Python: x + 1, 2 tensors": "operators.add_number.default(x)",
+    "through Python: x + y, 3 tensors": "operators.add.default(x, x)",
+    "through Python: x.add_(y, 0), 2 tensors": "operators.add_in_place.default(x, x)",
+    "through Python: addmm, 4 tensors": "operators.addmm.default(x)",
     "pybind11: check a tensor": "module.check(x)",
     "pybind11: check 2 tensors, guard, allocate": "module.launch(x, x, 0.1)",
 }
@@ -93,7 +103,7 @@ def main() -> None:
         sys.path.insert(0, str(folder))
         modules = [importlib.import_module(name) for name in ("calls_aten", "calls_bridge")]
 
-    x = torch.ones(4, 8, device=options.device)
+    x = torch.ones(4, 4, device=options.device)
     print(f"torch {torch.__version__}, {options.device}, in µs\n{'':44}{'ATen':>7}{'bridge':>8}{'more':>7}")
     for label, statement in CALLS.items():
         aten, bridged = microseconds(statement, modules, x)

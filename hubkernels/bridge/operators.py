@@ -22,6 +22,14 @@ _TYPES = {
     "Scalar": "const Scalar&",
     "Scalar?": "const std::optional<Scalar>&",
 }
+# As in call.h. The letter of a type that may be None is in lower case.
+_LETTERS = {
+    **{"Tensor": "T", "Tensor&": "T", "Tensor[]": "U", "Tensor?[]": "u", "int": "I", "int[]": "J"},
+    **{"float": "F", "float[]": "E", "bool": "B", "bool[2]": "2", "bool[3]": "3", "bool[4]": "4"},
+    **{"ScalarType": "Y", "Layout": "L", "Device": "D", "MemoryFormat": "M"},
+    **{"Scalar": "S", "Scalar[]": "R", "str": "X", "Generator": "G"},
+}
+_ROUTES = {"direct": "d", "pure": "p", "writes": "w", "python": "y"}
 # A schema has these four where ATen's usual overload has TensorOptions. Each comes with its getter.
 _OPTIONS = {
     "ScalarType? dtype": "hubkernels::dtype_of(options)",
@@ -31,9 +39,9 @@ _OPTIONS = {
 }
 # What shortcuts.h tries first.
 _SHORTCUTS = {
-    "empty.memory_format": "if (auto made = try_empty({values})) return Tensor::adopt(made);",
-    "full.": "if (auto made = try_full({values})) return Tensor::adopt(made);",
-    "fill_.Scalar": "if (try_fill({values})) return {result};",
+    "empty.memory_format": "if (auto made = hubkernels::try_empty({values})) return Tensor::adopt(made);",
+    "full.": "if (auto made = hubkernels::try_full({values})) return Tensor::adopt(made);",
+    "fill_.Scalar": "if (hubkernels::try_fill({values})) return {result};",
 }
 
 
@@ -43,6 +51,10 @@ class Parameter:
     name: str
     default: str = ""
     is_keyword: bool = False
+
+    @property
+    def letter(self) -> str:
+        return _LETTERS[self.type[:-1]].lower() if self.type.endswith("?") else _LETTERS[self.type]
 
     def declaration(self, *, with_default: bool) -> str:
         default = "std::nullopt" if self.default == "None" else self.default
@@ -134,22 +146,24 @@ def _call(operator: Operator, *, method: bool) -> str:
     parameters = operator.in_schema
     values = ["*this" if method and each.name == "self" else each.name for each in parameters]
     keywords = ["?" * (each.default == "None") + each.name for each in parameters if each.is_keyword]
-    spelling = "".join(f"{word}\\0" for word in (f"aten::{operator.name}", operator.overload, *keywords))
-    arguments = f'Route::{operator.route}, "{spelling}", {{{", ".join(values)}}}'
+    types = _ROUTES[operator.route] + "".join(each.letter for each in parameters)
+    words = (types, f"aten::{operator.name}", operator.overload, *keywords)
+    pointers = ["this" if value == "*this" else f"&{value}" for value in values]
+    arguments = ", ".join(['"' + "".join(f"{word}\\0" for word in words) + '"', *pointers])
 
     result = ""
     if "&" in operator.returns:
         written = [each.name for each in operator.outputs] or ["self"]
         result = "const_cast<Tensor&>(*this)" if method else ", ".join(written)
         result = f"{{{result}}}" if len(written) > 1 else result
-        steps = f"run({arguments}, {len(written)}); return {result};"
+        steps = f"hubkernels::run({len(written)}, {arguments}); return {result};"
     elif operator.results:
-        steps = f"return call<{operator.returns}>({arguments});"
+        steps = f"return hubkernels::call<{operator.returns}>({arguments});"
     else:
-        steps = f"run({arguments}, 0);"
+        steps = f"hubkernels::run(0, {arguments});"
     if shortcut := _SHORTCUTS.get(f"{operator.name}.{operator.overload}"):
         steps = f"{shortcut.format(values=', '.join(values), result=result)} {steps}"
-    return f"using namespace hubkernels::calls; {steps}"
+    return steps
 
 
 def _definitions(operator: Operator, *, method: bool) -> Iterator[str]:
@@ -180,6 +194,12 @@ def _in_torch(operator: Operator) -> str:
     return f"{head} {{ NoGradGuard off; return hubkernels::as_variable({made}, options); }}"
 
 
+def _for_both_passes(definitions: list[str]) -> list[str]:
+    """While nvcc compiles for the GPU, it needs only the declarations, which cost it next to nothing."""
+    declarations = [line.removeprefix("inline ").partition(" { ")[0] + ";" for line in definitions]
+    return ["#ifdef __CUDA_ARCH__", *declarations, "#else", *definitions, "#endif"]
+
+
 def _in_namespace(name: str, lines: list[str]) -> str:
     return "\n".join([f"namespace {name} {{", "inline namespace bridged {", *lines, "}", "}", ""])
 
@@ -195,11 +215,11 @@ def operator_headers() -> dict[str, str]:
     in_at = [line for each in functions for line in _definitions(each, method=False)]
     in_torch = [_in_torch(each) for each in functions if each.has_options]
     texts = {
-        "hubkernels/generated/methods.h": "\n".join(["// A part of the class Tensor.", *methods, ""]),
+        "hubkernels/generated/methods.h": "\n".join([*_for_both_passes(methods), ""]),
         "hubkernels/generated/functions.h": "#pragma once\n#include <hubkernels/tensor.h>\n"
-        + _in_namespace("at", in_at)
+        + _in_namespace("at", _for_both_passes(in_at))
         + "namespace torch {\nusing namespace at;\n}\n"
-        + _in_namespace("torch", in_torch),
+        + _in_namespace("torch", _for_both_passes(in_torch)),
     }
 
     # The `_outf` spellings are many and seldom used, so only an operator's own header has them.

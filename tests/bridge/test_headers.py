@@ -3,6 +3,7 @@
 import re
 import subprocess
 
+import abi3info
 import pytest
 import torch
 from support.bridge_builds import CASES, TORCH, bridge_flags, module_path
@@ -80,6 +81,14 @@ def test_a_binary_needs_only_the_c_functions_of_the_oldest_torch():
     assert "torch_call_dispatcher" in needed
     assert needed <= set(re.findall(r"\w+", declarations))
     assert "torch_exception_get_what" not in needed
+
+
+def test_python_is_reached_only_through_the_limited_api_of_3_9():
+    """`check` passes over these symbols, because they are weak."""
+    symbols = re.findall(r"HUBKERNELS_PYTHON\((Py\w+)\)", bridge.headers()["hubkernels/python/api.h"])
+    added = {symbol.name: (each.added.major, each.added.minor) for symbol, each in abi3info.FUNCTIONS.items()}
+    assert len(symbols) > 40
+    assert [name for name in symbols if added.get(name, (4, 0)) > (3, 9)] == []
 
 
 @pytest.mark.skipif(not torch.__version__.startswith("2.13"), reason="builds borrow the headers of 2.13")

@@ -2,6 +2,11 @@
 // A case gets two tensors, `x` and `y`, and shows values. Python compares what the two builds showed.
 #pragma once
 
+// Some libraries declare the class themselves, before or after they include torch.
+namespace at {
+class Tensor;
+}
+
 #ifdef WITH_BRIDGE
 #include <torch/extension.h>
 #else  // Most of ATen's torch/extension.h is modules and optimizers, which are slow to compile.

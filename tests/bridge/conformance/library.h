@@ -24,7 +24,13 @@ static Tensor enumerations(at::ScalarType type, at::Device device, std::optional
   return at::empty({1, 2, 2, 2}, at::dtype(other.value_or(type)).device(device), format).zero_();
 }
 
-TORCH_LIBRARY(TORCH_EXTENSION_NAME, m) {
+#ifdef WITH_BRIDGE
+#define LIBRARY TORCH_LIBRARY
+#else  // Torch 2.10 does not yet expand the name.
+#define LIBRARY(name, m) TORCH_LIBRARY(name, m)
+#endif
+
+LIBRARY(TORCH_EXTENSION_NAME, m) {
   m.def("inferred", &twice);
   m.def("inferred.other", TORCH_FN(thrice));
   m.def("declared(Tensor x) -> Tensor", twice);

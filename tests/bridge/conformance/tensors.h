@@ -161,7 +161,7 @@ CASE(once_options) {
            at::memory_format(at::MemoryFormat::Preserve), x.options().device(at::kCUDA, 3).pinned_memory(true),
            x.options().device_index(1), x.options().device("meta").dtype(y.dtype()).layout(at::kSparse),
            x.options().device(std::optional<at::Device>()).requires_grad(true), x.options().dtype(std::optional<at::ScalarType>())}) {
-    SHOW(described(options))
+    SHOW(described(options)) SHOW(c10::str(options))
   }
   SHOW(c10::get_default_dtype())
 }

@@ -24,11 +24,15 @@ inline std::tuple<Tensor, Tensor> var_mean(const Tensor& self, int dim) { return
 
 // Before torch 2.13, these also took names for the dimensions. Some code passes nullopt for them.
 #define HUBKERNELS_UNPACKED \
-  std::optional<ScalarType> dtype, std::optional<Layout> layout, std::optional<Device> device, std::optional<bool> pinned
-inline Tensor zeros(IntArrayRef size, std::nullopt_t, HUBKERNELS_UNPACKED) { return zeros(size, dtype, layout, device, pinned); }
-inline Tensor ones(IntArrayRef size, std::nullopt_t, HUBKERNELS_UNPACKED) { return ones(size, dtype, layout, device, pinned); }
+  std::optional<ScalarType> dtype, std::optional<Layout> layout, std::optional<Device> device, std::optional<bool> pin
+inline Tensor zeros(IntArrayRef size, std::nullopt_t, HUBKERNELS_UNPACKED) {
+  return zeros(size, dtype, layout, device, pin);
+}
+inline Tensor ones(IntArrayRef size, std::nullopt_t, HUBKERNELS_UNPACKED) {
+  return ones(size, dtype, layout, device, pin);
+}
 inline Tensor empty(IntArrayRef size, std::nullopt_t, HUBKERNELS_UNPACKED, std::optional<MemoryFormat> format) {
-  return empty(size, dtype, layout, device, pinned, format);
+  return empty(size, dtype, layout, device, pin, format);
 }
 #undef HUBKERNELS_UNPACKED
 

@@ -65,6 +65,16 @@ struct TensorOptions {
   std::optional<bool> pinned_memory_opt() const { return pinned_memory_; }
   std::optional<MemoryFormat> memory_format_opt() const { return memory_format_; }
 
+  friend std::ostream& operator<<(std::ostream& out, const TensorOptions& options) {
+    auto note = [](const auto& field) { return field ? "" : " (default)"; };
+    out << std::boolalpha << "TensorOptions(dtype=" << options.dtype() << note(options.dtype_)
+        << ", device=" << options.device() << note(options.device_)
+        << ", layout=" << options.layout() << note(options.layout_)
+        << ", requires_grad=" << options.requires_grad() << note(options.requires_grad_)
+        << ", pinned_memory=" << options.pinned_memory() << note(options.pinned_memory_) << ", memory_format=";
+    return options.memory_format_ ? out << *options.memory_format_ << ')' : out << "(nullopt))";
+  }
+
  private:
   template <typename Field>
   TensorOptions with(Field TensorOptions::*field, Field value) const {

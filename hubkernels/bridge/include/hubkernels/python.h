@@ -34,8 +34,15 @@ struct Caster {
   std::optional<T> value;
 };
 
-inline bool is_of_torch(const Object& object, const char* type) { return object.is_instance(import("torch").attr(type)); }
-inline bool is_number(const Object& object) { return object.is_instance(import("numbers").attr("Complex")); }
+inline bool is_of_torch(const Object& object, const char* type) {
+  return object.is_instance(import("torch").attr(type));
+}
+
+inline bool is_number(const Object& object) {
+  Object builtins = import("builtins");
+  return object.is_instance(builtins.attr("int")) || object.is_instance(builtins.attr("float")) ||
+         object.is_instance(builtins.attr("complex"));
+}
 
 }  // namespace hubkernels::python
 

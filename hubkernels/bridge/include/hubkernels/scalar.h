@@ -115,7 +115,8 @@ class Scalar {
 
 // Reads a Scalar of a known kind, without the checks that make `to` slow to compile.
 struct hubkernels::ScalarParts {
-  explicit ScalarParts(const c10::Scalar& value) : integer(value.integer_), real(value.real_), imaginary(value.imaginary_) {}
+  explicit ScalarParts(const c10::Scalar& value)
+      : integer(value.integer_), real(value.real_), imaginary(value.imaginary_) {}
   int64_t integer;
   double real, imaginary;
 };

@@ -1,4 +1,4 @@
-// The C ABI has a function of its own for each of these operators, so a kernel can allocate quickly and without the GIL.
+// The C ABI has a function of its own for each of these operators, so a kernel can allocate without the GIL.
 // Each shortcut gives null or false where it does not apply or fails. The operator then takes its usual route.
 #pragma once
 
@@ -13,16 +13,13 @@ inline std::vector<int64_t> contiguous_strides(c10::IntArrayRef sizes) {
   return strides;
 }
 
-}  // namespace hubkernels
-
-namespace hubkernels::calls {
-
 // For the CPU, this C function would bypass the dispatcher, and with it torch's modes.
 inline AtenTensorHandle try_empty(c10::IntArrayRef sizes, std::optional<c10::ScalarType> type,
                                   std::optional<c10::Layout> layout, std::optional<c10::Device> device,
                                   std::optional<bool> pinned, std::optional<c10::MemoryFormat> format) {
   AtenTensorHandle made = nullptr;
-  if (type && device && device->is_cuda() && layout.value_or(c10::kStrided) == c10::kStrided && pinned != true && !format) {
+  bool is_plain = layout.value_or(c10::kStrided) == c10::kStrided && pinned != true && !format;
+  if (is_plain && type && device && device->is_cuda()) {
     succeeded(aoti_torch_empty_strided(sizes.size(), sizes.data(), contiguous_strides(sizes).data(), int32_t(*type),
                                        int32_t(c10::kCUDA), device->index(), &made));
   }
@@ -57,4 +54,4 @@ bool try_fill(const Tensor& self, const c10::Scalar& value) {
   return number && succeeded(aoti_torch_aten_fill__Scalar(self.handle(), *number));
 }
 
-}  // namespace hubkernels::calls
+}  // namespace hubkernels

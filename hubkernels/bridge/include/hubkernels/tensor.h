@@ -90,13 +90,13 @@ class Tensor {
   bool has_storage() const { return defined() && layout() == kStrided; }
 
   bool is_contiguous(MemoryFormat format = MemoryFormat::Contiguous) const {
-    if (format == MemoryFormat::Contiguous || format == MemoryFormat::Preserve) return ask<bool>(aoti_torch_is_contiguous);
+    bool is_usual = format == MemoryFormat::Contiguous || format == MemoryFormat::Preserve;
+    if (is_usual) return ask<bool>(aoti_torch_is_contiguous);
     return hubkernels::is_dense_in_order(sizes(), strides(), hubkernels::order_of(format), false);
   }
   Tensor contiguous(MemoryFormat format = MemoryFormat::Contiguous) const {
-    using namespace hubkernels::calls;
     if (format == MemoryFormat::Contiguous && is_contiguous()) return *this;
-    return call<Tensor>(Route::direct, "aten::contiguous\0\0memory_format\0", {*this, format});
+    return hubkernels::call<Tensor>("dTM\0aten::contiguous\0\0memory_format\0", this, &format);
   }
   bool is_non_overlapping_and_dense() const {
     return layout() == kStrided && (is_contiguous() || hubkernels::is_dense_in_some_order(sizes(), strides()));
@@ -186,7 +186,6 @@ class Tensor {
   }
 
   Scalar item() const {
-    using namespace hubkernels::calls;
     double real;
     int64_t integer;
     bool flag;
@@ -194,7 +193,7 @@ class Tensor {
     if (isFloatingType(type) && hubkernels::succeeded(aoti_torch_item_float64(handle(), &real))) return real;
     if (isIntegralType(type) && hubkernels::succeeded(aoti_torch_item_int64(handle(), &integer))) return integer;
     if (type == kBool && hubkernels::succeeded(aoti_torch_item_bool(handle(), &flag))) return flag;
-    return call<Scalar>(Route::python, "aten::item\0\0", {*this});
+    return hubkernels::call<Scalar>("yT\0aten::item\0\0", this);
   }
   template <typename T>
   T item() const { return item().to<T>(); }
@@ -329,6 +328,20 @@ inline python::Object python::Convert<at::Tensor>::to_python(const at::Tensor& t
 
 inline at::Tensor python::Convert<at::Tensor>::from_python(const Object& object) {
   return object.is_none() ? at::Tensor() : at::Tensor::adopt(unwrap(object));
+}
+
+inline StableIValue box_argument(char type, const void* value) {
+#define HUBKERNELS_CASE(letter, ...) case letter: return box(*static_cast<const __VA_ARGS__*>(value));
+  switch (type) { HUBKERNELS_BOXABLE_TYPES(HUBKERNELS_CASE) }
+#undef HUBKERNELS_CASE
+  __builtin_unreachable();
+}
+
+[[gnu::cold]] inline python::Object argument_in_python(char type, const void* value) {
+#define HUBKERNELS_CASE(letter, ...) case letter: return python::to_python(*static_cast<const __VA_ARGS__*>(value));
+  switch (type) { HUBKERNELS_BOXABLE_TYPES(HUBKERNELS_CASE) HUBKERNELS_OTHER_TYPES(HUBKERNELS_CASE) }
+#undef HUBKERNELS_CASE
+  __builtin_unreachable();
 }
 
 // The last step of each factory in `torch::`.

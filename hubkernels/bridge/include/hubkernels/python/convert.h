@@ -85,9 +85,12 @@ Object tuple(const Items& items) {
 template <typename... T>
 struct Convert<std::tuple<T...>> {
   static Object to_python(const std::tuple<T...>& values) {
-    return std::apply([](const auto&... value) { return python::tuple(std::array<Object, sizeof...(T)>{python::to_python(value)...}); }, values);
+    auto each = [](const auto&... value) { return std::array<Object, sizeof...(T)>{python::to_python(value)...}; };
+    return python::tuple(std::apply(each, values));
   }
-  static std::tuple<T...> from_python(const Object& tuple) { return from_python(tuple, std::index_sequence_for<T...>()); }
+  static std::tuple<T...> from_python(const Object& tuple) {
+    return from_python(tuple, std::index_sequence_for<T...>());
+  }
   template <size_t... kPosition>
   static std::tuple<T...> from_python(const Object& tuple, std::index_sequence<kPosition...>) {
     return {tuple[kPosition].template as<T>()...};
@@ -109,9 +112,11 @@ struct Convert<c10::Scalar> {
     };
     if (is("float", "SymFloat")) return number.as<double>();
     if (is("bool", "SymBool")) return number.as<bool>();
-    if (!is("int", "SymInt")) return c10::complex<double>(number.attr("real").as<double>(), number.attr("imag").as<double>());
-    return number.as<double>() > 0 ? c10::Scalar(import("builtins").attr("int")(number).as<uint64_t>())
-                                   : c10::Scalar(number.as<int64_t>());
+    if (is("int", "SymInt")) {
+      Object whole = import("builtins").attr("int")(number);
+      return whole.as<double>() > 0 ? c10::Scalar(whole.as<uint64_t>()) : c10::Scalar(whole.as<int64_t>());
+    }
+    return c10::complex<double>(number.attr("real").as<double>(), number.attr("imag").as<double>());
   }
 };
 

@@ -101,20 +101,20 @@ class WithoutGil {
 };
 
 // Code that was written for ATen waits for its threads while it holds the GIL. So within this binary, these two
-// take the place of the functions that wait, and call them without the GIL.
+// take the place of the functions that wait, and call them without the GIL. dlsym passes over ours, which are hidden.
 #ifndef __CUDA_ARCH__
 #define HUBKERNELS_IN_PLACE_OF(symbol) __asm__(symbol) __attribute__((visibility("hidden"), used))
 
 inline void join(void* thread) HUBKERNELS_IN_PLACE_OF("_ZNSt6thread4joinEv");
 inline void join(void* thread) {
   WithoutGil released;
-  reinterpret_cast<decltype(&join)>(dlsym(RTLD_NEXT, "_ZNSt6thread4joinEv"))(thread);
+  reinterpret_cast<decltype(&join)>(dlsym(RTLD_DEFAULT, "_ZNSt6thread4joinEv"))(thread);
 }
 
 #ifdef _OPENMP
 inline void omp_parallel(void (*)(void*), void*, unsigned, unsigned) HUBKERNELS_IN_PLACE_OF("GOMP_parallel");
 inline void omp_parallel(void (*body)(void*), void* data, unsigned threads, unsigned flags) {
-  static auto original = reinterpret_cast<decltype(&omp_parallel)>(dlsym(RTLD_NEXT, "GOMP_parallel"));
+  static auto original = reinterpret_cast<decltype(&omp_parallel)>(dlsym(RTLD_DEFAULT, "GOMP_parallel"));
   WithoutGil released;
   original(body, data, threads, flags);
 }

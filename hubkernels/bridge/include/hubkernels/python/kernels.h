@@ -32,7 +32,9 @@ struct ForTorch : std::runtime_error {
 };
 
 // A registration lasts as long as its torch.library.Library.
-inline Object new_library(const std::string& space) { return import("torch.library").attr("Library")(space, "FRAGMENT"); }
+inline Object new_library(const std::string& space) {
+  return import("torch.library").attr("Library")(space, "FRAGMENT");
+}
 
 // TorchScript assumes that such an operator may change any argument, and never drops a call of it.
 [[gnu::cold]] inline Kept declare_conservatively(const std::string& space, const std::string& declaration) {

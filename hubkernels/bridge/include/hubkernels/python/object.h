@@ -175,7 +175,8 @@ inline void throw_current() {
 
 // In a message for Python, torch turns "CUDAFloatType" into "torch.cuda.FloatTensor".
 inline Object with_type_names(Object message) {
-  const char* prefixes[][2] = {{"SparseCUDA", "cuda.sparse."}, {"SparseCPU", "sparse."}, {"CUDA", "cuda."}, {"CPU", ""}};
+  const char* prefixes[][2] = {
+      {"SparseCUDA", "cuda.sparse."}, {"SparseCPU", "sparse."}, {"CUDA", "cuda."}, {"CPU", ""}};
   for (auto [ours, pythons] : prefixes) {
     Object pattern = Object::steal(api::format("%s(Byte|Char|Double|Float|Int|Long|Short|Half)Type", ours));
     message = import("re").attr("sub")(pattern, Object::steal(api::format("torch.%s\\1Tensor", pythons)), message);
@@ -186,7 +187,8 @@ inline Object with_type_names(Object message) {
 // Call this in a `catch` block. It gives the Python exception that torch would make of the C++ one.
 [[gnu::cold, gnu::noinline]] inline Object caught() {
   auto make = [](const char* module, const char* name, std::string_view text) {
-    return import(module).attr(name)(with_type_names(Object::steal(api::new_text(text.data(), text.size(), "backslashreplace"))));
+    Object message = Object::steal(api::new_text(text.data(), text.size(), "backslashreplace"));
+    return import(module).attr(name)(with_type_names(message));
   };
   try {
     throw;
