@@ -42,8 +42,9 @@ def normal(parameters):
 
 def overloads(flags, names):
     """The compiler lists a name's overloads when a call fits none."""
-    lines = ["#include <torch/types.h>", "struct Unfit {} unfit; at::Tensor x;"]
-    lines += [f"void f{number}() {{ {name}({'unfit, ' * 30}0); }}" for number, name in enumerate(names)]
+    calls = [f"{name}({'0, ' * 30}0)" if name.startswith("x.") else f"{name}()" for name in names]
+    lines = ["#include <torch/types.h>", "at::Tensor x;"]
+    lines += [f"void f{number}() {{ {call}; }}" for number, call in enumerate(calls)]
     command = [
         "c++",
         "-std=c++20",
@@ -61,7 +62,7 @@ def overloads(flags, names):
     for line, error in re.findall(r"(?ms)^<stdin>:(\d+):\d+: error(.*?)(?=^<stdin>: In|\Z)", said):
         name = names[int(line) - 3]
         word = re.split(r"\W", name)[-1]
-        listed = re.findall(rf"(?:candidate:|to function|argument 1 of) '(?!template).*?\b{word}\((.*)\)", error)
+        listed = re.findall(rf"(?:candidate:|to function) '(?!template).*?\b{word}\((.*)\)", error)
         found[name] = set(map(normal, listed))
     return found
 
@@ -72,7 +73,9 @@ def bridged_names():
         names |= {{"f": "at::", "m": "x."}[form] + operator.cpp_name for form in operator.forms}
         names |= {f"torch::{operator.cpp_name}"} if operator.has_options and "f" in operator.forms else set()
     members = bridge.headers()["hubkernels/tensor.h"].partition("class Tensor {")[2].partition(" private:")[0]
-    names |= {f"x.{name}" for name in re.findall(r"(?m)^  (?:\[\[.*\]\] )?[\w:&* ]+ ([a-z]\w+)\(", members)}
+    names |= {
+        f"x.{name}" for name in re.findall(r"(?m)^  (?! )(?:\[\[.*\]\] )?[\w:&* ]+ ([a-z]\w+)\(", members)
+    }
     by_hand = re.findall(r"(?m)^inline [\w:<>, ]+ ([a-z]\w+)\(", bridge.headers()["hubkernels/functions.h"])
     return sorted(names | {f"at::{name}" for name in by_hand} | {"at::from_blob", "torch::from_blob"})
 
@@ -82,7 +85,7 @@ def test_each_name_has_atens_overloads():
     names = bridged_names()
     theirs, ours = overloads(aten_flags(), names), overloads(bridge_flags(), names)
     assert "int" in theirs["x.std"]
-    Path("/work/ext/ops/ov.txt").write_text(repr((dict(theirs), dict(ours))))
+    assert [name for name in names if not ours[name]] == []
     assert sum(map(len, theirs.values())) > 3000
 
     def lacking(name):

@@ -113,7 +113,8 @@ CASE(stream_ids) {
   for (cu::CUDAStream stream : {other, cu::getStreamFromPool(true), cu::getStreamFromPool(-1, 0), cu::getStreamFromPool(1)}) {
     int priority;
     cudaStreamGetPriority(stream, &priority);
-    cu::OptionalCUDAStreamGuard none, guard(stream);
+    cu::OptionalCUDAStreamGuard none;
+    cu::CUDAStreamGuard guard(stream);
     SHOW(c10::str(priority, ' ', stream.id() % 32, ' ', cu::getCurrentCUDAStream().id() == stream.id()))
   }
   SHOW(cu::getCurrentCUDAStream().id())
