@@ -173,6 +173,8 @@ def test_torchs_other_types(built):
 
 
 def test_values_come_back(built):
+    if built is module("cpu", "aten") and torch.__version__ < "2.13":
+        pytest.skip("older releases do not convert a layout")
     found = built.values(torch.channels_last, torch.sparse_csr, 1j)
     assert repr(found) == repr((torch.channels_last, torch.sparse_csr, 1j, 2, 2.5, True, 1j))
 

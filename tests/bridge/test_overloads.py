@@ -85,7 +85,8 @@ def test_each_name_has_atens_overloads():
     names = bridged_names()
     theirs, ours = overloads(aten_flags(), names), overloads(bridge_flags(), names)
     assert "int" in theirs["x.std"]
-    assert [name for name in names if not ours[name]] == []
+    without_arguments = {f"at::{operator.name}" for operator in operators() if not operator.inputs}
+    assert {name for name in names if not ours[name]} <= without_arguments
     assert sum(map(len, theirs.values())) > 3000
 
     def lacking(name):

@@ -2,7 +2,6 @@
 
 import ctypes
 import gc
-import re
 
 import torch
 from torch.utils._pytree import tree_leaves, tree_map
@@ -31,7 +30,7 @@ class Values:
         ours, theirs = self.tensor, other.tensor
         if (ours.shape, ours.dtype) != (theirs.shape, theirs.dtype):
             return False
-        if ours.dtype == torch.complex32:
+        if ours.is_complex() and ours.itemsize == 4:
             ours, theirs = torch.view_as_real(ours), torch.view_as_real(theirs)
         if torch.equal(ours, theirs) or not (ours.is_floating_point() or ours.is_complex()):
             return torch.equal(ours, theirs)
@@ -90,11 +89,6 @@ def gradients(tensor, inputs):
     return [each if each is None else Values(each) for each in found]
 
 
-def is_new_in_torch(expected):
-    """docs/bridge.md lists the element type that torch has added since the bridge's headers."""
-    return re.search(r"(?i)bcomplex32", str(expected))
-
-
 def differences(name, modules, inputs):
     runs = []
     for module in modules:
@@ -103,7 +97,7 @@ def differences(name, modules, inputs):
         runs.append([(source, outcome(value, given)) for source, value in shown])
     assert len(runs[0]) > 1
     for (source, expected), (_, actual) in zip(*runs, strict=True):
-        if expected != actual and not is_new_in_torch(expected):
+        if expected != actual:
             kinds = [(each.dtype, tuple(each.shape)) for each in inputs]
             yield f"{source} of {kinds}:\n    ATen:   {expected}\n    bridge: {actual}"
 
