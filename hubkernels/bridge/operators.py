@@ -217,9 +217,8 @@ def operator_headers() -> dict[str, str]:
     texts = {
         "hubkernels/generated/methods.h": "\n".join([*_for_both_passes(methods), ""]),
         "hubkernels/generated/functions.h": "#pragma once\n#include <hubkernels/tensor.h>\n"
-        + _in_namespace("at", _for_both_passes(in_at))
-        + "namespace torch {\nusing namespace at;\n}\n"
-        + _in_namespace("torch", _for_both_passes(in_torch)),
+        + _in_namespace("at", _for_both_passes(in_at)),
+        "hubkernels/generated/torch_factories.h": _in_namespace("torch", _for_both_passes(in_torch)),
     }
 
     # The `_outf` spellings are many and seldom used, so only an operator's own header has them.

@@ -107,3 +107,12 @@ def test_all_headers_compile_together_without_a_warning():
     command = ["c++", "-std=c++20", "-fsyntax-only", "-Wall", "-Wextra", *bridge_flags(), "-xc++", "-"]
     done = subprocess.run(command, input=source, capture_output=True, text=True)
     assert (done.returncode, done.stderr) == (0, "")
+
+
+def test_atens_headers_leave_the_namespace_torch_to_the_source():
+    source = """#include <ATen/ATen.h>
+        namespace torch { using at::empty; using at::tensor; }
+        at::Tensor x = torch::empty({1}), y = torch::tensor({1});"""
+    command = ["c++", "-std=c++17", "-fsyntax-only", *bridge_flags(), "-xc++", "-"]
+    done = subprocess.run(command, input=source, capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (0, "")

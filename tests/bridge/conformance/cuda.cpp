@@ -68,6 +68,7 @@ CASE(streams) {
 CASE(errors) {
   RUN(C10_CUDA_CHECK(cudaSuccess); C10_CUDA_KERNEL_LAUNCH_CHECK())
   RUN(AT_CUDA_CHECK(cudaErrorInvalidValue))
+  RUN(try { AT_CUDA_CHECK(cudaErrorInvalidValue); } catch (const c10::AcceleratorError& error) { SHOW(error.get_error_code()) })
   RUN(THCudaCheck(cudaSetDevice(99)))
   RUN(C10_CUDA_KERNEL_LAUNCH_CHECK())
   RUN(TORCH_CUDABLAS_CHECK(CUBLAS_STATUS_INVALID_VALUE))

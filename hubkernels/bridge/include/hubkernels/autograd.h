@@ -8,6 +8,7 @@
 #include <hubkernels/aten.h>
 #include <hubkernels/dispatcher.h>
 #include <hubkernels/ivalue.h>
+#include <hubkernels/torch_factories.h>
 
 namespace hubkernels {
 class AutogradCall;

@@ -43,6 +43,16 @@ class Error : public std::exception {
   std::string message_;
 };
 
+// An error of CUDA, with its number.
+class AcceleratorError : public Error {
+ public:
+  AcceleratorError(int32_t code, std::string message) : Error(std::move(message)), code_(code) {}
+  int32_t get_error_code() const { return code_; }
+
+ private:
+  int32_t code_;
+};
+
 struct IndexError : Error { using Error::Error; };
 struct LinAlgError : Error { using Error::Error; };
 struct NotImplementedError : Error { using Error::Error; };

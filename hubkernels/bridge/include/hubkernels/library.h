@@ -3,6 +3,7 @@
 
 #include <hubkernels/aten.h>
 #include <hubkernels/kernel.h>
+#include <hubkernels/torch_factories.h>
 
 #include <map>
 #include <mutex>

@@ -344,10 +344,4 @@ inline StableIValue box_argument(char type, const void* value) {
   __builtin_unreachable();
 }
 
-// The last step of each factory in `torch::`.
-inline at::Tensor as_variable(at::Tensor tensor, const c10::TensorOptions& options) {
-  if (options.requires_grad()) tensor.set_requires_grad(true);
-  return tensor;
-}
-
 }  // namespace hubkernels

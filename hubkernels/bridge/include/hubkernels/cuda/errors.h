@@ -20,7 +20,7 @@ namespace hubkernels {
   static_cast<void>(cudaGetLastError());
   char* message = nullptr;
   check(torch_c10_cuda_check_msg(error, file, function, line, true, &message), "A call of CUDA");
-  c10::Error exception(message ? message : cudaGetErrorString(error));
+  c10::AcceleratorError exception(error, message ? message : cudaGetErrorString(error));
   torch_c10_cuda_free_error_msg(message);
   throw exception;
 }

@@ -194,6 +194,10 @@ inline Object with_type_names(Object message) {
     throw;
   } catch (const Raised& raised) {
     return raised.exception.object();
+  } catch (const c10::AcceleratorError& thrown) {
+    Object exception = make("torch", "AcceleratorError", thrown.what());
+    exception.set_attr("error_code", Object::steal(api::new_int(thrown.get_error_code())));
+    return exception;
 #define HUBKERNELS_CATCH(error, module, name) \
   } catch (const c10::error& thrown) {        \
     return make(module, name, thrown.what());
