@@ -82,6 +82,17 @@ struct Scaled : Function<Scaled> {
   static variable_list backward(AutogradContext* ctx, variable_list grads) { return {Scaled::apply(grads[0], ctx->saved_data["factor"].toDouble()), {}}; }
 };
 
+struct Blank : Function<Blank> {
+  static variable_list forward(AutogradContext*, Tensor x) { return {x * 2, Tensor()}; }
+  static variable_list backward(AutogradContext*, variable_list grads) { return {grads[0] * 2}; }
+};
+
+CASE(once_undefined_in_an_autograd_function) {
+  SHOW(Cubic::apply(Tensor(), 2.0, std::optional(y), variable_list()))
+  SHOW(Blank::apply(x))
+  SHOW(Blank::apply(x.detach()))
+}
+
 CASE(once_dispatcher) {
   c10::Dispatcher& dispatcher = c10::Dispatcher::singleton();
   c10::OperatorHandle handle = dispatcher.findSchemaOrThrow("aten::add", "Tensor");

@@ -98,6 +98,8 @@ class AutogradCall {
 
   // ATen has these overloads. So a std::vector of tensors is no input of the graph, and a TensorList is several.
   void add_input(const at::Tensor& tensor) {
+    // ATen fails in these words. Python would give such an input no edge, and so count the later ones wrongly.
+    TORCH_CHECK(tensor.defined(), "tensor does not have a device");
     is_tensor_.push_back(true);
     context.inputs_.push_back(tensor);
     context.records_ = context.records_ || (at::GradMode::is_enabled() && tensor.requires_grad());
@@ -114,6 +116,9 @@ class AutogradCall {
   // Ties `outputs` into the graph. `function` keeps the Python class from one call to the next.
   template <typename Call>
   static Tensors finish(std::shared_ptr<Call> call, Tensors outputs, python::PyObject*& function) {
+    for (const at::Tensor& output : outputs) {
+      TORCH_CHECK(output.defined(), "cannot call get_autograd_meta() on undefined tensor");
+    }
     python::Gil gil;
     if (!function) function = python_class<Call>(call->name()).release();
     Untraced untraced(outputs, call->context);
@@ -133,7 +138,7 @@ class AutogradCall {
       // An input that is returned unchanged becomes a view, and the trace has to know of that view.
       at::NoGradGuard no_grad;
       for (at::Tensor& output : outputs) {
-        auto is_it = [&](const at::Tensor& other) { return output.defined() && output.is_same(other); };
+        auto is_it = [&](const at::Tensor& other) { return output.is_same(other); };
         bool is_input = std::any_of(context.inputs_.begin(), context.inputs_.end(), is_it);
         if (is_input && std::none_of(context.dirty_.begin(), context.dirty_.end(), is_it)) output = output.view_as(output);
       }
