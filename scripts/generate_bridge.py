@@ -38,7 +38,7 @@ stride
 # Like factories and views, these can be repeated, and have schemas that will not change.
 REPEATABLE = """
 _unsafe_view _version clone copy_ is_conj is_inference is_leaf is_neg is_pinned is_set_to output_nr
-promote_types resize_ resize_as_ result_type retains_grad type_as zero_
+promote_types result_type retains_grad type_as zero_
 """
 BEYOND_THE_C_ABI = re.compile(r"\b(Scalar|Generator|str)\b|bool\[")
 

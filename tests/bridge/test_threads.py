@@ -1,6 +1,7 @@
 """A call that needs Python works in another thread, or raises. It never hangs on the GIL."""
 
 import faulthandler
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
@@ -23,9 +24,22 @@ def ones():
     return torch.ones(2, requires_grad=True)
 
 
-@pytest.mark.parametrize("way", ["joined", "future", "pragma", "loop"])
+@pytest.mark.parametrize("way", ["joined", "future", "pragma", "loop", "dropped"])
 def test_a_caller_that_holds_the_gil_waits_for_its_workers(bridged, way):
     assert [getattr(bridged, way)(ones()) for _ in range(50)] == [10] * 50
+
+
+def test_a_function_that_holds_the_gil_is_not_interrupted_by_another(bridged):
+    with ThreadPoolExecutor(3) as pool:
+        counts = list(pool.map(lambda _: bridged.counted(), range(600)))
+    assert sorted(counts) == list(range(1, 601))
+
+
+def test_errors_that_a_second_call_or_python_could_hide(bridged):
+    with pytest.raises(RuntimeError, match="not resizable"):
+        bridged.resized()
+    with pytest.raises(IndexError):
+        getattr(torch.ops, bridged.__name__).beyond(1)
 
 
 def test_a_wait_that_the_bridge_cannot_see_ends_in_an_error(bridged):

@@ -31,6 +31,7 @@ static std::string spin(const at::Tensor& x) {
 
 TORCH_LIBRARY(TORCH_EXTENSION_NAME, m) {
   m.def("spin", spin);
+  m.def("beyond", [](const at::Scalar& position) { return std::vector<int64_t>().at(position.toLong()); });
   m.def("allocate(Tensor x) -> Tensor", [](const at::Tensor& x) {
     // Until the kernel ends, another thread keeps the GIL.
     std::atomic<int> stage{0};
@@ -66,6 +67,27 @@ static void bind_workers(py::module_& m) {
   m.def("loop", [](const at::Tensor& x) {
     return at::parallel_reduce(0, 2, 0, int64_t{0}, [&](int64_t begin, int64_t end, int64_t) { return (end - begin) * count(x); },
                                std::plus<int64_t>());
+  });
+  m.def("dropped", [](const at::Tensor& x) {
+    std::promise<int> done;
+    std::thread worker([&done, sum = x + 1]() mutable {
+      sum.reset();
+      done.set_value(10);
+    });
+    int answer = done.get_future().get();
+    worker.join();
+    return answer;
+  });
+  m.def("counted", [] {
+    static at::Tensor table = at::arange(1000) * 2;
+    static int64_t calls = 0;
+    int64_t before = calls;
+    table + 1;
+    return calls = before + 1;
+  });
+  m.def("resized", [] {
+    static float memory[6];
+    return at::from_blob(memory, {6}).resize_({100}).numel();
   });
   m.def("spin", [](const at::Tensor& x) {
     int before = std::exchange(hubkernels::python::Workers::patience_ms, 50);

@@ -45,10 +45,12 @@ inline int64_t maybe_wrap_dim(int64_t dim, int64_t rank, bool wrap_scalar = true
 class Tensor {
  public:
   Tensor() noexcept {}
-  Tensor(const Tensor& other) : handle_(other.handle_ ? other.new_handle() : nullptr) {}
-  Tensor(Tensor&& other) noexcept : handle_(std::exchange(other.handle_, nullptr)) {}
+  Tensor(const Tensor& other)
+      : handle_(other.handle_ ? other.new_handle() : nullptr), is_in_python_(other.is_in_python_) {}
+  Tensor(Tensor&& other) noexcept : handle_(std::exchange(other.handle_, nullptr)), is_in_python_(other.is_in_python_) {}
   ~Tensor() {
-    if (handle_) aoti_torch_delete_tensor_object(handle_);
+    if (handle_ && is_in_python_) hubkernels::python::drop(handle_);
+    else if (handle_) aoti_torch_delete_tensor_object(handle_);
   }
 
   // Assigning to a variable rebinds it. Assigning to a temporary, as in `x[0] = y`, writes the elements.
@@ -56,6 +58,7 @@ class Tensor {
   Tensor& operator=(Tensor&& other) & noexcept {
     Tensor taken(std::move(other));
     std::swap(handle_, taken.handle_);
+    std::swap(is_in_python_, taken.is_in_python_);
     return *this;
   }
   Tensor& operator=(const Tensor& other) && { return copy_(other); }
@@ -300,7 +303,9 @@ class Tensor {
     return hubkernels::python::to_python(*this).attr(name).template as<T>();
   }
 
+  friend hubkernels::python::Convert<Tensor>;
   AtenTensorHandle handle_ = nullptr;
+  mutable bool is_in_python_ = false;  // The tensor is known to have a Python object.
 };
 
 inline namespace bridged {
@@ -323,11 +328,14 @@ namespace hubkernels {
 inline StableIValue box(const at::Tensor& tensor) { return bits(tensor.new_handle()); }
 
 inline python::Object python::Convert<at::Tensor>::to_python(const at::Tensor& tensor) {
+  tensor.is_in_python_ = true;
   return tensor.defined() ? wrap(tensor.handle()) : Object::none();
 }
 
 inline at::Tensor python::Convert<at::Tensor>::from_python(const Object& object) {
-  return object.is_none() ? at::Tensor() : at::Tensor::adopt(unwrap(object));
+  at::Tensor tensor = object.is_none() ? at::Tensor() : at::Tensor::adopt(unwrap(object));
+  tensor.is_in_python_ = true;
+  return tensor;
 }
 
 inline StableIValue box_argument(char type, const void* value) {

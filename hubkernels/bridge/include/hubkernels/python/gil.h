@@ -39,10 +39,44 @@ struct [[gnu::visibility("hidden")]] Workers {
   }
 };
 
+// With ATen, a pybind11 function holds the GIL from start to end, and much code relies on that for its statics and
+// locks. Here it lets go during an operator or a wait. So in such a gap, no other function of this binary may start.
+// The GIL guards these counts.
+struct [[gnu::visibility("hidden")]] Gaps {
+  static inline int open = 0;
+  static inline thread_local int open_here = 0;
+  static inline unsigned arrived = 0, admitted = 0;
+
+  static void count(int change) {
+    open += change;
+    open_here += change;
+  }
+
+  // Threads go in turn, or a busy one would starve the others. The limit serves a gap that waits for this very call.
+  static void wait_until_closed() {
+    if (open_here) return;
+    unsigned turn = arrived++;
+    for (int tries = 0; turn != admitted || (open && tries < Workers::patience_ms * 10); ++tries) {
+      void* thread = api::save_thread();
+      Workers::pause();
+      api::restore_thread(thread);
+    }
+    ++admitted;
+  }
+};
+
+constexpr int kHeldBefore = 0;  // PyGILState_LOCKED
+
 inline bool is_running() { return api::is_initialized && api::is_initialized(); }
 
 // Whether this thread has run Python code, or is one of torch's own threads for gradients.
 inline bool knows_this_thread() { return is_running() && api::state_of_this_thread(); }
+
+// The limited API cannot tell. Every Python so far has this function, and without it we only lose time.
+inline bool may_hold_gil() {
+  static auto holds = reinterpret_cast<int (*)()>(dlsym(RTLD_DEFAULT, "PyGILState_Check"));
+  return !holds || holds();
+}
 
 // Holds the GIL for a scope, whether or not the thread held it before. Make it before any `Object`.
 class Gil {
@@ -51,9 +85,11 @@ class Gil {
     if (!is_running()) throw c10::Error("On the stable ABI this call needs Python, which is not running.");
     if (is_worker_) Workers::enter();
     state_ = api::ensure_gil();
+    if (state_ == kHeldBefore) Gaps::count(1);
   }
   Gil(const Gil&) = delete;
   [[gnu::noinline, gnu::visibility("hidden")]] ~Gil() {
+    if (state_ == kHeldBefore) Gaps::count(-1);
     api::release_gil(state_);
     if (!is_worker_) return;
     Workers::is_inside = false;
@@ -73,6 +109,8 @@ class WithoutGil {
     bool is_known = knows_this_thread();
     if (is_known && may_hold_gil()) {
       state_ = api::ensure_gil();
+      is_gap_ = state_ == kHeldBefore && !is_kernel;
+      Gaps::count(is_gap_);
       thread_ = api::save_thread();
     }
     invites_ = (is_known || is_kernel) && !Workers::is_inside;
@@ -85,17 +123,12 @@ class WithoutGil {
     }
     if (!thread_) return;
     api::restore_thread(thread_);
+    Gaps::count(-is_gap_);
     api::release_gil(state_);
   }
 
  private:
-  // The limited API cannot tell. Every Python so far has this function, and without it we only lose time.
-  static bool may_hold_gil() {
-    static auto holds = reinterpret_cast<int (*)()>(dlsym(RTLD_DEFAULT, "PyGILState_Check"));
-    return !holds || holds();
-  }
-
-  bool invites_;
+  bool invites_, is_gap_ = false;
   int state_ = 0;
   void* thread_ = nullptr;
 };

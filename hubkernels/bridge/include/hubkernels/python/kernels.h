@@ -63,7 +63,13 @@ Kept register_kernel(const std::string& name, const char* key, Kernel kernel) {
       Object parts = to_python(name).attr("partition")(".");
       parameters = Kept(import("torch._C").attr("_get_schema")(parts[0], parts[2]).attr("arguments"));
     }
-    return kernel(all_arguments(parameters.object(), positional, keywords));
+    try {
+      return kernel(all_arguments(parameters.object(), positional, keywords));
+    } catch (const std::out_of_range& error) {  // As pybind11 translates these for any other kernel.
+      throw c10::IndexError(error.what());
+    } catch (const std::invalid_argument& error) {
+      throw c10::ValueError(error.what());
+    }
   };
   Object library = new_library(name.substr(0, name.find("::")));
   library.attr("impl")(name, function(run), key);

@@ -25,6 +25,12 @@ inline void translate(std::exception_ptr thrown) {
 
 }  // namespace hubkernels::python
 
+// pybind11 calls this between converting a function's arguments and running it. Every `def` has a sibling.
+template <>
+inline void pybind11::detail::process_attribute_default<pybind11::sibling>::precall(function_call&) {
+  hubkernels::python::Gaps::wait_until_closed();
+}
+
 #undef PYBIND11_CHECK_PYTHON_VERSION
 #define PYBIND11_CHECK_PYTHON_VERSION \
   if (!::hubkernels::python::begin_module()) return nullptr;

@@ -53,6 +53,36 @@ namespace hubkernels::python {
   return ask<AtenTensorHandle>("Reading a tensor", aoti_torch_new_tensor_handle, borrowed);
 }
 
+// Torch takes the GIL to drop a tensor that has a Python object. A worker thread might wait for that for ever, so it
+// leaves the handle to Python's main thread, unless it is invited.
+[[gnu::noinline, gnu::visibility("hidden")]] inline void drop(AtenTensorHandle handle) {
+  if (knows_this_thread() || !is_running()) {
+    std::optional<Gil> gap;  // Torch lets go of the GIL while it frees the object.
+    if (is_running() && may_hold_gil()) gap.emplace();
+    aoti_torch_delete_tensor_object(handle);
+    return;
+  }
+  ++Workers::inside;
+  if (Workers::invitations > 0) aoti_torch_delete_tensor_object(std::exchange(handle, nullptr));
+  --Workers::inside;
+  if (!handle) return;
+
+  struct Left {
+    AtenTensorHandle handle;
+    Left* next;
+  };
+  static std::atomic<Left*> first{nullptr};
+  auto drop_all = [](void*) {
+    for (Left* left = first.exchange(nullptr); left; delete std::exchange(left, left->next)) {
+      aoti_torch_delete_tensor_object(left->handle);
+    }
+    return 0;
+  };
+  Left* left = new Left{handle, first};
+  while (!first.compare_exchange_weak(left->next, left)) {}
+  api::call_later(drop_all, nullptr);  // If Python's queue is full, an earlier entry in it drops this one too.
+}
+
 // Its methods are those of every tensor, whatever a subclass overrides.
 inline Object tensor_class() {
   static Global type{"torch._C", "TensorBase"};
