@@ -1,11 +1,13 @@
 """A call that needs Python works in another thread, or raises. It never hangs on the GIL."""
 
 import faulthandler
+import re
+import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
-from support.bridge_builds import both, module
+from support.bridge_builds import both, module, module_path
 
 pytestmark = pytest.mark.slow
 
@@ -27,6 +29,11 @@ def ones():
 @pytest.mark.parametrize("way", ["joined", "future", "pragma", "loop", "dropped"])
 def test_a_caller_that_holds_the_gil_waits_for_its_workers(bridged, way):
     assert [getattr(bridged, way)(ones()) for _ in range(50)] == [10] * 50
+
+
+def test_our_join_is_aligned_as_a_member_function_must_be():
+    symbols = subprocess.check_output(["nm", module_path("threads", "bridge")], text=True)
+    assert re.search(r"0 t _ZNSt6thread4joinEv\n", symbols)
 
 
 def test_a_function_that_holds_the_gil_is_not_interrupted_by_another(bridged):

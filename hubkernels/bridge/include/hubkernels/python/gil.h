@@ -136,7 +136,8 @@ class WithoutGil {
 // Code that was written for ATen waits for its threads while it holds the GIL. So within this binary, these two
 // take the place of the functions that wait, and call them without the GIL. dlsym passes over ours, which are hidden.
 #ifndef __CUDA_ARCH__
-#define HUBKERNELS_IN_PLACE_OF(symbol) __asm__(symbol) __attribute__((visibility("hidden"), used))
+// A pointer to a member with an odd address would stand for a virtual function.
+#define HUBKERNELS_IN_PLACE_OF(symbol) __asm__(symbol) __attribute__((visibility("hidden"), used, aligned(16)))
 
 inline void join(void* thread) HUBKERNELS_IN_PLACE_OF("_ZNSt6thread4joinEv");
 inline void join(void* thread) {
