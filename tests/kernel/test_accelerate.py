@@ -77,6 +77,7 @@ def test_it_is_fused(activation, device, tmp_path, body):
         ("h = self.norm(x); for _ in range(2):;     x = x + self.act(h); return x", "used elsewhere"),
         ("return self.act(self.dropout(self.norm(x)))", "active dropout"),
         ("return F.gelu(self.norm(x))", "do not fuse gelu"),
+        ("return F.prelu(self.norm(x), self.conv.bias)", "do not fuse prelu"),
         ("with torch.no_grad():;     h = self.norm(x); return self.act(h) + self.conv(x)", "crosses"),
         (
             "y = self.conv(x); h = self.instance(x); if x.dim() == 0:;     y = self.act(h); return y",
@@ -99,6 +100,34 @@ def test_it_is_not_fused(activation, device, tmp_path, body, reason):
     assert reason is None or reason in str(report)
     assert_same_step(model, stock, run)
     assert activations_left(model) == activations_left(stock)
+
+
+@pytest.mark.parametrize(
+    ("body", "kind"),
+    [
+        ("return self.act(self.norm(x)) if x.dim() == 3 else x", "norm"),
+        ("x = x + (x if x.dim() == 2 else self.act(self.norm(x)) if self.training else x); return x", "norm"),
+        ("h = self.norm(x); return self.act(h) if self.training else h", "norm"),
+        ("h = self.norm(x) if self.training else x; return self.act(h)", "norm"),
+        ("return self.act(self.gate(x)) * self.up(x) if x.dim() == 3 else x", "gate"),
+        ("return self.conv(x if x.dim() == 2 else F.gelu(self.gate(x)) * self.up(x))", "gate"),
+    ],
+)
+def test_the_report_names_a_conditional_expression(activation, tmp_path, body, kind):
+    stock = load(tmp_path / "model.py", body)
+    model, report = accelerated(activation, stock)
+    assert not report.fused
+    assert [each.kind for each in report.entries if "conditional expression" in each.reason] == [kind]
+    assert_same_step(model, stock, run)
+
+
+def test_a_conditional_expression_beside_a_fused_pair_runs_in_order(activation, tmp_path):
+    body = "x = self.act(self.norm(x)); x = x.add(1); "
+    body += "return x.sin() + (self.dropout(x) if self.dropout(x).sum() > 0 else x.mul_(0)) * self.dropout(x)"
+    stock = load(tmp_path / "model.py", body)
+    model, report = accelerated(activation, stock)
+    assert report.fused
+    assert_same_step(model, stock, run)
 
 
 def test_a_bias_and_an_embedding_go_into_the_norm(activation, device):

@@ -5,6 +5,7 @@ import copy
 import functools
 import inspect
 import itertools
+import pickle
 import sys
 
 import pytest
@@ -98,6 +99,48 @@ def test_a_checkpoint_still_runs_the_norms_kernel(activation, reentrant):
     assert (calls["ours.group_norm_backward"], calls["leaky_relu"] == 0) == (1, reentrant)
 
 
+@pytest.mark.parametrize("check", ["default", "none", "reentrant"])
+@pytest.mark.parametrize("change", ["restore", "switch", "patch", "unpatch"])
+@pytest.mark.parametrize("how", SWITCHERS)
+def test_a_change_between_the_passes_of_a_checkpoint(activation, monkeypatch, how, change, check):
+    """Many of these shapes are alike, so that one saved tensor could pass for another."""
+
+    def patch(model):
+        for kind in {type(each) for each in model.modules()}:
+            monkeypatch.setattr(kind, "forward", lambda self, x, forward=kind.forward: forward(self, x))
+
+    def gradients(model, before=(), between=id):
+        x = random(shape).requires_grad_()
+        for step in before:
+            step(model)
+        options = {"use_reentrant": check == "reentrant", "determinism_check": check}
+        y = checkpoint(model, x, **({"use_reentrant": True} if check == "reentrant" else options))
+        between(model)
+        y.sin().sum().backward()
+        return x.grad, [each.grad for each in model.parameters()]
+
+    switch = functools.partial(SWITCHERS[how], activation)
+    steps = {
+        "restore": ([switch], activation.restore),
+        "switch": ([], switch),
+        "patch": ([switch], patch),
+        "unpatch": ([switch, patch], lambda _: monkeypatch.undo()),
+    }
+    for shape, affine, is_group in itertools.product([(3, 3, 3), (2, 2, 2), (1, 3, 3)], *[[False, True]] * 2):
+        size = shape[1]
+        kind = functools.partial(nn.GroupNorm, size) if is_group else nn.InstanceNorm1d
+        layers = nn.Conv1d(size, size, 1), kind(size, 0.1, affine=affine), nn.LeakyReLU()
+        stock = randomized(nn.Sequential(*layers, nn.Linear(size, size)))
+        model, expected = copy.deepcopy(stock), gradients(stock)
+        try:
+            found = gradients(model, *steps[change])
+        except RuntimeError:
+            assert check != "reentrant"
+        else:
+            assert_near(found, expected)
+        monkeypatch.undo()
+
+
 # The layout of parameters.
 
 
@@ -143,13 +186,11 @@ def test_fsdp2(activation, process_group, order):
     assert activations_left(accelerated(activation, pair())[0]) == 0
 
 
-def test_weights_that_are_channels_last_already_keep_the_norms_so(activation, device):
-    stock = nn.Sequential(nn.Conv2d(3, 4, 3), nn.InstanceNorm2d(4)).to(
-        device, memory_format=torch.channels_last
-    )
+def test_channels_last_weights_alone_leave_the_norms_torchs_layout(activation, device):
+    stock = nn.Sequential(nn.Conv2d(3, 4, 3), nn.InstanceNorm2d(4), nn.ReLU())
+    stock.to(device, memory_format=torch.channels_last)
     model, x = accelerated(activation, stock)[0], random((2, 3, 8, 8), device=device)
-    assert model(x).is_contiguous(memory_format=torch.channels_last)
-    assert_near(model(x), stock(x))
+    torch.testing.assert_close(model(x), stock(x), rtol=1e-4, atol=1e-4, check_stride=True)
 
 
 # Classes.
@@ -194,6 +235,36 @@ def test_a_later_patch_of_the_class_or_another_class_counts(activation, monkeypa
     assert_same_step(model, stock, run)
 
 
+class WithDefault(Registered):
+    def forward(self, x, scale=1.0):
+        return self.act(self.norm(x)) * scale
+
+
+def test_a_methods_arguments_and_later_defaults_are_the_classes(activation, monkeypatch):
+    stock = randomized(WithDefault())
+    model, report = accelerated(activation, stock)
+    assert report.fused
+    assert inspect.getfullargspec(model.forward) == inspect.getfullargspec(stock.forward)
+    monkeypatch.setattr(WithDefault.forward, "__defaults__", (3.0,))
+    assert_same_step(model, stock, run)
+
+
+@pytest.mark.parametrize("name", ["__new__", "__getstate__"])
+def test_a_class_that_takes_part_in_its_copying_is_left(activation, name):
+    methods = {"__new__": lambda kind: object.__new__(kind), "__getstate__": lambda self: {"all": vars(self)}}
+    model = type("Model", (WithDefault,), {name: methods[name]})()
+    assert "its own way of being copied" in str(activation.accelerate(model))
+    assert vars(model).keys() == vars(WithDefault()).keys()
+
+
+def test_convert_after_accelerate(activation):
+    stock = randomized(nn.Sequential(nn.Conv1d(4, 4, 1), nn.InstanceNorm1d(4), nn.SiLU()))
+    model = activation.convert_instance_norm(accelerated(activation, stock)[0])
+    model[1].activation = "relu"
+    stock.insert(2, nn.ReLU())
+    assert_near(run(model), run(stock))
+
+
 def replica_of(module):
     replica = module._replicate_for_data_parallel()
     vars(replica).update(module._parameters)
@@ -218,6 +289,22 @@ def test_a_shallow_copy_uses_its_own_state(activation, how, copier):
         twin.eps = 1.0
     assert_near([twins[0](x), model(x)], [twins[1](x), stock(x)])
     assert calls_of(twins[0], x)["ours.instance_norm"] == 1
+
+
+@pytest.mark.parametrize("how", SWITCHERS)
+def test_a_call_that_may_be_a_clones_or_the_originals_is_refused(activation, how):
+    stock = randomized(nn.InstanceNorm1d(4, affine=True))
+    model, x = copy.deepcopy(stock), random((2, 4, 6))
+    SWITCHERS[how](activation, model)
+    snapshot = dict(vars(model))  # That is no clone.
+    assert_near(model.forward(x), stock(x))
+    twin, stock_twin = clone_of(model), clone_of(stock)
+    twin.eps = stock_twin.eps = 2 * snapshot["eps"] + 1
+    for use in (lambda: twin.forward(x), lambda: pickle.dumps(twin), lambda: copy.deepcopy(twin)):
+        with pytest.raises(RuntimeError, match="shares its methods with a clone"):
+            use()
+    assert_near([model(x), twin(x)], [stock(x), stock_twin(x)])
+    assert_near([model.forward(x), twin.forward(x)], [stock(x), stock_twin(x)])
 
 
 def test_restore_after_offloading_hooks_have_come_and_gone(activation):
@@ -295,6 +382,31 @@ def test_a_branch_that_overwrites_the_gates_input(activation, tmp_path, mode, ch
             each.up.__class__ = Overwrites
     with mode():
         assert_near(run(model), run(stock))
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "h = self.first(x); if x.mean() > -0.9:;     return F.relu(h); return F.silu(h)",
+        "h = self.instance(x); if self.instance.running_mean.mean() < 0:;     h = F.relu(h); return h",
+        "if self.flag:;     t = 1; h = self.norm(x); if self.flag and t:;     h = h * t; return self.act(h)",
+        "if self.flag:;     t = 1; return F.leaky_relu(self.norm(x), t if self.flag else 0.1)",
+    ],
+)
+def test_a_guard_reads_nothing_before_the_stock_code_would(activation, tmp_path, body):
+    stock = load(tmp_path / "model.py", body)
+    stock.first, stock.flag = nn.Sequential(stock.in_place, stock.conv, stock.norm), False
+    model, _ = accelerated(activation, stock)
+    assert_near(model(random((2, 4, 6)) - 2), stock(random((2, 4, 6)) - 2))
+
+
+@pytest.mark.parametrize("value", [torch.nan, torch.inf])
+def test_a_bias_that_is_not_finite_shows_after_an_instance_norm(activation, device, value):
+    stock = randomized(nn.Sequential(nn.Conv1d(4, 4, 1), nn.InstanceNorm1d(4), nn.LeakyReLU())).to(device)
+    with torch.no_grad():
+        stock[0].bias[1] = value
+        model, _ = accelerated(activation, stock)
+        torch.testing.assert_close(run(model), run(stock), rtol=1e-4, atol=1e-4, equal_nan=True)
 
 
 def test_a_loop_in_which_an_error_is_suppressed(activation, tmp_path):

@@ -1,6 +1,7 @@
 """A switched model goes wherever the stock one does."""
 
 import copy
+import functools
 import io
 import pickle
 import subprocess
@@ -65,6 +66,17 @@ def test_what_is_saved_runs_with_no_kernel_and_with_another_variant(models, acti
     command = [sys.executable, "-B", "-c", prelude + ELSEWHERE, activation_build / "torch-universal"]
     finished = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert finished.returncode == 0, finished.stderr
+
+
+@pytest.mark.parametrize("index", range(3), ids=["accelerated", "converted", "activation set by hand"])
+def test_a_model_that_an_earlier_release_switched_and_saved_whole(activation, index):
+    saved = torch.load(Path(__file__).parents[1] / "released/switched-d00fe6f.pt", weights_only=False)
+    model, expected = saved["models"][index]
+    convert = functools.partial(activation.convert_instance_norm, fuse_activations=True)
+    for change in (id, activation.accelerate, convert, activation.restore):
+        change(model)
+        for each in (model, copy.deepcopy(model)):
+            assert_near(each(saved["input"]), expected)
 
 
 def test_a_spawned_worker_computes_the_same(models):

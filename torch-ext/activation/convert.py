@@ -29,7 +29,7 @@ def convert_instance_norm(model: Model, *, fuse_activations: bool = False) -> Mo
     """
     modules = modules_of(model).values()
     for module in modules:
-        if type(module) in _NORMS and "__reduce_ex__" not in vars(module):
+        if type(module) in _NORMS and not conversion.is_converted(module):
             conversion.convert(module)
     if fuse_activations:
         uses = Counter(id(child) for parent in modules for child in parent._modules.values())
@@ -37,8 +37,9 @@ def convert_instance_norm(model: Model, *, fuse_activations: bool = False) -> Mo
             norm: Any = sequence[index - 1]
             follower = sequence[index]
             activation = None if has_hooks(follower) else _ACTIVATIONS.get(type(follower))
+            is_activated = norm.activation is not None or -1 in norm._forward_hooks  # A pickle's hook is -1.
             # A norm that is also used elsewhere would take the activation there too.
-            if activation and norm.activation is None and uses[id(norm)] == 1:
+            if activation and not is_activated and uses[id(norm)] == 1:
                 norm.activation = activation
                 norm.negative_slope = getattr(follower, "negative_slope", norm.negative_slope)
                 vars(norm)[conversion.MOVED_IN] = True

@@ -8,16 +8,14 @@ and its guard before the stock code. `methods` and `instances` give the module t
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import Any
 
 import torch
 from torch import nn
 
 from .._plain import COMPILED
-from .._tensors import CHANNELS_LAST, ORDINARY_TYPES
 from . import conversion
 from .instances import uninstall
-from .methods import IMAGE_CONVOLUTIONS, switch
+from .methods import switch
 from .names import modules_of
 from .report import Finding, Findings, Report, entries_of
 
@@ -33,15 +31,14 @@ def accelerate(model: nn.Module, *, channels_last: bool = False) -> Report:
     result to see what was switched, what was left, and why.
     """
     modules, findings = _checked_modules(model), Findings(Finding)
-    keeps_layout = channels_last or _has_channels_last_weights(modules.values())
     for module in modules.values() if COMPILED else ():
         if not isinstance(module, torch.jit.ScriptModule) and not conversion.is_converted(module):
-            switch(module, keeps_layout, findings)
+            switch(module, channels_last, findings)
     entries = [each for name, module in modules.items() for each in entries_of(name, module, findings)]
     if not COMPILED:
         reason = "this variant has no binary, and torch's own operations are faster than its slow path"
         return Report(tuple(replace(entry, reason=reason) for entry in entries), (reason,))
-    notes = ("The convolutions are channels-last, and the norms keep that layout.",) if keeps_layout else ()
+    notes = ("The convolutions are channels-last, and the norms keep that layout.",) if channels_last else ()
     return Report(tuple(entries), notes)
 
 
@@ -53,19 +50,10 @@ def restore(model: nn.Module) -> None:
         uninstall(vars(module))
 
 
-def _checked_modules(model: object) -> dict[str, Any]:
+def _checked_modules(model: object) -> dict[str, nn.Module]:
     if not isinstance(model, nn.Module):
         raise TypeError(
             f"model must be an nn.Module, not {type(model).__name__}."
             " For a pipeline, pass each of its models, such as pipeline.vae and pipeline.unet."
         )
     return modules_of(model)
-
-
-def _has_channels_last_weights(modules: Any) -> bool:
-    weights: Any = [
-        each._parameters.get("weight") for each in modules if isinstance(each, IMAGE_CONVOLUTIONS)
-    ]
-    weights = [each for each in weights if type(each) in ORDINARY_TYPES]
-    are_last = all(each.is_contiguous(memory_format=CHANNELS_LAST[each.ndim]) for each in weights)
-    return are_last and not all(each.is_contiguous() for each in weights)

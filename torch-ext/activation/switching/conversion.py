@@ -7,7 +7,6 @@ forward hook applies the activation instead.
 from __future__ import annotations
 
 from collections import OrderedDict
-from functools import partial
 from types import MethodType
 from typing import Any
 
@@ -34,6 +33,7 @@ def is_converted(module: nn.Module) -> bool:
 
 def convert(module: nn.Module, activation: str | None = None, negative_slope: float = 0.01) -> None:
     state = vars(module)
+    uninstall(state)  # `accelerate` may have switched it.
     install(module, {"forward": forward, "__reduce_ex__": _reduce, "__prepare_scriptable__": _refuse_script})
     state.update(activation=activation, negative_slope=negative_slope)
     state["_forward_hooks"][_HOOK] = MethodType(_activate_unless_fused, module)
@@ -120,10 +120,9 @@ def _reduce(module: Any, protocol: Any) -> Any:
 
 
 def _copy(kind: type, base: type, options: tuple[Any, ...]) -> nn.Module:
-    return blank(kind, partial(_convert_copy, *options))
+    def switch(module: Any) -> None:
+        if options[0] is not None:  # The first hook applies that activation.
+            module._forward_hooks.popitem(last=False)
+        convert(module, *options)
 
-
-def _convert_copy(activation: str | None, negative_slope: float, module: Any) -> None:
-    if activation is not None:
-        module._forward_hooks.popitem(last=False)
-    convert(module, activation, negative_slope)
+    return blank(kind, switch)

@@ -37,6 +37,7 @@ class Flow:
             if isinstance(node, (*_SCOPES, ast.NamedExpr, ast.Global, ast.Nonlocal)):
                 self.captured.update(getattr(node, "names", None) or map(_name, ast.walk(node)))
         self._locals = {*function.__code__.co_varnames} - self.captured
+        self.parameters = {each.arg for each in ast.walk(definition.args) if isinstance(each, ast.arg)}
         self._may_jump = any(isinstance(node, (ast.Break, ast.Continue)) for node in nodes)
         self._owners: dict[Any, tuple[Any, list[Any]]] = {}  # For each statement, its parent and its block.
         self._simplify(self.definition)
@@ -83,6 +84,12 @@ class Flow:
             if not isinstance(statement, SCOPES):
                 self._simplify(statement)
             return [statement]
+        if isinstance(statement.value, ast.IfExp):  # It is never fused, but the report needs to look inside.
+            choice, first, second = statement.value, copy.copy(statement), copy.copy(statement)
+            first.value, second.value = choice.body, choice.orelse
+            branches = ast.If(choice.test, self._simplified(first), self._simplified(second))
+            vars(branches)["was_expression"] = True
+            return [ast.copy_location(branches, statement)]
         before: list[ast.stmt] = []
         used: list[str] = []
         is_final = isinstance(getattr(statement, "targets", [None])[0], (ast.Name, ast.Tuple))
@@ -103,7 +110,8 @@ class Flow:
 
     def _lowered(self, node: Any, before: list[ast.stmt], used: list[str]) -> Any:
         """Moves the parts of an expression that compute, and all that is evaluated earlier, into `before`."""
-        if not isinstance(node, _IN_ORDER) or _is_super(getattr(node, "value", node)):
+        owner = getattr(node, "value", node)
+        if not isinstance(node, _IN_ORDER) or (isinstance(owner, ast.Call) and _name(owner.func) == "super"):
             return node
         parts = list(ast.iter_child_nodes(node))
         parts = parts[: max((place + 1 for place, each in enumerate(parts) if _computes(each)), default=0)]
@@ -126,7 +134,8 @@ class Flow:
             return node
         inner: list[str] = []
         value, name = self._lowered(node, before, inner), f"_t{next(self._numbers)}_"
-        before.append(ast.copy_location(ast.Assign([ast.Name(name, ast.Store())], value), node))
+        assignment = ast.copy_location(ast.Assign([ast.Name(name, ast.Store())], value), node)
+        before += self._simplified(assignment) if isinstance(value, ast.IfExp) else [assignment]
         before += _release(inner, node)
         used.append(name)
         return ast.Name(name, ast.Load())
@@ -134,10 +143,6 @@ class Flow:
 
 def _name(node: ast.AST) -> str | None:
     return getattr(node, "id", None)
-
-
-def _is_super(node: Any) -> bool:
-    return isinstance(node, ast.Call) and _name(node.func) == "super"
 
 
 def _computes(node: ast.AST | None) -> bool:

@@ -46,8 +46,9 @@ class Guard:
     obstacle: str | None = None  # Why they do not hold at present, though they may later.
     _bound: tuple[str, ...] = ()
 
-    def __init__(self, constants: dict[str, Any], turn: int) -> None:
+    def __init__(self, constants: dict[str, Any], parameters: set[str], turn: int) -> None:
         self.constants = constants  # What generated code can name, beside the model's own variables.
+        self._parameters = parameters  # The variables that are sure to be bound.
         self.turn = turn  # Which item a loop's variable or a computed index is taken to give.
 
     def name(self, constant: Any) -> str:
@@ -137,6 +138,9 @@ class Guard:
         return self._operator(node, variable)
 
     def _operator(self, node: Any, variable: Callable[[str], Value]) -> Value:
+        may_skip = isinstance(node, (ast.BoolOp, ast.IfExp)) or len(getattr(node, "ops", ())) > 1
+        if may_skip and {each.id for each in ast.walk(node) if type(each) is ast.Name} - self._parameters:
+            raise Opaque  # The guard looks at every operand, and one that Python skips may be unbound.
         parts: list[Value] = []
 
         def numbered(part: Any) -> Any:

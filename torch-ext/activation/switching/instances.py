@@ -5,6 +5,7 @@ Such a method is bound to its module, so each way of copying a module must bind 
 
 from __future__ import annotations
 
+import gc
 import sys
 from collections.abc import Callable
 from types import FunctionType, MethodType
@@ -18,12 +19,13 @@ SWITCH = "_activation_switch"
 ENTRIES: set[Any] = set()
 
 _NAMES: dict[Any, str] = {}  # For each function that has been installed, its name in the module.
+_REPLICATE = "_replicate_for_data_parallel"
 _TORCHS_GLOBALS = vars(sys.modules[Module.__module__])
 
 
 def install(module: Module, methods: dict[str, Any]) -> None:
     """A method that somebody else has put on the instance stays."""
-    for name, function in {**methods, "_replicate_for_data_parallel": _replicate}.items():
+    for name, function in {**methods, _REPLICATE: _replicate}.items():
         _NAMES[function] = name
         if not is_replaced(module, name):
             vars(module)[name] = MethodType(function, module)
@@ -47,9 +49,11 @@ def is_replaced(module: Module, name: str) -> bool:
 def refusal(module: Module) -> str | None:
     """Why the module cannot take our methods, or its copies could not."""
     kind: Any = type(module)
-    copier = getattr(kind, "__deepcopy__", Module.__init__)  # Those of FSDP and parametrizations do no harm.
+    # torch's own, as of FSDP and parametrizations, do no harm.
+    copiers = [getattr(kind, name, None) for name in ("__deepcopy__", "__getstate__", "__new__")]
+    are_torchs = all((getattr(each, "__module__", None) or "torch.").startswith("torch.") for each in copiers)
     is_reduced_as_usual = kind.__reduce_ex__ is object.__reduce_ex__ and kind.__reduce__ is object.__reduce__
-    if not is_reduced_as_usual or hasattr(kind, "__copy__") or not copier.__module__.startswith("torch."):
+    if not is_reduced_as_usual or hasattr(kind, "__copy__") or not are_torchs:
         return "belongs to a class with its own way of being copied"
     if "_initialize_hook" in vars(module):
         return "belongs to a lazy module, which must run once first"
@@ -63,13 +67,25 @@ def called_module(module: Module, depth: int) -> Module:
 
     Libraries for meta-learning clone a module by copying its `__dict__`, with methods bound to the original.
     """
-    if sys.getrefcount(module.__dict__.get("__reduce_ex__")) <= 2:  # No other dictionary holds it.
-        return module
-    frame = sys._getframe(depth + 1)
-    called = frame.f_locals.get("self", module) if frame.f_globals is _TORCHS_GLOBALS else module
-    if called is module or vars(called).get("__reduce_ex__") is not vars(module).get("__reduce_ex__", module):
-        return module
-    return _rebound(called)
+    if sys.getrefcount(module.__dict__.get(_REPLICATE)) <= 2 or _REPLICATE not in module.__dict__:
+        return module  # No other dictionary holds our methods.
+    frame, ours = sys._getframe(depth + 1), vars(module)[_REPLICATE]
+    called: Any = frame.f_locals.get("self")
+    if frame.f_globals is _TORCHS_GLOBALS:
+        return _rebound(called) if _is_clone(called, module) else module
+    # Python does not tell a method through which object it was found, so this call may be a clone's.
+    near = frame.f_locals.values() if called is module else gc.get_referrers(ours, *gc.get_referrers(ours))
+    if any(_is_clone(each, module) for each in near):
+        raise RuntimeError(
+            f"A switched {type(module).__name__} shares its methods with a clone of its __dict__."
+            " First call clone(x) or delete the clone. Or clone with copy.copy, or after restore(model)."
+        )
+    return module
+
+
+def _is_clone(other: Any, module: Module) -> bool:
+    is_another = issubclass(type(other), Module) and other is not module
+    return is_another and vars(other).get(_REPLICATE) is vars(module)[_REPLICATE]
 
 
 class Super:
@@ -87,10 +103,8 @@ class Super:
 
 def stock_state(module: Module) -> Any:
     """What a pickle or a copy gets."""
-    state = module.__getstate__()
-    if isinstance(state, dict):
-        state = state.copy()
-        uninstall(state)
+    state: Any = called_module(module, 2).__getstate__().copy()
+    uninstall(state)
     return state
 
 
@@ -113,9 +127,8 @@ def installed(state: dict[str, Any]) -> list[str]:
 
 
 def _rebound(clone: Module) -> Module:
-    state = vars(clone)
-    for name in installed(state):
-        state[name] = MethodType(state[name].__func__, clone)
+    for name in installed(vars(clone)):
+        vars(clone)[name] = MethodType(vars(clone)[name].__func__, clone)
     return clone
 
 

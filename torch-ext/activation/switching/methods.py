@@ -23,7 +23,7 @@ from .report import Finding, Findings, cannot_follow
 from .runtime import as_channels_last, is_traced
 from .source import definition_of, function_from, innermost, parsed, with_innermost
 
-IMAGE_CONVOLUTIONS = (nn.Conv2d, nn.Conv3d, nn.ConvTranspose2d, nn.ConvTranspose3d)
+_IMAGE_CONVOLUTIONS = (nn.Conv2d, nn.Conv3d, nn.ConvTranspose2d, nn.ConvTranspose3d)
 # Under torch.compile, even a frame that is not compiled has a callback. TorchScript compiles the stock
 # source, but looks its names up in the entry's globals and closure.
 _ENTRY = """
@@ -40,9 +40,7 @@ _SHARED: WeakValueDictionary[Any, Any] = WeakValueDictionary()
 @dataclass
 class Switch:
     keeps_layout: bool  # Whether convolutions give their input a channels-last layout, and norms keep it.
-    kind: (
-        type | None
-    )  # What was planned for. A copy plans at its first call, when its parts have their state.
+    kind: type | None  # What was planned for. A copy plans at its first call, once its parts have state.
     functions: dict[FunctionType, Any]  # The new one for each of the class's.
 
 
@@ -76,7 +74,7 @@ def _planned(module: nn.Module, keeps_layout: bool, findings: Findings, refusal:
         return functions[method]
 
     for name, method in _methods_of(module).items():
-        if any(method is kind.forward for kind in IMAGE_CONVOLUTIONS):
+        if any(method is kind.forward for kind in _IMAGE_CONVOLUTIONS):
             functions[method] = _converting(method) if keeps_layout and not refusal else None
         elif interesting & {*innermost(method).__code__.co_names} or (name == "forward" and module._modules):
             visit(method)
@@ -134,12 +132,14 @@ def _copy(kind: type, base: type, options: tuple[bool, list[str]]) -> nn.Module:
 @cache
 def _entry(name: str, stock: FunctionType, code: CodeType) -> FunctionType:
     """What the instance has in place of `stock`. It looks like `stock` to whoever asks for its signature."""
+    inner, defaults = innermost(stock), innermost(stock).__defaults__
 
     def choose(module: Any) -> Any:
         module = instances.called_module(module, 2)
-        planned = module.__dict__.get(SWITCH)
-        if planned is not None and getattr(type(module), name, None) is stock and stock.__code__ is code:
-            if planned.kind is not type(module):
+        planned, kind = module.__dict__.get(SWITCH), type(module)
+        is_same = stock.__code__ is code and inner.__defaults__ is defaults
+        if planned is not None and getattr(kind, name, None) is stock and is_same:
+            if planned.kind is not kind:
                 planned = _planned(module, planned.keeps_layout, Findings(Finding), None)
                 vars(module)[SWITCH] = planned
             return MethodType(planned.functions.get(stock, stock), module)
@@ -152,5 +152,7 @@ def _entry(name: str, stock: FunctionType, code: CodeType) -> FunctionType:
     compiler = {"_is_compiling_": is_dynamo_compiling, "_callback_": eval_frame.get_eval_frame_callback}
     entry = function_from(definition, stock, _choose_=choose, **compiler)
     entry.__defaults__ = entry.__kwdefaults__ = None
+    if "__wrapped__" not in vars(stock):  # `inspect.getfullargspec` does not follow that.
+        vars(entry)["__signature__"] = inspect.signature(stock)
     instances.ENTRIES.add(entry)
     return entry

@@ -32,6 +32,7 @@ _FUNCTIONS: dict[Any, tuple[str, str, str]] = {
     F.leaky_relu: ("leaky_relu", "negative_slope inplace", "_C._nn.leaky_relu _C._nn.leaky_relu_"),
     F.silu: ("silu", "inplace", "_C._nn.silu _C._nn.silu_"),
     F.gelu: ("gelu", "approximate", ""),
+    F.prelu: ("prelu", "weight", ""),
     F.linear: ("linear", "weight bias", ""),
     F.group_norm: ("group_norm", "num_groups weight bias eps", "group_norm"),
     F.instance_norm: ("instance_norm", _INSTANCE_NORM, "instance_norm"),

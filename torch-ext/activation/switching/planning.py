@@ -22,7 +22,7 @@ from . import runtime
 from .flow import SCOPES, Flow, blocks_of, reads
 from .guards import Opaque
 from .instances import Super
-from .regions import CROSSES, NORMS, Region
+from .regions import CROSSES, IN_EXPRESSION, NORMS, Region
 from .report import Findings
 from .source import parsed
 
@@ -104,6 +104,7 @@ class Planner:
         """Plans its blocks, but for a branch that the module's settings rule out."""
         blocks = {} if isinstance(statement, SCOPES) else blocks_of(statement)
         if isinstance(statement, ast.If):
+            obstacle = IN_EXPRESSION if hasattr(statement, "was_expression") else obstacle
             with suppress(Opaque):
                 outcome = copy.copy(self._scratch).outcome(statement.test)[1]
                 blocks.pop({True: "orelse", False: "body", None: ""}[outcome], None)

@@ -24,7 +24,9 @@ from .operations import Step, arguments_of, require_torchs, steps_of
 
 NORMS = {"group_norm": runtime.group_norm, "instance_norm": runtime.instance_norm}
 CROSSES = "its output crosses a loop, a `with`, a `try`, a conditional expression or a closure"
+IN_EXPRESSION = "a step is in a conditional expression, and only an `if` statement is followed"
 _OTHER_CODE = "other code runs before the next step, and could change its input"
+_NOT_AFTER_NORMS = (*FORMULAS, "prelu")  # Activations that the report names if a norm cannot take them.
 _ON_HALVES = {key: name for name, key in HALVED.items()}
 _HALVES = re.compile(r"\(?(\w+), (\w+)\)? = (\w+)\.chunk\(2, (?:dim=)?-1\)")
 # Cuts along the last dimension, and products of matrices.
@@ -55,10 +57,11 @@ class Region(Guard):
     _halves: tuple[str, ...] = ()  # The variables of a pending `first, second = whole.chunk(2, dim=-1)`.
     _releases: tuple[str, ...] = ()
     _last: Any = None  # The last statement that computed something.
+    _may_have_written = False  # Then the guard, which runs first, cannot test the data for a later `if`.
     _ifs, _forks, _ending = 0, 0, CROSSES
 
     def __init__(self, flow: Flow, turn: int, keeps_layout: bool, is_greedy: bool = False) -> None:
-        super().__init__(flow.constants, turn)
+        super().__init__(flow.constants, flow.parameters, turn)
         self._flow, self._keeps_layout, self.is_greedy = flow, keeps_layout, is_greedy
 
     def extend(self, todo: list[Any], settled: Any = None) -> Iterator[tuple[Region, list[Any]]]:
@@ -108,12 +111,14 @@ class Region(Guard):
         return self.operand(value), (type(value.now) not in SCALARS or bool(value.now)) if is_known else None
 
     def _branches(self, choice: ast.If) -> list[tuple[Region, list[Any]]]:
+        if hasattr(choice, "was_expression"):
+            raise Opaque(IN_EXPRESSION)
         name = ast.unparse(choice.test).removesuffix(" is not None")
         if isinstance(choice.test, ast.Compare) and self._assigned.get(name) == Value(name, is_inert=True):
             return [(self, choice.body)]
         code, outcome = self.outcome(choice.test)
         self._ifs, self._forks = self._ifs + 1, self._forks + (outcome is None)
-        if self._forks > 3 or (outcome is None and self.is_greedy):
+        if self._forks > 3 or (outcome is None and (self.is_greedy or self._may_have_written)):
             raise Opaque
         ways = [(copy.copy(self), each) for each in (True, False) if outcome in (None, each)]
         for region, each in ways:
@@ -196,7 +201,7 @@ class Region(Guard):
 
     def _absorb(self, statement: Any, target: str) -> None:
         steps, kind = self._steps(statement.value), self.pending.step.kind
-        followers = ("dropout", *((*ACTIVATIONS, *FORMULAS) if kind in NORMS else NORMS))
+        followers = ("dropout", *((*ACTIVATIONS, *_NOT_AFTER_NORMS) if kind in NORMS else NORMS))
         is_operand = ast.unparse(statement.value.args[0]) == self.holder and kind not in FORMULAS
         if not is_operand or (steps and steps[0].kind not in followers):
             raise Opaque
@@ -206,6 +211,7 @@ class Region(Guard):
         """Applies the steps to the pending result if there is one, and otherwise to `input`."""
         for step in steps:
             pending, kind, dims = self.pending, self.pending and self.pending.step.kind, step["dims"].now
+            self._may_have_written |= step["inplace"].code != "False" or step["running_mean"].now is not None
             takes_dims = kind in NORMS or (pending and dims in (None, pending.step["dims"].now))
             if step.kind == "dropout" and takes_dims:
                 self._require_harmless(step)
@@ -218,7 +224,7 @@ class Region(Guard):
                 self._start(step, "_h_", self.call(runtime.joined, "_h_", "_a_", pending.addends[0]), "_a_")
                 self._gain(step, "bias", None)
             else:
-                reason = f"the norms do not fuse {step.kind}" if step.kind in FORMULAS else None
+                reason = f"the norms do not fuse {step.kind}" if step.kind in _NOT_AFTER_NORMS else None
                 input = self._laid_out(step, self._named(self._computed(None, reason) if pending else input))
                 if step.kind in NORMS or (step.kind == "convolution" and step["bias"].now is not None):
                     self._start(step, input, input, "None")

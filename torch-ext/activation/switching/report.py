@@ -126,6 +126,4 @@ def entries_of(name: str, module: nn.Module, findings: Findings) -> Iterator[Ent
     if found.gated:
         yield gate(found.gated[1] is None, found.gated[0], reason=found.gated[1])
     elif found.refusal and len(linears) >= 2 and not isinstance(module, nn.Sequential):
-        yield gate(
-            False, reason=found.refusal
-        )  # Its code could not be read, but it has the layers of an MLP.
+        yield gate(False, reason=found.refusal)  # Its code is unread, but it has the layers of an MLP.

@@ -145,29 +145,24 @@ def group_norm(fused, input, num_groups, weight=None, bias=None, eps=1e-5):  # t
     return None if input is None else run(input, *arguments)
 
 
-def instance_norm(fused: Any, input: Any, *args: Any, **kwargs: Any) -> Any:
+def instance_norm(  # type: ignore[no-untyped-def]
+    fused, input, running_mean=None, running_var=None, weight=None, bias=None,
+    use_input_stats=True, momentum=0.1, eps=1e-5,
+):  # fmt: skip
     keeps_layout, activation, slope, addend = fused
-    arguments = _instance_norm_arguments(*args, **kwargs)
-    mean, variance, weight, bias, uses_input, _, eps = arguments
-    input = _prepared(input, keeps_layout, False, weight, bias, mean, variance)
-    if input is None or (mean is None) != (variance is None) or (mean is None and not uses_input):
+    input = _prepared(input, keeps_layout, False, weight, bias, running_mean, running_var)
+    if input is None:
         return None
-    if mean is not None:
-        if addend is not None or _is_checkpointed():
+    if running_mean is not None or running_var is not None or not use_input_stats:
+        if running_mean is None or running_var is None or addend is not None or _is_checkpointed():
             return None
+        arguments = running_mean, running_var, weight, bias, use_input_stats, momentum, eps
         return norm.instance_norm(input, *arguments, activation=activation, negative_slope=slope)
-    # The addend cancels, but optimizers and DDP wait for its gradient of zeros.
-    is_trained = addend is not None and addend.requires_grad and is_grad_enabled()
-    operator = GROUP_NORM_OUTPUT if is_trained else INSTANCE_NORM_OUTPUT
+    # The addend cancels unless it has a NaN. Optimizers and DDP also wait for its gradient of zeros.
+    operator = INSTANCE_NORM_OUTPUT if addend is None else GROUP_NORM_OUTPUT
     run = operator.run_unwatched if type(input) in ORDINARY_TYPES else operator.dispatch
-    rest = (addend, input.shape[1]) if is_trained else (None,)
+    rest = (None,) if addend is None else (addend, input.shape[1])
     return run(input, weight, bias, *rest, eps, ACTIVATIONS[activation], slope)
-
-
-def _instance_norm_arguments(  # type: ignore[no-untyped-def]
-    running_mean=None, running_var=None, weight=None, bias=None, use_input_stats=True, momentum=0.1, eps=1e-5
-) -> Any:
-    return running_mean, running_var, weight, bias, use_input_stats, momentum, eps
 
 
 def lone_norm(name: str, fused: Any, function: Any, /, *args: Any, **kwargs: Any) -> Any:

@@ -7,6 +7,7 @@ import ast
 import bisect
 import copy
 import dis
+import gc
 import inspect
 from functools import cache, update_wrapper
 from types import CellType, CodeType, FunctionType
@@ -32,9 +33,7 @@ def definition_of(code: CodeType) -> ast.FunctionDef | None:
         recompiled = _compile(definition, code, ())
     except (OSError, SyntaxError, IndexError):
         return None
-    if _instructions(recompiled) != _instructions(code):
-        return None
-    return definition
+    return definition if _instructions(recompiled) == _instructions(code) else None
 
 
 def parsed(text: str, line: int) -> Any:
@@ -49,8 +48,7 @@ def function_from(definition: ast.FunctionDef, model: FunctionType, **constants:
     """It shares the globals, the closure and the defaults of `model`, and can also name `constants`."""
     code = _compile(definition, model.__code__, tuple(constants))
     cells = {model.__code__.co_freevars[place]: each for place, each in enumerate(model.__closure__ or ())}
-    for name, value in constants.items():
-        cells[name] = CellType(value)
+    cells |= {name: CellType(value) for name, value in constants.items()}
     return _copy_function(model, code, tuple(cells[name] for name in code.co_freevars))
 
 
@@ -67,19 +65,12 @@ def with_innermost(decorated: FunctionType, function: FunctionType) -> FunctionT
     inner = vars(decorated)["__wrapped__"]
     replacement = with_innermost(inner, function)
     cells = list(decorated.__closure__ or ())
-    places = [place for place, cell in enumerate(cells) if _holds(cell, inner)]
+    places = [place for place, cell in enumerate(cells) if id(inner) in map(id, gc.get_referents(cell))]
     if replacement is None or not places:
         return None
     for place in places:
         cells[place] = CellType(replacement)
     return _copy_function(decorated, decorated.__code__, tuple(cells))
-
-
-def _holds(cell: CellType, value: Any) -> bool:
-    try:
-        return cell.cell_contents is value
-    except ValueError:  # It is empty.
-        return False
 
 
 def _copy_function(model: FunctionType, code: CodeType, cells: tuple[CellType, ...]) -> FunctionType:
