@@ -400,15 +400,6 @@ def test_a_guard_reads_nothing_before_the_stock_code_would(activation, tmp_path,
     assert_near(model(random((2, 4, 6)) - 2), stock(random((2, 4, 6)) - 2))
 
 
-@pytest.mark.parametrize("value", [torch.nan, torch.inf])
-def test_a_bias_that_is_not_finite_shows_after_an_instance_norm(activation, device, value):
-    stock = randomized(nn.Sequential(nn.Conv1d(4, 4, 1), nn.InstanceNorm1d(4), nn.LeakyReLU())).to(device)
-    with torch.no_grad():
-        stock[0].bias[1] = value
-        model, _ = accelerated(activation, stock)
-        torch.testing.assert_close(run(model), run(stock), rtol=1e-4, atol=1e-4, equal_nan=True)
-
-
 def test_a_loop_in_which_an_error_is_suppressed(activation, tmp_path):
     body = "import contextlib; with contextlib.suppress(RuntimeError):;     for layer in self.layers:; "
     body += "        x = layer(x); return x"

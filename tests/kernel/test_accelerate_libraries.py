@@ -96,7 +96,7 @@ def monai_with_prelu():
         (magvit_block, 0, "no activation directly follows it"),
         (sana_feed_forward, 0, "cut along the last dimension"),
         (flux2_feed_forward, 1, "silu(gate) × up"),
-        (monai_with_prelu, 0, "no activation directly follows it"),
+        (monai_with_prelu, 0, "do not fuse prelu"),
     ],
 )
 def test_the_report_tells_what_runs(activation, make, fused, words):

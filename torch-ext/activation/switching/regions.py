@@ -27,6 +27,7 @@ CROSSES = "its output crosses a loop, a `with`, a `try`, a conditional expressio
 IN_EXPRESSION = "a step is in a conditional expression, and only an `if` statement is followed"
 _OTHER_CODE = "other code runs before the next step, and could change its input"
 _NOT_AFTER_NORMS = (*FORMULAS, "prelu")  # Activations that the report names if a norm cannot take them.
+_READS_NO_DATA = re.compile(r"(not )?[\w.]+(\.training| is (not )?None|\.(dim\(\)|ndim) \S+ \d)")
 _ON_HALVES = {key: name for name, key in HALVED.items()}
 _HALVES = re.compile(r"\(?(\w+), (\w+)\)? = (\w+)\.chunk\(2, (?:dim=)?-1\)")
 # Cuts along the last dimension, and products of matrices.
@@ -118,7 +119,8 @@ class Region(Guard):
             return [(self, choice.body)]
         code, outcome = self.outcome(choice.test)
         self._ifs, self._forks = self._ifs + 1, self._forks + (outcome is None)
-        if self._forks > 3 or (outcome is None and (self.is_greedy or self._may_have_written)):
+        is_stale = self._may_have_written and not _READS_NO_DATA.fullmatch(ast.unparse(choice.test))
+        if self._forks > 3 or (outcome is None and (self.is_greedy or is_stale)):
             raise Opaque
         ways = [(copy.copy(self), each) for each in (True, False) if outcome in (None, each)]
         for region, each in ways:
@@ -130,6 +132,7 @@ class Region(Guard):
         halves = None if self._last or self._halves else _HALVES.fullmatch(text)
         target = text.partition(" = ")[0]
         is_use = self.holder and reads(statement, self.holder)
+        is_needed = self.pending and target.isidentifier() and _mentions(self.pending.stock, target)
         if re.fullmatch(r"(_t\d+_ = )+None", text):
             self._releases += (text,)
         elif halves:
@@ -143,9 +146,7 @@ class Region(Guard):
             raise Opaque(CROSSES)
         elif is_use:
             (self._combine if isinstance(node, ast.BinOp) else self._absorb)(statement, target)
-        elif target in (self.holder, *self._halves) or (
-            self.pending and _mentions(self.pending.stock, target)
-        ):
+        elif target in (self.holder, *self._halves) or is_needed:
             raise Opaque
         elif isinstance(node, ast.Call) and getattr(node.func, "attr", None) not in READ_ONLY:
             self._call(statement, target)

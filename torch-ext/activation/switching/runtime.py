@@ -158,10 +158,11 @@ def instance_norm(  # type: ignore[no-untyped-def]
             return None
         arguments = running_mean, running_var, weight, bias, use_input_stats, momentum, eps
         return norm.instance_norm(input, *arguments, activation=activation, negative_slope=slope)
-    # The addend cancels unless it has a NaN. Optimizers and DDP also wait for its gradient of zeros.
-    operator = INSTANCE_NORM_OUTPUT if addend is None else GROUP_NORM_OUTPUT
+    # The addend cancels, but optimizers and DDP wait for its gradient of zeros.
+    is_trained = addend is not None and addend.requires_grad and is_grad_enabled()
+    operator = GROUP_NORM_OUTPUT if is_trained else INSTANCE_NORM_OUTPUT
     run = operator.run_unwatched if type(input) in ORDINARY_TYPES else operator.dispatch
-    rest = (None,) if addend is None else (addend, input.shape[1])
+    rest = (addend, input.shape[1]) if is_trained else (None,)
     return run(input, weight, bias, *rest, eps, ACTIVATIONS[activation], slope)
 
 

@@ -84,9 +84,8 @@ def _compile(definition: ast.FunctionDef, model: CodeType, constants: tuple[str,
     """Compiles it inside a function that is never called, whose parameters stand for its closure."""
     inner = copy.copy(definition)
     inner.name = "_inner"  # Under its own name it would hide a global of that name.
-    module = ast.parse(f"def outer({', '.join((*model.co_freevars, *constants))}): pass")
-    outer: Any = module.body[0]
-    outer.body = [inner]
+    module: Any = ast.parse(f"def outer({', '.join((*model.co_freevars, *constants))}): pass")
+    module.body[0].body = [inner]
     flags = model.co_flags & __future__.annotations.compiler_flag
     code = compile(module, model.co_filename, "exec", flags, dont_inherit=True)
     for name in ("outer", "_inner"):
