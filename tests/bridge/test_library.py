@@ -31,6 +31,7 @@ CALLS = [
     ("out_of_range", [X], {}),
     ("singular", [X], {}),
     ("fill", [PLAIN], {}),
+    ("with_gaps", [X, 2], {}),
     ("with_scalar", [X, 2], {}),
     ("with_scalar", [PLAIN, 1 - 2j], {}),
     ("with_defaults", [PLAIN, []], {}),

@@ -43,6 +43,7 @@ LIBRARY(TORCH_EXTENSION_NAME, m) {
   m.def("singular", [](const Tensor& x) { return at::linalg_inv(x.mm(x.t()) * 0); });
   m.def("fill", [](Tensor x) { x.fill_(7); });
   m.def("with_scalar", [](const Tensor& x, const at::Scalar& n) { return std::tuple(x * n, -n); });
+  m.def("with_gaps", [](const Tensor& x, const at::Scalar& n) { return std::tuple(std::vector{x * n, Tensor(), x}, Tensor()); });
   m.def("with_defaults(Tensor(a!) x, Scalar[] ns, Scalar? n=2, *, Generator? g=None, ScalarType t=float) -> str",
         [](Tensor& x, at::ArrayRef<at::Scalar> ns, const std::optional<at::Scalar>& n, std::optional<at::Generator> g, at::ScalarType t) {
           TORCH_CHECK_VALUE(n, "no number");

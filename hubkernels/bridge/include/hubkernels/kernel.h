@@ -10,6 +10,26 @@
 
 namespace hubkernels {
 
+// What a kernel that is registered through Python returns to it.
+template <typename T>
+python::Object as_result(const T& value) {
+  if constexpr (std::is_same_v<T, std::vector<at::Tensor>> || std::is_same_v<T, c10::List<at::Tensor>>) {
+    // An undefined tensor is None, which torch refuses in a plain list of tensors and takes in one of these.
+    static python::Global script_list{"torch._C", "ScriptList"};
+    python::Object list = script_list()(python::Object::steal(python::api::new_list(0)));
+    for (const at::Tensor& tensor : value) list.attr("append")(tensor);
+    return list;
+  } else {
+    return python::to_python(value);
+  }
+}
+
+template <typename... T>
+python::Object as_result(const std::tuple<T...>& values) {
+  auto each = [](const auto&... value) { return std::array<python::Object, sizeof...(T)>{as_result(value)...}; };
+  return python::tuple(std::apply(each, values));
+}
+
 using BoxedFunction = void (*)(StableIValue* stack, uint64_t arguments, uint64_t results);
 using BoxedClosure = std::function<void(StableIValue* stack, uint64_t arguments, uint64_t results)>;
 
@@ -128,7 +148,7 @@ struct Kernel<Result (*)(Parameter...)> {
         return arguments.pass_to(function);
       };
       if constexpr (std::is_void_v<Result>) return call(), python::Object::none();
-      else return python::to_python(call());
+      else return as_result(call());
     };
   }
 };
