@@ -6,7 +6,6 @@ import sys
 import zipfile
 
 import pytest
-from hubkernels.sources.origin import read_origin
 from support.spaces import use_index, write_wheel
 
 import hubkernels
@@ -14,6 +13,12 @@ from hubkernels.errors import UsageError
 from hubkernels.server import embedded_hub
 
 UPSTREAM = "git+https://example.invalid"
+
+
+def source_of(wheel):
+    with zipfile.ZipFile(wheel) as archive:
+        (name,) = (name for name in archive.namelist() if name.endswith(".dist-info/origin.json"))
+        return json.loads(archive.read(name))["source"]
 
 
 @pytest.fixture
@@ -54,14 +59,14 @@ def test_pip_gets_the_spaces_wheels_and_they_name_their_origin(stored_by_d00fe6f
     (tmp_path / "wheels.txt").write_text("\n".join(line for line in lines if "# hubkernels:" in line))
     download = [sys.executable, "-m", "pip", "download", "-q", "--no-deps", *tags, "-r", "wheels.txt"]
     subprocess.run(download, cwd=tmp_path, check=True)
-    sources = {read_origin(wheel).source for wheel in tmp_path.glob("*.whl")}
+    sources = {source_of(wheel) for wheel in tmp_path.glob("*.whl")}
     assert sources == {f"{UPSTREAM}/aten", f"{UPSTREAM}/bridged", f"{UPSTREAM}/tied", "./local"}
     assert hubkernels.check(next(tmp_path.glob("bridged-*.whl"))).passed
 
 
 def test_the_wheel_of_a_kernel_project_imports(stored_by_d00fe6f, tmp_path):
     (wheel,) = (stored_by_d00fe6f / "dist").iterdir()
-    assert hubkernels.check(wheel).passed and read_origin(wheel).source == "double"
+    assert hubkernels.check(wheel).passed and source_of(wheel) == "double"
     zipfile.ZipFile(wheel).extractall(tmp_path / "site")
     code = "import double; print(double.double(21))"
     assert subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path / "site", text=True) == "42\n"
