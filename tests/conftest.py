@@ -126,10 +126,10 @@ def plain_activation():
 
 
 @pytest.fixture(autouse=True)
-def no_known_secrets(monkeypatch):
+def no_known_secrets():
     """A secret that one test has taught the process must not help another to hide it."""
-    for name in ("_credentials", "_variables"):
-        monkeypatch.setattr(redaction, name, {})
+    redaction._credentials.clear()
+    redaction._variables.clear()
 
 
 @pytest.fixture

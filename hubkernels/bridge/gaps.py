@@ -45,7 +45,7 @@ _MESSAGES = [
     (rf"no arguments to '{_MACRO}' that depend", ""),
     (rf"identifier '{_MACRO}' is undefined", ""),
     (
-        r"hubkernels::SchemaType<(?:std::decay_t<)?(?:const )?(?P<name>\w+::.*?)(?: ?&>)? ?>'",
+        r"hubkernels::SchemaType<(std::decay_t<)?(?:const )?(?P<name>\w+::.*?)(?(1)(?: ?&)?>) ?>'",
         " in an operator's signature",
     ),
     (r"attempt to use poisoned '(?P<name>\w+)'", ""),
