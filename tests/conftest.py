@@ -6,6 +6,7 @@ import signal
 import sys
 import tempfile
 from pathlib import Path
+from unittest import mock
 from urllib.parse import urlsplit
 from urllib.request import getproxies
 
@@ -123,6 +124,13 @@ def plain_activation():
     build = built_activation(["torch-universal"])
     with pytest.warns(UserWarning, match="slow path"):
         return kernels.get_local_kernel(build / "torch-universal")
+
+
+@pytest.fixture(autouse=True)
+def own_environment():
+    """Two fixtures that set one variable can undo it in the wrong order, and so leave it to later tests."""
+    with mock.patch.dict(os.environ):
+        yield
 
 
 @pytest.fixture(autouse=True)
