@@ -39,7 +39,7 @@ struct Problem {
   void* output;             // y, or dx in the backward pass.
 
   Parameter weight, bias;
-  Parameter addend;  // Absent with one plane a group, where it would cancel.
+  Parameter addend;  // With one plane a group it cancels, unless it is a NaN or an infinity.
   // The forward pass writes these for each plane, unless they are null, and the backward pass reads them. The mean is
   // the group's less the addend, so that d = x - mean. Fixed statistics are instance norm's running ones: there is one
   // for each channel, and both passes read them.
@@ -52,6 +52,11 @@ struct Problem {
   float eps;
   Activation activation;
   float negative_slope;
+
+  // Two more rows follow the variances: the weight and the bias as the forward pass read them, since the caller may
+  // change its own before the backward pass. Fixed statistics have none.
+  constexpr float* used_weight() const { return variance + (variance - mean); }
+  constexpr float* used_bias() const { return variance + 2 * (variance - mean); }
 
   constexpr bool backward() const { return grad_output != nullptr; }
   constexpr int inputs() const { return backward() ? 2 : 1; }

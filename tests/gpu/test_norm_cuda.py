@@ -6,6 +6,7 @@ from contextlib import ExitStack
 import pytest
 import torch
 import torch.cuda.green_contexts
+from support.group_norm import from_ops
 from support.norm import (
     DTYPES,
     assert_accurate,
@@ -89,6 +90,28 @@ def test_every_strategy_with_parameters_for_each_sample(activation, strategy, sh
     with forced(activation, strategy, 5):
         found = results(activation.instance_norm, x, weight, bias, grad)
     assert_near(found, results(eager, *widen(x, weight, bias, grad)))
+
+
+@pytest.mark.parametrize(("strategy", "shape", "channels_last"), PLANS, ids=str)
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float16], ids=str)
+def test_every_strategy_keeps_a_nan_in_an_addend_to_its_plane(
+    activation, strategy, shape, channels_last, dtype
+):
+    x, grad = (random(shape, dtype, "cuda", channels_last=channels_last, seed=n) for n in (0, 1))
+    weight, bias = random((2, shape[1]), dtype, "cuda")
+    addend = random(shape[:2], device="cuda")
+    addend[0, 1], addend[-1, -1] = torch.nan, torch.inf
+    with forced(activation, strategy):
+        found = from_ops(activation, x, weight, bias, addend, grad, shape[1], "leaky_relu")
+        clean = from_ops(activation, x, weight, bias, None, grad, shape[1], "leaky_relu")
+    is_spoiled = ~addend.isfinite()
+    for name, expected in (
+        ("output", clean["output"]),
+        ("grad_input", clean["grad_input"]),
+        ("grad_addend", 0 * addend),
+    ):
+        assert found[name][is_spoiled].isnan().all()
+        assert_same(found[name][~is_spoiled], expected[~is_spoiled])
 
 
 LIGHT = [

@@ -8,6 +8,7 @@ import torch
 import torch.nn.functional as F
 from support.activations import fused_at_every_size  # noqa: F401
 from support.blocks import (
+    MODULE,
     ResidualBlock,
     accelerated,
     activations_left,
@@ -103,22 +104,46 @@ def test_it_is_not_fused(activation, device, tmp_path, body, reason):
 
 
 @pytest.mark.parametrize(
-    ("body", "kind"),
+    "body",
     [
-        ("return self.act(self.norm(x)) if x.dim() == 3 else x", "norm"),
-        ("x = x + (x if x.dim() == 2 else self.act(self.norm(x)) if self.training else x); return x", "norm"),
-        ("h = self.norm(x); return self.act(h) if self.training else h", "norm"),
-        ("h = self.norm(x) if self.training else x; return self.act(h)", "norm"),
-        ("return self.act(self.gate(x)) * self.up(x) if x.dim() == 3 else x", "gate"),
-        ("return self.conv(x if x.dim() == 2 else F.gelu(self.gate(x)) * self.up(x))", "gate"),
+        "return self.act(self.norm(x)) if x.dim() == 3 else x",
+        "x = x + (x if x.dim() == 2 else self.act(self.norm(x)) if self.training else x); return x",
+        "h = self.norm(x); return self.act(h) if self.training else h",
+        "h = self.norm(x) if self.training else x; return self.act(h)",
+        "return self.act(self.gate(x)) * self.up(x) if x.dim() == 3 else x",
+        "return self.conv(x if x.dim() == 2 else F.gelu(self.gate(x)) * self.up(x))",
     ],
 )
-def test_the_report_names_a_conditional_expression(activation, tmp_path, body, kind):
+def test_a_conditional_expression_is_followed_as_an_if_is(activation, tmp_path, body):
     stock = load(tmp_path / "model.py", body)
     model, report = accelerated(activation, stock)
-    assert not report.fused
-    assert [each.kind for each in report.entries if "conditional expression" in each.reason] == [kind]
-    assert_same_step(model, stock, run)
+    assert (len(report.fused), activations_left(model)) == (1, 0)
+    for training in (True, False):
+        assert_same_step(model.train(training), stock.train(training), run)
+
+
+@pytest.mark.parametrize(
+    ("body", "reason"),
+    [
+        ("return self.pair[1](self.pair[0](x) + 1)", "may take it apart"),
+        ("return self.pair[1:](self.pair[:1](x))", "may take it apart"),
+        ("return sum([x := layer(x) for layer in self.pair])", "may take it apart"),
+        ("return self.stored(x)", "a stored reference"),
+        ("return Model.encode(self, x)", "through its class"),
+    ],
+)
+def test_the_report_does_not_call_fused_what_the_model_runs_apart(activation, tmp_path, body, reason):
+    template = MODULE + "\n    def encode(self, x):\n        return self.act(self.norm(x))\n"
+    is_sequence = "pair" in body
+    stock = load(tmp_path / "model.py", body, MODULE if is_sequence else template)
+    if is_sequence:
+        stock.pair = nn.Sequential(nn.GroupNorm(2, 4), nn.SiLU())
+    elif "stored" in body:
+        stock.stored = stock.encode
+    model, report = accelerated(activation, stock)
+    assert (len(report.fused), activations_left(model)) == (0, 1)
+    assert reason in str(report)
+    assert_near(run(model), run(stock))
 
 
 def test_a_conditional_expression_beside_a_fused_pair_runs_in_order(activation, tmp_path):
@@ -130,16 +155,28 @@ def test_a_conditional_expression_beside_a_fused_pair_runs_in_order(activation, 
     assert_same_step(model, stock, run)
 
 
-def test_a_bias_and_an_embedding_go_into_the_norm(activation, device):
+@pytest.mark.parametrize("is_small", [True, False])
+def test_a_bias_and_an_embedding_go_into_the_norm(activation, device, monkeypatch, is_small):
+    monkeypatch.setattr(activation.switching.runtime, "_FEWEST_TO_MOVE_BIAS", 100 if is_small else 0)
     stock, x = randomized(ResidualBlock()).to(device), random((2, 4, 3), device=device)
     model, report = accelerated(activation, stock)
     assert_same_step(model, stock, lambda model: model(x))
     assert [entry.name for entry in report.fused if entry.takes_bias] == ["norm", "tail.1"]
     calls = calls_of(model, x)
     assert (calls["ours.group_norm"], calls["ours.gated_activation"]) == (2, 1)
-    assert calls["add"] == 2  # The residual, and the bias with the embedding.
+    # The residual, and the bias with the embedding. On a GPU, a small convolution adds its own bias.
+    assert calls["add"] == (1 if device == "cuda" and is_small else 2)
     with torch.inference_mode():
         assert_near(model(x), stock(x))
+
+
+@pytest.mark.parametrize("tokens", [1, 2**12])
+def test_on_a_gpu_only_a_large_gate_is_fused(activation, device, tmp_path, monkeypatch, tokens):
+    monkeypatch.setattr(activation.activations, "FEWEST_FOR_FUSED_BACKWARD", 64)
+    stock = load(tmp_path / "model.py", "return self.act(self.gate(x)) * self.up(x)").to(device)
+    model, report = accelerated(activation, stock)
+    assert "too small to gain" in str(report)
+    assert calls_of(model, random((tokens, 6), device=device))["silu"] == (device == "cuda" and tokens == 1)
 
 
 def test_the_report_reads_well(activation):
@@ -261,6 +298,7 @@ def test_state_and_optimizers_are_unchanged_and_restore_undoes_all(activation, d
     activation.restore(model)
     for ours, theirs in zip(model.modules(), stock.modules(), strict=True):
         assert type(ours) is type(theirs)
+        assert type(vars(ours)) is dict
         assert vars(ours).keys() == vars(theirs).keys()
 
 

@@ -23,10 +23,12 @@ from support.blocks import (
     pair,
     randomized,
     run,
+    training_step,
 )
 from support.norm import assert_near, assert_same, random
 from torch import nn
 from torch.overrides import TorchFunctionMode
+from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils.checkpoint import checkpoint
 from torch.utils.flop_counter import FlopCounterMode
 
@@ -47,6 +49,12 @@ def process_group(tmp_path):
     dist.init_process_group("gloo", store=dist.FileStore(str(tmp_path / "store"), 1), rank=0, world_size=1)
     yield
     dist.destroy_process_group()
+
+
+def switched(kernel, stock, how):
+    model = copy.deepcopy(stock)
+    SWITCHERS[how](kernel, model)
+    return model
 
 
 def image_model():
@@ -93,10 +101,24 @@ def test_an_observer_in_one_pass_of_a_checkpoint(activation, device, tmp_path, b
 
 
 @pytest.mark.parametrize("reentrant", [False, True])
-def test_a_checkpoint_still_runs_the_norms_kernel(activation, reentrant):
+def test_only_a_reentrant_checkpoint_runs_the_kernels(activation, reentrant):
     model, x = accelerated(activation, pair())[0], random((2, 4, 6)).requires_grad_()
     calls = calls_of(lambda: checkpoint(model, x, use_reentrant=reentrant).sum().backward())
-    assert (calls["ours.group_norm_backward"], calls["leaky_relu"] == 0) == (1, reentrant)
+    assert (calls["ours.group_norm_backward"] == 1) == (calls["leaky_relu"] == 0) == reentrant
+
+
+@pytest.mark.parametrize("how", SWITCHERS)
+def test_a_transform_of_one_pass_of_a_checkpoint(activation, how):
+    def gradients(model):
+        x, tangents = random((2, 4, 6)).requires_grad_(), random((3, 2, 4, 6), seed=1)
+        with torch.autograd.forward_ad.dual_level():
+            first = checkpoint(model, x, use_reentrant=False)
+        second = checkpoint(model, x, use_reentrant=False)
+        rows = torch.vmap(lambda each: torch.autograd.grad(second, x, each))(tangents)
+        return torch.autograd.grad(first.sin().sum(), x), rows
+
+    stock = randomized(nn.Sequential(nn.Conv1d(4, 4, 1), nn.InstanceNorm1d(4), nn.ReLU()))
+    assert_near(gradients(switched(activation, stock, how)), gradients(stock))
 
 
 @pytest.mark.parametrize("check", ["default", "none", "reentrant"])
@@ -132,13 +154,75 @@ def test_a_change_between_the_passes_of_a_checkpoint(activation, monkeypatch, ho
         layers = nn.Conv1d(size, size, 1), kind(size, 0.1, affine=affine), nn.LeakyReLU()
         stock = randomized(nn.Sequential(*layers, nn.Linear(size, size)))
         model, expected = copy.deepcopy(stock), gradients(stock)
-        try:
-            found = gradients(model, *steps[change])
-        except RuntimeError:
-            assert check != "reentrant"
-        else:
-            assert_near(found, expected)
+        assert_near(gradients(model, *steps[change]), expected)
         monkeypatch.undo()
+
+
+# The values of parameters.
+
+NORMS = {
+    "group": lambda: nn.GroupNorm(2, 4),
+    "one channel a group": lambda: nn.GroupNorm(4, 4),
+    "instance": lambda: nn.InstanceNorm1d(4, affine=True),
+    "running": lambda: nn.InstanceNorm1d(4, affine=True, track_running_stats=True),
+    "fixed": lambda: nn.InstanceNorm1d(4, affine=True, track_running_stats=True).eval(),
+}
+
+
+@pytest.mark.parametrize("value", [torch.nan, torch.inf], ids=str)
+@pytest.mark.parametrize("where", ["bias", "embedding"])
+@pytest.mark.parametrize("norm", ["group", "one channel a group", "instance"])
+def test_a_nan_or_an_infinity_before_a_norm_reaches_the_output(
+    activation, device, tmp_path, norm, where, value
+):
+    body = (
+        "h = self.conv(x); h = h + self.embedding[:, :, None]; "
+        if where == "embedding"
+        else "h = self.conv(x); "
+    )
+    stock = load(tmp_path / "model.py", body + "return self.act(self.norm(h))")
+    stock.norm, stock.embedding = NORMS[norm](), nn.Parameter(random((2, 4)))
+    (stock.conv.bias.data if where == "bias" else stock.embedding.data[0])[1] = value
+    model, report = accelerated(activation, stock.to(device))
+    assert report.fused[0].takes_bias
+    expected = training_step(stock, run)
+    assert 0 < expected[0].isnan().sum() < expected[0].numel()
+    torch.testing.assert_close(training_step(model, run), expected, rtol=1e-3, atol=1e-4, equal_nan=True)
+    with torch.no_grad():
+        assert_same(run(model).isnan(), expected[0].isnan())
+
+
+@pytest.mark.parametrize("order", [1, 2])
+@pytest.mark.parametrize("through_data", [False, True])
+@pytest.mark.parametrize("norm", NORMS)
+@pytest.mark.parametrize("how", SWITCHERS)
+def test_parameters_that_change_between_the_forward_and_the_backward(
+    activation, device, how, norm, through_data, order
+):
+    def gradients(model):
+        x = random((2, 4, 6), device=device).requires_grad_()
+        y = model(x)
+        # torch's group norm keeps its weight for the backward, and its instance norm a copy.
+        for each in (model[0].bias, model[1].bias, *([] if "group" in norm else [model[1].weight])):
+            (each.data if through_data else each.detach()).add_(random((4,), device=device))
+        (gradient,) = torch.autograd.grad(y.sin().sum(), x, create_graph=order == 2, retain_graph=True)
+        (gradient.square() if order == 2 else y.sin()).mean().backward()
+        return gradient.detach(), [each.grad for each in model.parameters()]
+
+    stock = randomized(nn.Sequential(nn.Conv1d(4, 4, 1), NORMS[norm](), nn.LeakyReLU(0.2))).to(device)
+    torch.testing.assert_close(
+        gradients(switched(activation, stock, how)), gradients(stock), rtol=1e-3, atol=1e-3
+    )
+
+
+def test_a_gradient_penalty_alone_gives_a_gradient_to_the_same_parameters(activation):
+    def trained(model):
+        x = random((2, 4, 6)).requires_grad_()
+        torch.autograd.grad(model(x).sum(), x, create_graph=True)[0].square().sum().backward()
+        return [each.grad is not None for each in model.parameters()]
+
+    stock = randomized(nn.Sequential(nn.Conv1d(4, 4, 1), NORMS["instance"](), nn.ReLU()))
+    assert trained(accelerated(activation, stock)[0]) == trained(stock)
 
 
 # The layout of parameters.
@@ -193,6 +277,48 @@ def test_channels_last_weights_alone_leave_the_norms_torchs_layout(activation, d
     torch.testing.assert_close(model(x), stock(x), rtol=1e-4, atol=1e-4, check_stride=True)
 
 
+def with_channels_last_norms(stock):
+    """What the flag promises: torch's own channels-last model, in which the norms keep that layout too."""
+    model = copy.deepcopy(stock).to(memory_format=torch.channels_last)
+    model.norm.register_forward_hook(
+        lambda _, __, output: output.contiguous(memory_format=torch.channels_last)
+    )
+    return model
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        "pass",
+        "h.flatten(1)[:, :30] = 0",
+        "h.contiguous().zero_()",
+        "h = self.dropout(h)",
+        "h = h + torch.randn_like(h)",
+        "h = h.view(2, -1)",
+    ],
+)
+@pytest.mark.parametrize("value", ["self.conv(x)", "F.leaky_relu(self.norm(self.conv(x)))"])
+@pytest.mark.parametrize("norm", [nn.GroupNorm(2, 4), nn.InstanceNorm2d(4)], ids=["group", "instance"])
+def test_channels_last_gives_the_results_of_torchs_channels_last(
+    activation, device, tmp_path, norm, value, use
+):
+    def outcome(model):
+        torch.manual_seed(0)
+        try:
+            with torch.no_grad():
+                return model(random((2, 3, 8, 8), device=device))
+        except RuntimeError as error:
+            assert "view size is not compatible" in str(error)
+            return None
+
+    stock = load(tmp_path / "model.py", f"h = {value}; {use}; return h")
+    stock.conv, stock.norm = nn.Conv2d(3, 4, 3), norm
+    model, _ = accelerated(activation, stock.to(device), channels_last=True)
+    expected = outcome(with_channels_last_norms(stock))
+    assert (expected is None) == ("view" in use)
+    torch.testing.assert_close(outcome(model), expected, rtol=1e-4, atol=1e-4, check_stride=True)
+
+
 # Classes.
 
 
@@ -245,8 +371,30 @@ def test_a_methods_arguments_and_later_defaults_are_the_classes(activation, monk
     model, report = accelerated(activation, stock)
     assert report.fused
     assert inspect.getfullargspec(model.forward) == inspect.getfullargspec(stock.forward)
+    assert "scale" in model.forward.__code__.co_varnames
     monkeypatch.setattr(WithDefault.forward, "__defaults__", (3.0,))
     assert_same_step(model, stock, run)
+
+
+def test_a_patch_of_the_class_may_call_a_method_that_was_kept_from_before(activation, monkeypatch):
+    stock = randomized(WithDefault())
+    model, _ = accelerated(activation, stock)
+    kept = {each: each.forward for each in (model, stock)}
+    monkeypatch.setattr(WithDefault, "forward", lambda self, x: kept[self](x).cos())
+    assert_same_step(model, stock, run)
+
+
+@pytest.mark.parametrize("how", SWITCHERS)
+def test_an_object_that_shares_a_modules_dictionary_runs_its_own_class(activation, how):
+    class Shifted(nn.InstanceNorm1d):
+        def forward(self, x):
+            return super().forward(x) + 10
+
+    stock, x = randomized(nn.InstanceNorm1d(4, affine=True)), random((2, 4, 6))
+    model, wrapper = switched(activation, stock, how), object.__new__(Shifted)
+    wrapper.__dict__ = model.__dict__
+    for _ in range(2):
+        assert_near([wrapper(x), model(x)], [stock(x) + 10, stock(x)])
 
 
 @pytest.mark.parametrize("name", ["__new__", "__getstate__"])
@@ -254,7 +402,7 @@ def test_a_class_that_takes_part_in_its_copying_is_left(activation, name):
     methods = {"__new__": lambda kind: object.__new__(kind), "__getstate__": lambda self: {"all": vars(self)}}
     model = type("Model", (WithDefault,), {name: methods[name]})()
     assert "its own way of being copied" in str(activation.accelerate(model))
-    assert vars(model).keys() == vars(WithDefault()).keys()
+    assert dict.keys(vars(model)) == vars(WithDefault()).keys()
 
 
 def test_convert_after_accelerate(activation):
@@ -262,6 +410,55 @@ def test_convert_after_accelerate(activation):
     model = activation.convert_instance_norm(accelerated(activation, stock)[0])
     model[1].activation = "relu"
     stock.insert(2, nn.ReLU())
+    assert_near(run(model), run(stock))
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda model: model.__setitem__(1, nn.BatchNorm1d(4)),
+        lambda model: model._modules.__setitem__("1", nn.BatchNorm1d(4)),
+        lambda model: model.__setitem__(1, nn.Sequential(model[1], nn.Softplus())),
+        lambda model: model.__setitem__(2, nn.Tanh()),
+        lambda model: model.insert(2, nn.Softplus()),
+        lambda model: model.pop(1),
+    ],
+)
+@pytest.mark.parametrize(
+    "copier", [lambda model: model, copy.deepcopy, lambda model: pickle.loads(pickle.dumps(model))]
+)
+def test_a_moved_activation_goes_back_when_its_sequence_changes(activation, copier, change):
+    stock = randomized(nn.Sequential(nn.Conv1d(4, 4, 1), nn.InstanceNorm1d(4), nn.LeakyReLU(0.2)))
+    model = copier(switched(activation, stock, "convert"))
+    model[1] = model[1]
+    assert (model[1].activation, type(model[2])) == ("leaky_relu", nn.Identity)
+    change(model)
+    change(stock)
+    assert_same_step(model, stock, run)
+
+
+@pytest.mark.parametrize("has_source", [True, False])
+@pytest.mark.parametrize(
+    ("body", "moves"),
+    [
+        ("return self.pair(x)", True),
+        ("pair = self.pair; return pair(x)", True),
+        ("return self.pair[1](self.pair[0](x) + 1)", False),
+        ("norm, act = self.pair; return act(norm(x) + 1)", False),
+        ("for layer in self.pair:;     x = layer(x) + 1; return x", False),
+        ("for each in self.pairs:;     x = each[1](each[0](x) + 1); return x", False),
+    ],
+)
+def test_no_activation_moves_in_a_sequence_that_the_model_takes_apart(
+    activation, tmp_path, body, moves, has_source
+):
+    stock = load(tmp_path / f"model{has_source}.py", body + f" + {int(has_source)}")
+    if not has_source:
+        (tmp_path / "modelFalse.py").unlink()
+    stock.pair = nn.Sequential(nn.InstanceNorm1d(4), nn.ReLU())
+    stock.pairs = nn.ModuleList([stock.pair])
+    model = switched(activation, stock, "convert")
+    assert isinstance(model.pair[1], nn.Identity) == moves
     assert_near(run(model), run(stock))
 
 
@@ -288,18 +485,38 @@ def test_a_shallow_copy_uses_its_own_state(activation, how, copier):
     for twin in twins:
         twin.eps = 1.0
     assert_near([twins[0](x), model(x)], [twins[1](x), stock(x)])
-    assert calls_of(twins[0], x)["ours.instance_norm"] == 1
+    assert calls_of(twins[0], x)["ours.instance_norm"] == (copier is not clone_of or how == "convert")
+
+
+@pytest.mark.parametrize(
+    "copied", [lambda state: state.copy(), dict, copy.copy, lambda state: dict(state.items())]
+)
+def test_a_clone_of_the_dictionary_has_no_method_of_the_originals(activation, copied):
+    def outcome(model):
+        def clone():
+            twin = object.__new__(type(model))
+            twin.__dict__ = copied(vars(model))
+            twin.eps = 3.0
+            return twin
+
+        x = random((2, 4, 6))
+        # The first clone is gone by the time that its method runs.
+        return clone().forward(x), pickle.loads(pickle.dumps(clone()))(x), model.forward(x)
+
+    stock = randomized(nn.InstanceNorm1d(4, affine=True))
+    assert_near(outcome(accelerated(activation, stock)[0]), outcome(stock))
 
 
 @pytest.mark.parametrize("how", SWITCHERS)
 def test_a_call_that_may_be_a_clones_or_the_originals_is_refused(activation, how):
     stock = randomized(nn.InstanceNorm1d(4, affine=True))
     model, x = copy.deepcopy(stock), random((2, 4, 6))
+    held = vars(model)  # So the module keeps this plain dictionary.
     SWITCHERS[how](activation, model)
-    snapshot = dict(vars(model))  # That is no clone.
+    assert vars(model) is held
     assert_near(model.forward(x), stock(x))
     twin, stock_twin = clone_of(model), clone_of(stock)
-    twin.eps = stock_twin.eps = 2 * snapshot["eps"] + 1
+    twin.eps = stock_twin.eps = 3.0
     for use in (lambda: twin.forward(x), lambda: pickle.dumps(twin), lambda: copy.deepcopy(twin)):
         with pytest.raises(RuntimeError, match="shares its methods with a clone"):
             use()
@@ -442,6 +659,54 @@ def test_a_function_mode_is_honoured_and_a_default_device_is_no_obstacle(activat
         assert_near(run(model), run(stock))
     with torch.device("cpu"):
         assert calls_of(run, model)["ours.instance_norm"] == 1
+
+
+class Rounds(TorchDispatchMode):
+    """As a simulator of quantization."""
+
+    def __torch_dispatch__(self, op, types, args=(), kwargs=None):
+        result = op(*args, **(kwargs or {}))
+        return result.round() if op.overloadpacket.__name__ == "convolution" else result
+
+
+class Swaps(TorchDispatchMode):
+    def __torch_dispatch__(self, op, types, args=(), kwargs=None):
+        if op is torch.ops.aten.leaky_relu.default:
+            op = torch.ops.aten.elu.default
+        return op(*args, **(kwargs or {}))
+
+
+class Records(TorchDispatchMode):
+    seen = []
+
+    def __torch_dispatch__(self, op, types, args=(), kwargs=None):
+        self.seen.append((op, [each is None for each in args]))
+        return op(*args, **(kwargs or {}))
+
+
+@pytest.mark.parametrize("mode", [Rounds, Swaps, Records])
+@pytest.mark.parametrize("how", SWITCHERS)
+def test_a_dispatch_mode_that_does_more_than_count_gets_torchs_operators(activation, how, mode):
+    def outcome(model):
+        Records.seen = []
+        with mode():
+            return run(model).detach(), Records.seen
+
+    stock = randomized(nn.Sequential(nn.Conv1d(4, 4, 1), nn.InstanceNorm1d(4), nn.LeakyReLU(0.2)))
+    found, expected = outcome(switched(activation, stock, how)), outcome(stock)
+    assert_same(found[0], expected[0])
+    assert found[1] == expected[1]
+
+
+def test_a_mode_that_only_counts_needs_no_source(activation):
+    names = {"TorchDispatchMode": TorchDispatchMode, "seen": []}
+    lines = ["def __torch_dispatch__(self, func, types, args=(), kwargs=None):", "    kwargs = kwargs or {}"]
+    lines += ["    seen.append(func.namespace)", "    return func(*args, **kwargs)"]
+    exec("\n    ".join(["class Counts(TorchDispatchMode):", *lines]), names)
+    model, _ = accelerated(activation, pair())
+    with names["Counts"]():
+        run(model)
+    assert len(set(names["seen"])) == 2
 
 
 # Layouts and other kinds of tensor.

@@ -6,6 +6,8 @@ from support.activations import fused_at_every_size  # noqa: F401
 from support.blocks import accelerated, assert_same_step, calls_of
 from support.libraries import MODELS, given
 
+pytestmark = pytest.mark.slow
+
 # How many fusions each has, and how many activations follow something that is neither a norm nor a gate.
 EXPECTED = {
     "plain_conv_unet": (6, 0),

@@ -11,6 +11,8 @@ from support.norm import random
 from torch.utils.checkpoint import checkpoint
 from torch.utils.flop_counter import FlopCounterMode
 
+pytestmark = pytest.mark.slow
+
 TEMPLATE = """
 import contextlib
 import torch
@@ -143,7 +145,9 @@ def outcome(model, flag, mode):
     )
 
 
-@pytest.mark.parametrize("first_seed", range(0, 120, 30))
+@pytest.mark.parametrize(
+    "first_seed", [0, *(pytest.param(seed, marks=pytest.mark.exhaustive) for seed in (30, 60, 90))]
+)
 def test_a_random_program_is_unchanged(activation, tmp_path, first_seed):
     fused = gradients = 0
     for seed in range(first_seed, first_seed + 30):

@@ -10,6 +10,8 @@ from hubkernels.targets.version import Version
 from hubkernels.toolchain.cuda import cuda_toolkit
 from hubkernels.toolchain.host import host_compiler
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def hopper_ptx(tmp_path):

@@ -112,7 +112,8 @@ def test_the_statistics_and_the_operator_without_them(activation, device, channe
     assert_same(activation.ops.group_norm_no_grad(*arguments), output)
     moments = torch.var_mean((x + addend[..., None, None]).reshape(3, groups, -1), dim=2, correction=0)
     variance, mean = (each.repeat_interleave(8 // groups, dim=1) for each in moments)
-    assert_near(statistics, torch.stack([mean - addend, variance, x.mean(dim=(2, 3)) + addend - mean]))
+    used, drift = [each.expand_as(mean) for each in (weight, bias)], x.mean(dim=(2, 3)) + addend - mean
+    assert_near(statistics, torch.stack([mean - addend, variance, *used, drift]))
 
 
 @pytest.mark.parametrize("shape", [(0, 4, 10), (2, 0, 10), (2, 4, 0)], ids=str)
@@ -130,7 +131,7 @@ def test_the_operators_check_what_they_would_read(activation, device):
     with pytest.raises(RuntimeError, match=r"addend must have shape \[6\] or \[2, 6\]"):
         from_ops(activation, x, weight, bias, addend[:1], grad, 2)
     statistics = torch.ones(2, 2, 6, device=device)
-    with pytest.raises(RuntimeError, match=r"statistics must have shape \[3, 2, 6\]"):
+    with pytest.raises(RuntimeError, match=r"statistics must have shape \[5, 2, 6\]"):
         activation.ops.group_norm_backward(grad, x, None, None, None, statistics, 2, EPS, 0, 0.0, True, True)
 
 

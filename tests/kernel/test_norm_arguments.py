@@ -112,7 +112,7 @@ def test_a_bad_type_or_device_is_named(activation, device):
 
 
 def test_the_raw_ops_check_what_they_would_read(activation, device):
-    x, statistics = random((2, 3, 5), device=device), torch.ones(2, 2, 3, device=device)
+    x, statistics = random((2, 3, 5), device=device), torch.ones(4, 2, 3, device=device)
     backward, options = activation.ops.instance_norm_backward, (1e-5, 0, 0.0, False)
     with pytest.raises(RuntimeError, match="grad must have shape"):
         backward(x[:1], x, None, None, statistics, *options)

@@ -13,6 +13,8 @@ from support.checkout import ROOT
 
 from hubkernels.toolchain.host import host_compiler
 
+pytestmark = pytest.mark.slow
+
 KIB, MIB = 1 << 10, 1 << 20
 
 

@@ -15,6 +15,8 @@ from support.norm import assert_near, random
 from torch import nn
 from torch.fx.experimental.proxy_tensor import make_fx
 
+pytestmark = pytest.mark.slow
+
 X = random((2, 4, 3))
 
 

@@ -79,6 +79,7 @@ def check_cell(kernel, device, name, column):
             torch.cat([*map(torch.flatten, tree_leaves(each))]) for each in (found, expected, exact)
         )
         assert (ours - exact).norm() <= 2 * (torchs - exact).norm()
+        torch.testing.assert_close(found, expected, rtol=2e-3, atol=0.03)  # A norm could hide one element.
     else:
         torch.testing.assert_close(found, expected, rtol=2e-3, atol=2e-4)
 

@@ -1,4 +1,8 @@
-"""The norm operators of binding/norm.cpp: the shapes that they give, and their gradients."""
+"""The norm operators of binding/norm.cpp: the shapes that they give, and their gradients.
+
+The statistics hold the values that the forward read from the weight, the bias and the addend. So the backward
+needs those tensors only for their shapes, types and histories, and the caller may change them meanwhile.
+"""
 
 from __future__ import annotations
 
@@ -49,7 +53,7 @@ def _fake_instance_norm(
 ) -> tuple[Tensor, Tensor]:
     plain.check(input, weight, bias)
     samples = input.shape[0] if fixed_statistics is None else 0
-    return _empty_output(input), input.new_empty((2, samples, input.shape[1]), dtype=torch.float32)
+    return _empty_output(input), input.new_empty((4, samples, input.shape[1]), dtype=torch.float32)
 
 
 def _fake_instance_backward(
@@ -76,15 +80,20 @@ _INSTANCE_BACKWARD = Operator(
 
 def _save_instance(ctx: Any, arguments: tuple[Any, ...], result: tuple[Tensor, Tensor]) -> None:
     input, weight, bias, fixed_statistics, *ctx.options = arguments
-    ctx.save_for_backward(input, weight, bias, result[1] if fixed_statistics is None else fixed_statistics)
+    if fixed_statistics is None:
+        ctx.save_for_backward(input, result[1])
+        ctx.parameters = weight, bias
+    else:
+        ctx.save_for_backward(input, fixed_statistics, weight, bias)
 
 
 def _instance_backward(ctx: Any, grad: Tensor | None, *_: None) -> tuple[Tensor | None, ...]:
     needed = ctx.needs_input_grad
     if grad is None:
         return (None,) * len(needed)
-    grads = _INSTANCE_BACKWARD.run(grad, *ctx.saved_tensors, *ctx.options, needed[1] or needed[2])
-    return _keep_needed(ctx, grads)
+    input, statistics, *parameters = ctx.saved_tensors
+    tensors = grad, input, *(parameters or ctx.parameters), statistics
+    return _keep_needed(ctx, _INSTANCE_BACKWARD.run(*tensors, *ctx.options, needed[1] or needed[2]))
 
 
 def _unless_statistics_are_trained(operator: Operator, fused: Callable[..., Any], *arguments: Any) -> Any:
@@ -96,6 +105,7 @@ def _unless_statistics_are_trained(operator: Operator, fused: Callable[..., Any]
 for _operator, _whole in ((INSTANCE_NORM, None), (INSTANCE_NORM_OUTPUT, INSTANCE_NORM)):
     _operator.fuse_backward(_save_instance, _instance_backward, _whole)
     _operator.differentiable = partial(_unless_statistics_are_trained, _operator, _operator.differentiable)
+    _operator.tracked = partial(_unless_statistics_are_trained, _operator, _operator.tracked)
 
 
 # Group norm.
@@ -105,7 +115,7 @@ def _fake_group_norm(
     input: Tensor, weight: Tensor | None, bias: Tensor | None, addend: Tensor | None, num_groups: int, *_: Any
 ) -> tuple[Tensor, Tensor]:
     plain.check(input, weight, bias, addend, num_groups)
-    return _empty_output(input), input.new_empty((3, *input.shape[:2]), dtype=torch.float32)
+    return _empty_output(input), input.new_empty((5, *input.shape[:2]), dtype=torch.float32)
 
 
 def _fake_group_backward(
@@ -128,16 +138,17 @@ _GROUP_BACKWARD = Operator(
 
 
 def _save_group(ctx: Any, arguments: tuple[Any, ...], result: tuple[Tensor, Tensor]) -> None:
-    ctx.save_for_backward(*arguments[:4], result[1])
-    ctx.options = arguments[4:]
+    ctx.save_for_backward(arguments[0], result[1])
+    ctx.parameters, ctx.options = arguments[1:4], arguments[4:]
 
 
 def _group_backward(ctx: Any, grad: Tensor | None, *_: None) -> tuple[Tensor | None, ...]:
     needed = ctx.needs_input_grad
     if grad is None:
         return (None,) * len(needed)
-    grads = _GROUP_BACKWARD.run(grad, *ctx.saved_tensors, *ctx.options, needed[1] or needed[2], needed[3])
-    return _keep_needed(ctx, grads)
+    input, statistics = ctx.saved_tensors
+    tensors = grad, input, *ctx.parameters, statistics
+    return _keep_needed(ctx, _GROUP_BACKWARD.run(*tensors, *ctx.options, needed[1] or needed[2], needed[3]))
 
 
 GROUP_NORM.fuse_backward(_save_group, _group_backward)

@@ -79,10 +79,10 @@ def instance_norm(
     planes = _planes(input)
     if fixed_statistics is None:
         mean, variance = _statistics(planes, 1)
-        statistics = torch.stack([mean, variance]).detach()
+        statistics = torch.stack([mean, variance, *_used(weight, bias, mean)]).detach()
     else:
         mean, variance = fixed_statistics.unbind()
-        statistics = planes.new_empty((2, 0, input.shape[1]))
+        statistics = planes.new_empty((4, 0, input.shape[1]))
     normalized, _ = _normalize(planes, mean, variance, eps)
     return _like(input, activate(affine(normalized, weight, bias), activation, negative_slope)), statistics
 
@@ -102,10 +102,11 @@ def group_norm(
     mean, variance = _statistics(planes, input.shape[1] // num_groups)
     normalized, _ = _normalize(planes, mean, variance, eps)
     # The statistics as the kernels' backward reads them, which norm.h describes.
+    used = _used(weight, bias, mean)
     if addend is None or input.numel() == 0:
-        statistics = torch.stack([mean, variance, torch.zeros_like(mean)])
+        statistics = torch.stack([mean, variance, *used, torch.zeros_like(mean)])
     else:
-        statistics = torch.stack([mean - addend, variance, planes.mean(dim=2) - mean])
+        statistics = torch.stack([mean - addend, variance, *used, planes.mean(dim=2) - mean])
     output = activate(affine(normalized, weight, bias), activation, negative_slope)
     return _like(input, output), statistics.detach()
 
@@ -123,8 +124,13 @@ def instance_norm_backward(
 ) -> tuple[Tensor, ...]:
     check(input, weight, bias)
     fixed = statistics if statistics.dim() == 2 else None
+    used = (
+        (weight, bias)
+        if fixed is not None
+        else (_as_used(weight, statistics[2]), _as_used(bias, statistics[3]))
+    )
     grad_planes, dot, total = _gradients(
-        _planes(grad), _planes(input), weight, bias, fixed, 1, eps, activation, negative_slope
+        _planes(grad), _planes(input), *used, fixed, 1, eps, activation, negative_slope
     )
     return (
         _like(input, grad_planes),
@@ -148,9 +154,11 @@ def group_norm_backward(
     addend_grad: bool,
 ) -> tuple[Tensor, ...]:
     check(input, weight, bias, addend, num_groups)
-    planes, group_size = affine(_planes(input), None, addend), input.shape[1] // num_groups
+    # The first row is the group's mean less the addend, and a shift of a whole group changes nothing.
+    planes = affine(_planes(input), None, _as_used(addend, -statistics[0]))
+    used = _as_used(weight, statistics[2]), _as_used(bias, statistics[3])
     grad_planes, dot, total = _gradients(
-        _planes(grad), planes, weight, bias, None, group_size, eps, activation, negative_slope
+        _planes(grad), planes, *used, None, input.shape[1] // num_groups, eps, activation, negative_slope
     )
     return (
         _like(input, grad_planes),
@@ -158,6 +166,17 @@ def group_norm_backward(
         _summed(total, bias, affine_grads, input),
         _summed(grad_planes.sum(dim=2), addend, addend_grad, input),
     )
+
+
+def _used(weight: Tensor | None, bias: Tensor | None, mean: Tensor) -> tuple[Tensor, Tensor]:
+    """The weight and the bias of each plane."""
+    ones, zeros = torch.ones_like(mean), torch.zeros_like(mean)
+    return ones if weight is None else ones * weight, zeros if bias is None else zeros + bias
+
+
+def _as_used(parameter: Tensor | None, values: Tensor) -> Tensor | None:
+    """The values that the forward read, with the parameter's history."""
+    return None if parameter is None else values + (parameter - parameter.detach())
 
 
 def _gradients(
@@ -185,9 +204,9 @@ def _gradients(
         if activation == ACTIVATIONS["silu"]:
             grad = grad * torch.sigmoid(y) * (1 + y * torch.sigmoid(-y))
         elif activation == ACTIVATIONS["leaky_relu"]:
-            grad = torch.where(y <= 0, grad * negative_slope, grad)
+            grad = torch.ops.aten.leaky_relu_backward(grad, y, negative_slope, False)
         else:
-            grad = torch.where(y <= 0, 0.0, grad)
+            grad = torch.ops.aten.threshold_backward(grad, y, 0)
     dot, total = (grad * normalized).sum(dim=2), grad.sum(dim=2)
 
     grad_normalized = affine(grad, weight, None)

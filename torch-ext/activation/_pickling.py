@@ -25,7 +25,7 @@ class _Call:
         return self._reduction
 
 
-class _WhereLoaded:
+class WhereLoaded:
     """Stands for `make`, and unpickles as it where its module is loaded, and as the stock way elsewhere."""
 
     def __init__(self, make: Callable[..., Any]) -> None:
@@ -35,15 +35,31 @@ class _WhereLoaded:
     def __call__(self, *arguments: Any) -> Any:
         return self._make(*arguments)
 
+    def __deepcopy__(self, memo: Any) -> WhereLoaded:
+        return self
+
     def __reduce__(self) -> tuple[Any, ...]:
         modules = _Call(getattr, _Call(importlib.import_module, "sys"), "modules")
         home = _Call(dict.get, modules, self._make.__module__)
         return getattr, (home, self._make.__name__, _STOCK_INSTANCE)
 
 
-def reduction(make: Callable[..., Any], stock: type, options: Any, state: Any) -> tuple[Any, ...]:
-    """A result for `__reduce_ex__`, which `copy` uses too.
+def reduction(switch: Callable[[Any, Any], None], stock: type, options: Any, state: Any) -> tuple[Any, ...]:
+    """A result for a module's `__reduce_ex__`, which `copy` uses too.
 
-    `make(stock, object, options)` gives an empty switched module. `state` must suit it and the stock class.
+    The copy gets `state`, which must suit the stock class, and then `switch(copy, options)`.
     """
-    return _WhereLoaded(make), (stock, object, options), state
+    return WhereLoaded(_blank), (stock, object, (WhereLoaded(switch), options)), state
+
+
+def _blank(stock: type, base: type, switching: tuple[Any, Any]) -> Any:
+    module: Any = object.__new__(stock)
+    switch, options = switching
+
+    def set_state(state: Any) -> None:
+        del vars(module)["__setstate__"]
+        module.__setstate__(state)
+        switch(module, options)
+
+    vars(module)["__setstate__"] = set_state
+    return module

@@ -10,6 +10,8 @@ from torch import Tensor, nn, strided
 KERNEL_DTYPES = frozenset({torch.float32, torch.float16, torch.bfloat16})
 ORDINARY_TYPES = (Tensor, nn.Parameter)
 CHANNELS_LAST = {4: torch.channels_last, 5: torch.channels_last_3d}
+# The types whose operators and attributes change nothing.
+INERT = {type(None), type(...), bool, int, float, str, torch.Size, torch.dtype, *ORDINARY_TYPES}
 _STAND_INS = ("FakeTensor", "FunctionalTensor")  # What torch traces with.
 
 
@@ -36,6 +38,10 @@ def is_foreign(tensor: Any) -> bool:
 def is_labelled(kind: type) -> bool:
     """MONAI's images, which only pass their labels on to any result."""
     return kind.__name__ == "MetaTensor" and kind.__module__.startswith("monai.")
+
+
+def is_inert(value: Any) -> bool:
+    return type(value) in INERT or is_labelled(type(value))
 
 
 def _is_transparent(kind: type) -> bool:

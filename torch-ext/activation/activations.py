@@ -16,8 +16,8 @@ from torch.compiler import is_exporting
 
 from ._activation_ops import ACTIVATE, GATED, INTO
 from ._activation_plain import FORMULAS, check_like, formula, gated_shape, result_shape
-from ._operator import is_onnx_tracing, is_watched
 from ._tensors import is_foreign, is_ordinary, is_tensor_like, is_wide
+from ._watchers import is_onnx_tracing, is_watched
 
 __all__ = [  # noqa: RUF022 (The card's example calls the first function.)
     "gelu_and_mul",

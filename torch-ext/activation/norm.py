@@ -62,10 +62,12 @@ def instance_norm(
     running = _checked_running(input, running_mean, running_var)
     if not use_input_stats:
         fixed = torch.stack(running).to(torch.promote_types(input.dtype, torch.float32))
+        if torch.is_grad_enabled():  # As in torch, the caller may change them before the backward.
+            weight, bias = (None if each is None else each.clone() for each in (weight, bias))
         return _call(INSTANCE_NORM_OUTPUT, ordinary, (input, weight, bias, fixed), options)
     output, statistics = _call(INSTANCE_NORM, ordinary, (input, weight, bias, None), options)
     if input.numel() > 0:
-        mean, variance = statistics.mean(dim=1).unbind()
+        mean, variance = statistics[:2].mean(dim=1).unbind()
         for buffer, value in ((running[0], mean), (running[1], variance * (size / (size - 1)))):
             buffer.detach().copy_(buffer.detach().lerp(value.to(buffer.dtype), momentum))
     return output

@@ -2,12 +2,15 @@
 // `activate` and `gated_activation` take the name as an argument and return a new tensor; Python gives them
 // their gradients.
 
+#include <algorithm>
 #include <array>
+#include <functional>
 #include <string_view>
 #include <tuple>
 #include <utility>
 
 #include "activation_rows.h"
+#include "direct.h"
 
 namespace activation {
 namespace {
@@ -181,6 +184,16 @@ std::tuple<Tensor, Tensor> gated_activation_backward(const Tensor& grad, const T
   return {grad_gate, grad_up};
 }
 
+// Whether torch's product of the two neither broadcasts nor promotes, and is contiguous as ours is.
+bool can_replace_product(const Tensor& gate, const Tensor& up) {
+  const auto is_row_major = [](const Tensor& tensor) {
+    const Sizes strides = tensor.strides();
+    return tensor.is_contiguous() || std::is_sorted(strides.begin(), strides.end(), std::greater{});
+  };
+  return has_kernel_type(gate) && gate.scalar_type() == up.scalar_type() && gate.dim() > 0 &&
+         gate.sizes().equals(up.sizes()) && is_row_major(gate) && is_row_major(up);
+}
+
 template <typename Library>
 void implement(Library& library) {
   [&]<size_t... Index>(std::index_sequence<Index...>) {
@@ -196,6 +209,14 @@ void implement(Library& library) {
 }
 
 }  // namespace
+
+std::span<PyMethodDef> direct::activation_functions() {
+  static PyMethodDef functions[] = {function<activate>("activate"), function<activate_backward>("activate_backward"),
+                                    function<gated_activation>("gated_activation"),
+                                    function<gated_activation_backward>("gated_activation_backward"),
+                                    function<can_replace_product>("can_replace_product")};
+  return functions;
+}
 
 DEFINE_OPS(library) {
   for (size_t index = 0; index < kWithoutThreshold; ++index) {

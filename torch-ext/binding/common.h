@@ -50,6 +50,11 @@ inline std::string device_text(const Tensor& tensor) {
 
 inline const char* dtype_text(const Tensor& tensor) { return torch::headeronly::toString(tensor.scalar_type()); }
 
+inline bool has_kernel_type(const Tensor& tensor) {
+  const ScalarType type = tensor.scalar_type();
+  return type == ScalarType::Float || type == ScalarType::Half || type == ScalarType::BFloat16;
+}
+
 inline DType dtype_of(const Tensor& tensor, const char* name) {
   switch (tensor.scalar_type()) {
     case ScalarType::Float: return DType::Float32;

@@ -1,9 +1,11 @@
-// The Python module, which is empty, and torch's thread pool as the CPU kernels see it.
+// The Python module, whose one function gives the direct form of an op, and torch's thread pool as the CPU kernels see
+// it.
 
 #include "registration.h"
 
 #include "common.h"
 #include "cpu/parallel.h"
+#include "direct.h"
 
 namespace activation::cpu {
 
@@ -15,4 +17,8 @@ void parallel_for(int64_t count, int64_t grain, void (*body)(int64_t, int64_t, v
 
 }  // namespace activation::cpu
 
-REGISTER_EXTENSION(TORCH_EXTENSION_NAME)
+PyMODINIT_FUNC CONCAT(PyInit_, TORCH_EXTENSION_NAME)() {
+  static PyMethodDef functions[] = {{"direct", activation::direct::bind, METH_VARARGS, nullptr}, {}};
+  static PyModuleDef definition = {PyModuleDef_HEAD_INIT, STRINGIFY(TORCH_EXTENSION_NAME), nullptr, 0, functions};
+  return PyModule_Create(&definition);
+}

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "common.h"
+#include "direct.h"
 
 #ifdef CUDA_KERNEL
 #include "cuda/norm/run.h"
@@ -18,6 +19,8 @@ namespace {
 
 using norm::Parameter, norm::Problem;
 using OptionalTensor = std::optional<Tensor>;
+
+constexpr int64_t kInstanceRows = 4, kGroupRows = 5;  // Of the statistics.
 
 Tensor allocate_contiguous(const Tensor& model, Sizes sizes, ScalarType type) {
   std::array<int64_t, 3> strides{1, 1, 1};
@@ -68,7 +71,11 @@ class Call {
  public:
   Call(const Tensor& input, const OptionalTensor& weight, const OptionalTensor& bias, double eps, int64_t activation,
        double negative_slope)
-      : layout(input), output(layout.allocate_like(input)), input_(layout.conform(input)) {
+      : layout(input),
+        output(layout.allocate_like(input)),
+        input_(layout.conform(input)),
+        has_weight_(weight),
+        has_bias_(bias) {
     problem.dtype = dtype_of(input, "input");
     problem.samples = input.size(0);
     problem.channels = input.size(1);
@@ -96,16 +103,15 @@ class Call {
     if (groups < 1 || problem.channels % groups != 0) {
       refuse("num_groups must be positive and divide the ", problem.channels, " channels of input, but it is ", groups);
     }
-    const Parameter checked = parameter(addend, "addend");
+    problem.addend = parameter(addend, "addend");
     if (problem.channels <= groups) return;
     problem.group_planes = problem.channels / groups;
-    problem.addend = checked;
     problem.inverse_size = 1.0 / std::max<int64_t>(problem.size * problem.group_planes, 1);
     // With one element a plane the layouts are the same, and this one has long rows.
     if (problem.size == 1) problem.channels_last = true;
   }
 
-  // Means, variances and, with three rows, drifts: (rows, N, C) of the input itself, or fixed ones of shape (2, C).
+  // The rows of norm.h, as (rows, N, C), or fixed means and variances of shape (2, C).
   void use_statistics(const Tensor& statistics, int64_t rows, bool fixed) {
     check_same_device(statistics, "statistics", input_, "input");
     if (statistics.scalar_type() != ScalarType::Float)
@@ -118,7 +124,11 @@ class Call {
     problem.fixed_statistics = fixed;
     problem.mean = static_cast<float*>(dense_data(statistics));
     problem.variance = problem.mean + (fixed ? problem.channels : problem.planes());
-    if (rows == 3) problem.drift = problem.variance + problem.planes();
+    if (fixed) return;
+    if (rows == kGroupRows) problem.drift = problem.used_bias() + problem.planes();
+    if (!problem.backward()) return;
+    if (has_weight_) problem.weight = {problem.used_weight(), DType::Float32, true};
+    if (has_bias_) problem.bias = {problem.used_bias(), DType::Float32, true};
   }
 
   Tensor new_statistics(int64_t rows) {
@@ -138,14 +148,15 @@ class Call {
 
   // The tensor that will hold a parameter's gradient. The pass writes one for each plane, to `written`. Where the
   // samples share the parameter, those are added up afterwards.
-  Tensor new_gradient(const OptionalTensor& tensor, bool wanted, const Parameter& parameter, Parameter& written) {
+  Tensor new_gradient(const OptionalTensor& tensor, bool wanted, Parameter& written) {
     if (!tensor || !wanted) return allocate_contiguous(input_, {0}, input_.scalar_type());
     Tensor result = allocate_contiguous(input_, tensor->sizes(), tensor->scalar_type());
-    if (empty() || !parameter.data) return torch::stable::zero_(result);
-    written = {result.data_ptr(), parameter.dtype, true};
-    if (!parameter.per_plane && problem.samples > 1) {
-      void* each = kept_.emplace_back(allocate_contiguous(input_, {problem.planes()}, ScalarType::Float)).data_ptr();
-      sums_.sources[summed_] = static_cast<const float*>(each);
+    if (empty()) return torch::stable::zero_(result);
+    written = {result.data_ptr(), dtype_of(result, "a gradient"), true};
+    if (result.dim() == 1 && problem.samples > 1) {
+      if (!unsummed_) unsummed_ = allocate_contiguous(input_, {sums_.kParts, problem.planes()}, ScalarType::Float);
+      float* const each = static_cast<float*>(unsummed_->data_ptr()) + summed_ * problem.planes();
+      sums_.sources[summed_] = each;
       sums_.targets[summed_++] = std::exchange(written, {each, DType::Float32, true});
     }
     return result;
@@ -191,7 +202,9 @@ class Call {
   }
 
   const Tensor input_;
+  const bool has_weight_, has_bias_;
   std::vector<Tensor> kept_;
+  OptionalTensor unsummed_;
   norm::SampleSums sums_{};
   int summed_ = 0;
 };
@@ -208,8 +221,8 @@ std::tuple<Tensor, Tensor> instance_norm(Tensor input, OptionalTensor weight, Op
                                          double eps, int64_t activation, double negative_slope) {
   Call call(input, weight, bias, eps, activation, negative_slope);
   if (fixed) call.use_statistics(*fixed, 2, true);
-  Tensor statistics =
-      fixed ? allocate_contiguous(input, {2, 0, input.size(1)}, ScalarType::Float) : call.new_statistics(2);
+  Tensor statistics = fixed ? allocate_contiguous(input, {kInstanceRows, 0, input.size(1)}, ScalarType::Float)
+                            : call.new_statistics(kInstanceRows);
   call.run();
   return {call.output, statistics};
 }
@@ -221,9 +234,10 @@ std::tuple<Tensor, Tensor, Tensor> instance_norm_backward(Tensor grad, Tensor in
   Call call(input, weight, bias, eps, activation, negative_slope);
   Problem& problem = call.problem;
   call.use_grad(grad);
-  call.use_statistics(statistics, 2, statistics.dim() == 2);
-  Tensor grad_weight = call.new_gradient(weight, affine_grads, problem.weight, problem.grad_weight);
-  Tensor grad_bias = call.new_gradient(bias, affine_grads, problem.bias, problem.grad_bias);
+  const bool fixed = statistics.dim() == 2;
+  call.use_statistics(statistics, fixed ? 2 : kInstanceRows, fixed);
+  Tensor grad_weight = call.new_gradient(weight, affine_grads, problem.grad_weight);
+  Tensor grad_bias = call.new_gradient(bias, affine_grads, problem.grad_bias);
   call.run();
   return {call.output, grad_weight, grad_bias};
 }
@@ -240,7 +254,7 @@ std::tuple<Tensor, Tensor> group_norm(Tensor input, OptionalTensor weight, Optio
                                       int64_t groups, double eps, int64_t activation, double negative_slope) {
   Call call(input, weight, bias, eps, activation, negative_slope);
   call.use_groups(groups, addend);
-  Tensor statistics = call.new_statistics(3);
+  Tensor statistics = call.new_statistics(kGroupRows);
   call.run();
   return {call.output, statistics};
 }
@@ -254,12 +268,35 @@ std::tuple<Tensor, Tensor, Tensor, Tensor> group_norm_backward(Tensor grad, Tens
   Problem& problem = call.problem;
   call.use_groups(groups, addend);
   call.use_grad(grad);
-  call.use_statistics(statistics, 3, false);
-  Tensor grad_weight = call.new_gradient(weight, affine_grads, problem.weight, problem.grad_weight);
-  Tensor grad_bias = call.new_gradient(bias, affine_grads, problem.bias, problem.grad_bias);
-  Tensor grad_addend = call.new_gradient(addend, addend_grad, problem.addend, problem.grad_addend);
+  call.use_statistics(statistics, kGroupRows, false);
+  Tensor grad_weight = call.new_gradient(weight, affine_grads, problem.grad_weight);
+  Tensor grad_bias = call.new_gradient(bias, affine_grads, problem.grad_bias);
+  Tensor grad_addend = call.new_gradient(addend, addend_grad, problem.grad_addend);
   call.run();
   return {call.output, grad_weight, grad_bias, grad_addend};
+}
+
+// Whether both torch's norm and ours take these tensors. torch has its own errors and types for the others.
+bool can_replace_norm(const Tensor& input, const OptionalTensor& weight, const OptionalTensor& bias, bool is_group_norm,
+                      bool is_gpu_autocast) {
+  if (!has_kernel_type(input) || input.dim() < 3) return false;
+  if (input.size(0) * input.size(1) >= std::min<int64_t>(input.numel(), 1 << 30)) return false;
+  const bool is_gpu_group_norm = is_group_norm && input.is_cuda();
+  const auto fits = [&](const OptionalTensor& parameter) {
+    if (!parameter) return true;
+    if (parameter->dim() != 1 || !has_kernel_type(*parameter)) return false;
+    if (parameter->scalar_type() == input.scalar_type()) return true;
+    return is_gpu_group_norm ? is_gpu_autocast : parameter->scalar_type() == ScalarType::Float;
+  };
+  return fits(weight) && fits(bias) && (!weight || !bias || weight->scalar_type() == bias->scalar_type());
+}
+
+// The test and the norm in one call, for contiguous input outside autocast.
+OptionalTensor replace_group_norm(const Tensor& input, const OptionalTensor& weight, const OptionalTensor& bias,
+                                  const OptionalTensor& addend, int64_t groups, double eps, int64_t activation,
+                                  double negative_slope) {
+  if (!input.is_contiguous() || !can_replace_norm(input, weight, bias, true, false)) return std::nullopt;
+  return group_norm_no_grad(input, weight, bias, addend, groups, eps, activation, negative_slope);
 }
 
 #ifdef CUDA_KERNEL
@@ -268,7 +305,7 @@ std::string describe_norm_plan(Tensor input, int64_t groups, bool backward, int6
   if (call.empty()) refuse("an empty input has no plan");
   call.use_groups(groups, std::nullopt);
   if (backward) call.use_grad(input);
-  call.new_gradient(weight, backward, call.problem.weight, call.problem.grad_weight);  // Only its presence counts.
+  call.new_gradient(weight, backward, call.problem.grad_weight);  // Only its presence counts.
   return norm::describe_plan(call.problem, CudaScope(input));
 }
 #endif
@@ -284,6 +321,18 @@ void implement(Library& library) {
 }
 
 }  // namespace
+
+std::span<PyMethodDef> direct::norm_functions() {
+  static PyMethodDef functions[] = {function<instance_norm>("instance_norm"),
+                                    function<instance_norm_no_grad>("instance_norm_no_grad"),
+                                    function<instance_norm_backward>("instance_norm_backward"),
+                                    function<group_norm>("group_norm"),
+                                    function<group_norm_no_grad>("group_norm_no_grad"),
+                                    function<group_norm_backward>("group_norm_backward"),
+                                    function<can_replace_norm>("can_replace_norm"),
+                                    function<replace_group_norm>("replace_group_norm")};
+  return functions;
+}
 
 DEFINE_OPS(library) {
   library.def(

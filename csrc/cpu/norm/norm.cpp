@@ -184,17 +184,20 @@ class Bundle {
     } else {
       for (int64_t first = 0; first < count_; first += problem_.group_planes) take_group_statistics(first);
     }
+    if (problem_.mean) {
+      std::copy_n(planes().mean, count_, problem_.mean + first_plane_);
+      std::copy_n(variances(), count_, problem_.variance + first_plane_);
+      std::copy_n(planes().scale, count_, problem_.used_weight() + first_plane_);
+      std::copy_n(planes().bias, count_, problem_.used_bias() + first_plane_);
+    }
     scale_weights();
-    if (!problem_.mean) return;
-    std::copy_n(planes().mean, count_, problem_.mean + first_plane_);
-    std::copy_n(variances(), count_, problem_.variance + first_plane_);
   }
 
   void take_plane_statistics() {
     const Planes all = planes();
     const double share = 1.0 / problem_.size;
     for (int64_t i = 0; i < count_; ++i) {
-      const double offset = all.sum[i] * share;
+      const double offset = all.sum[i] * share + addends()[i] * 0.0;  // The addend cancels if it is finite.
       all.mean[i] += offset;
       variances()[i] = std::max(all.dot[i] * share - offset * offset, 0.0);
     }
@@ -231,6 +234,7 @@ class Bundle {
       if (grouped || problem_.fixed_statistics) continue;
       all.grad_mean[i] = all.sum[i] * share;  // Unlike a shift, this cancels a constant g exactly.
       all.projection[i] = all.dot[i] * inverse * inverse * share * all.scale[i];
+      write(problem_.grad_addend, first_plane_ + i, all.projection[i] - all.projection[i]);  // 0, or a NaN as in dx.
     }
     for (int64_t first = 0; grouped && first < count_; first += problem_.group_planes) follow_statistics(first);
   }

@@ -105,6 +105,13 @@ void launch(const Problem& problem, const AnyPlan& any, const cuda::Device& devi
 }  // namespace
 
 void run_on_gpu(const Problem& problem, const cuda::Device& device, const Allocator& allocate) {
+  if (problem.addend.data && problem.group_planes == 1) {
+    Problem without = problem;
+    without.addend = {};
+    run_on_gpu(without, device, allocate);
+    if (!problem.backward()) launch_spoil_planes(problem, device);
+    return;
+  }
   const Forced forced = read_forced();
   try {
     launch(problem, plan_for_context(problem, device, forced), device, allocate);

@@ -36,6 +36,7 @@ void launch_groups(const Problem&, const Plan&, const cuda::Device&);
 void launch_planes(const Problem&, const Plan&, void* workspace, const cuda::Device&);
 void launch_columns(const Problem&, const Plan&, void* workspace, const cuda::Device&);
 void launch_flat(const Problem&, const void* coefficients, const cuda::Device&);
+void launch_spoil_planes(const Problem&, const cuda::Device&);
 void launch_patches(const Problem&, const PatchPlan&, void* workspace, const cuda::Device&);
 
 // Whether both the GPU and the code that it runs know clusters.

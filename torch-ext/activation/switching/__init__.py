@@ -5,8 +5,6 @@ follows down to torch's functions, while `guards` notes what that relies on. `pl
 and its guard before the stock code. `methods` and `instances` give the module the new methods.
 """
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 import torch
@@ -16,7 +14,7 @@ from .._plain import COMPILED
 from . import conversion
 from .instances import uninstall
 from .methods import switch
-from .names import modules_of
+from .names import modules_of, taken_apart
 from .report import Finding, Findings, Report, entries_of
 
 __all__ = ["Report", "accelerate", "restore"]
@@ -31,6 +29,7 @@ def accelerate(model: nn.Module, *, channels_last: bool = False) -> Report:
     result to see what was switched, what was left, and why.
     """
     modules, findings = _checked_modules(model), Findings(Finding)
+    findings.update((key, Finding(is_taken_apart=True)) for key in taken_apart(model))
     for module in modules.values() if COMPILED else ():
         if not isinstance(module, torch.jit.ScriptModule) and not conversion.is_converted(module):
             switch(module, channels_last, findings)
@@ -44,10 +43,9 @@ def accelerate(model: nn.Module, *, channels_last: bool = False) -> Report:
 
 def restore(model: nn.Module) -> None:
     """Undoes `accelerate` and `convert_instance_norm`, in place."""
-    modules = _checked_modules(model)
-    conversion.undo(model)
-    for module in modules.values():
-        uninstall(vars(module))
+    for module in _checked_modules(model).values():
+        conversion.undo(module)
+        uninstall(module)
 
 
 def _checked_modules(model: object) -> dict[str, nn.Module]:

@@ -6,9 +6,9 @@ forward hook applies the activation instead.
 
 from __future__ import annotations
 
-from collections import OrderedDict
+from collections import Counter, OrderedDict
 from types import MethodType
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 import torch.nn.functional as F
@@ -16,56 +16,109 @@ from torch import Tensor, fx, nn
 from torch.compiler import is_dynamo_compiling, is_exporting
 
 from .._norm_plain import activate
-from .._pickling import reduction
+from .._pickling import WhereLoaded, reduction
+from .._watchers import has_function_mode
 from ..norm import instance_norm, numbered
-from .instances import blank, called_module, install, stock_state, uninstall
-from .names import modules_of
-from .runtime import has_function_mode, lone_norm
+from .instances import called_module, install, stock_state, uninstall
+from .names import modules_of, taken_apart
+from .runtime import has_hooks, lone_norm
 
-MOVED_IN = "_moved_in"  # Set on a norm whose activation has left an nn.Identity behind.
+Model = TypeVar("Model", bound=nn.Module)
+_NORMS = (nn.InstanceNorm1d, nn.InstanceNorm2d, nn.InstanceNorm3d)
+_ACTIVATIONS: dict[type, str] = {nn.ReLU: "relu", nn.LeakyReLU: "leaky_relu"}
+_MOVED_IN = "_moved_in"  # Set on a norm whose activation has left an nn.Identity behind.
 _HOOK: Any = "activation"  # Its key among the forward hooks, which torch numbers.
 _TORCHS = (nn.InstanceNorm1d.forward, F.instance_norm, torch.instance_norm)
+
+
+def convert_instance_norm(model: Model, *, fuse_activations: bool = False) -> Model:
+    """Switches the nn.InstanceNorm1d, 2d and 3d modules of a model to `instance_norm`, and returns the model.
+
+    It works in place. The modules keep their identity, parameters, buffers and hooks, so the state dict and
+    optimizers are unchanged. Subclasses of torch's modules are left alone.
+
+    With fuse_activations, an nn.ReLU or nn.LeakyReLU that directly follows such a module in an nn.Sequential
+    moves into it and leaves an nn.Identity behind. The norm's own output is then the activated one.
+    """
+    for module in modules_of(model).values():
+        if type(module) in _NORMS and not is_converted(module):
+            _convert(module)
+    if fuse_activations:
+        _move_activations(model)
+    return model
 
 
 def is_converted(module: nn.Module) -> bool:
     return getattr(vars(module).get("__reduce_ex__"), "__func__", None) is _reduce
 
 
-def convert(module: nn.Module, activation: str | None = None, negative_slope: float = 0.01) -> None:
-    state = vars(module)
-    uninstall(state)  # `accelerate` may have switched it.
+def _convert(module: Any, activation: str | None = None, negative_slope: float = 0.01) -> None:
+    uninstall(module)  # `accelerate` may have switched it.
     install(module, {"forward": forward, "__reduce_ex__": _reduce, "__prepare_scriptable__": _refuse_script})
-    state.update(activation=activation, negative_slope=negative_slope)
-    state["_forward_hooks"][_HOOK] = MethodType(_activate_unless_fused, module)
-    state["_forward_hooks"].move_to_end(_HOOK, last=False)
+    vars(module).update(activation=activation, negative_slope=negative_slope)
+    module._forward_hooks[_HOOK] = MethodType(_activate_unless_fused, module)
+    module._forward_hooks.move_to_end(_HOOK, last=False)
 
 
-def followers(model: nn.Module) -> list[tuple[nn.Sequential, int]]:
-    """The places that directly follow a converted norm in a sequence."""
-    places = []
-    for sequence in modules_of(model).values():
-        if isinstance(sequence, nn.Sequential) and type(sequence).forward is nn.Sequential.forward:
-            layers = list(sequence._modules.values())[:-1]
-            places += [(sequence, index + 1) for index, each in enumerate(layers) if is_converted(each)]
-    return places
+class Layers(dict[str, Any]):
+    """The `_modules` of a sequence in which activations have moved. They move back before it changes."""
+
+    def __setitem__(self, name: str, layer: Any) -> None:
+        if self.get(name) is not layer:
+            self.move_back()
+        super().__setitem__(name, layer)
+
+    def __delitem__(self, name: str) -> None:
+        self.move_back()
+        super().__delitem__(name)
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        return WhereLoaded(_layers), (dict, dict, dict(self))
+
+    def move_back(self) -> None:
+        """The nn.Identity itself turns into the activation, since the caller may be holding it."""
+        for norm, _, vacant in _neighbours(self):
+            if vars(norm).pop(_MOVED_IN, False) and norm.activation in ("relu", "leaky_relu"):
+                layer = nn.ReLU() if norm.activation == "relu" else nn.LeakyReLU(norm.negative_slope)
+                vacant.__class__, norm.activation = type(layer), None
+                vars(vacant).update(vars(layer) | vars(vacant))
 
 
-def undo(model: nn.Module) -> None:
+def _neighbours(layers: dict[str, Any]) -> list[tuple[Any, str, Any]]:
+    """Each converted norm, with the name of the next layer and that layer."""
+    items = list(layers.items())
+    return [(items[place][1], *each) for place, each in enumerate(items[1:]) if is_converted(items[place][1])]
+
+
+def _layers(kind: type, base: type, layers: dict[str, Any]) -> Layers:
+    return Layers(layers)
+
+
+def _move_activations(model: nn.Module) -> None:
+    """Leaves a norm that is used elsewhere too, or that the model's code may call apart from its sequence."""
+    modules, apart = modules_of(model).values(), taken_apart(model)
+    uses = Counter(id(child) for parent in modules for child in parent._modules.values())
+    for sequence in modules:
+        is_whole = type(sequence).forward is nn.Sequential.forward and id(sequence) not in apart
+        for norm, name, follower in _neighbours(sequence._modules) if is_whole else ():
+            activation = _ACTIVATIONS.get(type(follower))
+            is_activated = norm.activation is not None or -1 in norm._forward_hooks  # A pickle's hook is -1.
+            if activation and not is_activated and not has_hooks(follower) and uses[id(norm)] == 1:
+                slope = getattr(follower, "negative_slope", norm.negative_slope)
+                vars(norm).update({"activation": activation, "negative_slope": slope, _MOVED_IN: True})
+                sequence._modules = Layers(sequence._modules | {name: nn.Identity().train(follower.training)})
+
+
+def undo(module: nn.Module) -> None:
     """An activation goes back to the place that it left, or into a hook if it never had one."""
-    for sequence, index in followers(model):
-        norm: Any = sequence[index - 1]
-        is_vacant = type(sequence[index]) is nn.Identity and MOVED_IN in vars(norm)
-        if is_vacant and norm.activation in ("relu", "leaky_relu"):
-            sequence[index] = nn.ReLU() if norm.activation == "relu" else nn.LeakyReLU(norm.negative_slope)
-            sequence[index].train(sequence.training)
-            norm.activation = None
-    for norm in filter(is_converted, modules_of(model).values()):
-        hooks = _stock_hooks(norm)
-        norm._forward_hooks.clear()  # The handles of other hooks refer to this very dictionary.
-        norm._forward_hooks.update(hooks)
-        uninstall(vars(norm))
-        for name in ("activation", "negative_slope", MOVED_IN):
-            vars(norm).pop(name, None)
+    if type(module._modules) is Layers:
+        module._modules.move_back()
+        module._modules = dict(module._modules)
+    if is_converted(module):
+        hooks = _stock_hooks(module)
+        module._forward_hooks.clear()  # The handles of other hooks refer to this very dictionary.
+        module._forward_hooks.update(hooks)
+        del module.activation, module.negative_slope
 
 
 def forward(self: Any, input: Tensor) -> Tensor:
@@ -116,13 +169,11 @@ def _stock_hooks(module: Any) -> OrderedDict[int, Any]:
 def _reduce(module: Any, protocol: Any) -> Any:
     state = stock_state(module)
     state["_forward_hooks"] = _stock_hooks(module)
-    return reduction(_copy, type(module), (state.pop("activation"), state.pop("negative_slope")), state)
+    options = state.pop("activation"), state.pop("negative_slope")
+    return reduction(_convert_copy, type(module), options, state)
 
 
-def _copy(kind: type, base: type, options: tuple[Any, ...]) -> nn.Module:
-    def switch(module: Any) -> None:
-        if options[0] is not None:  # The first hook applies that activation.
-            module._forward_hooks.popitem(last=False)
-        convert(module, *options)
-
-    return blank(kind, switch)
+def _convert_copy(module: Any, options: tuple[Any, ...]) -> None:
+    if options[0] is not None:  # The first hook applies that activation.
+        module._forward_hooks.popitem(last=False)
+    _convert(module, *options)

@@ -84,11 +84,10 @@ class Flow:
             if not isinstance(statement, SCOPES):
                 self._simplify(statement)
             return [statement]
-        if isinstance(statement.value, ast.IfExp):  # It is never fused, but the report needs to look inside.
+        if isinstance(statement.value, ast.IfExp):
             choice, first, second = statement.value, copy.copy(statement), copy.copy(statement)
             first.value, second.value = choice.body, choice.orelse
             branches = ast.If(choice.test, self._simplified(first), self._simplified(second))
-            vars(branches)["was_expression"] = True
             return [ast.copy_location(branches, statement)]
         before: list[ast.stmt] = []
         used: list[str] = []

@@ -16,9 +16,9 @@ from typing import Any
 
 from torch import nn
 
+from .._tensors import INERT, is_inert
 from .instances import is_replaced
 from .names import UNKNOWN, attribute, item, items, member
-from .runtime import INERT, is_inert
 
 SCALARS = (type(None), bool, int, float, str)
 # Attributes and methods of a tensor that only read it.

@@ -7,8 +7,7 @@ from __future__ import annotations
 
 import gc
 import sys
-from collections.abc import Callable
-from types import FunctionType, MethodType
+from types import FunctionType, MethodType, SimpleNamespace
 from typing import Any
 
 from torch.nn import Module
@@ -23,6 +22,22 @@ _REPLICATE = "_replicate_for_data_parallel"
 _TORCHS_GLOBALS = vars(sys.modules[Module.__module__])
 
 
+class State(dict[str, Any]):
+    """An accelerated module's `__dict__`. A copy of it, as in meta-learning, is that of the stock module."""
+
+    def copy(self) -> dict[str, Any]:
+        return _without_ours(dict(super().items()))
+
+    def items(self) -> Any:
+        return self.copy().items()
+
+    def keys(self) -> Any:
+        return self.copy().keys()
+
+    def __iter__(self) -> Any:
+        return iter(self.copy())
+
+
 def install(module: Module, methods: dict[str, Any]) -> None:
     """A method that somebody else has put on the instance stays."""
     for name, function in {**methods, _REPLICATE: _replicate}.items():
@@ -31,11 +46,16 @@ def install(module: Module, methods: dict[str, Any]) -> None:
             vars(module)[name] = MethodType(function, module)
 
 
-def uninstall(state: dict[str, Any]) -> None:
-    """Takes our methods out of a module's `__dict__`, or out of a copy of it."""
+def uninstall(module: Module) -> None:
+    if type(_without_ours(module.__dict__)) is State and sys.getrefcount(module.__dict__) <= 2:
+        object.__setattr__(module, "__dict__", module.__dict__.copy())
+
+
+def _without_ours(state: dict[str, Any]) -> dict[str, Any]:
     for name in installed(state):
         del state[name]
         state.pop(SWITCH, None)
+    return state
 
 
 def is_replaced(module: Module, name: str) -> bool:
@@ -63,16 +83,14 @@ def refusal(module: Module) -> str | None:
 
 
 def called_module(module: Module, depth: int) -> Module:
-    """The module that torch is calling, `depth` frames up.
-
-    Libraries for meta-learning clone a module by copying its `__dict__`, with methods bound to the original.
-    """
-    if sys.getrefcount(module.__dict__.get(_REPLICATE)) <= 2 or _REPLICATE not in module.__dict__:
-        return module  # No other dictionary holds our methods.
+    """The module that torch is calling, `depth` frames up. It may have got another module's methods."""
+    is_alone = sys.getrefcount(module.__dict__) <= 2 and sys.getrefcount(module.__dict__.get(_REPLICATE)) <= 2
+    if is_alone or _REPLICATE not in module.__dict__:
+        return module  # No other object holds that dictionary, and no other dictionary our methods.
     frame, ours = sys._getframe(depth + 1), vars(module)[_REPLICATE]
     called: Any = frame.f_locals.get("self")
     if frame.f_globals is _TORCHS_GLOBALS:
-        return _rebound(called) if _is_clone(called, module) else module
+        return _rebound(called, vars(module)) if _is_clone(called, module) else module
     # Python does not tell a method through which object it was found, so this call may be a clone's.
     near = frame.f_locals.values() if called is module else gc.get_referrers(ours, *gc.get_referrers(ours))
     if any(_is_clone(each, module) for each in near):
@@ -88,49 +106,29 @@ def _is_clone(other: Any, module: Module) -> bool:
     return is_another and vars(other).get(_REPLICATE) is vars(module)[_REPLICATE]
 
 
-class Super:
-    """Stands for `super()`, which looks in the classes and so finds only the stock methods."""
-
-    def __init__(self, proxy: Any) -> None:
-        self._proxy = proxy
-
-    def __getattr__(self, name: str) -> Any:
-        method = getattr(self._proxy, name)
-        switch = vars(method.__self__).get(SWITCH) if type(method) is MethodType else None
-        function = switch and switch.functions.get(method.__func__)
-        return MethodType(function, method.__self__) if function else method
+def inherited(parent: Any, name: str) -> Any:
+    """For `super().name`, which looks in the classes and so finds only the stock methods."""
+    method = getattr(parent, name)
+    switch = vars(method.__self__).get(SWITCH) if type(method) is MethodType else None
+    function = switch and switch.functions.get(method.__func__)
+    return SimpleNamespace(**{name: MethodType(function, method.__self__) if function else method})
 
 
 def stock_state(module: Module) -> Any:
     """What a pickle or a copy gets."""
-    state: Any = called_module(module, 2).__getstate__().copy()
-    uninstall(state)
-    return state
-
-
-def blank(kind: type, switch: Callable[[Any], None]) -> Module:
-    """The start of a copy, which `switch` is applied to once it has its state."""
-    module: Any = object.__new__(kind)
-
-    def set_state(state: Any) -> None:
-        del vars(module)["__setstate__"]
-        module.__setstate__(state)
-        switch(module)
-
-    vars(module)["__setstate__"] = set_state
-    return module
+    return _without_ours(called_module(module, 2).__getstate__().copy())
 
 
 def installed(state: dict[str, Any]) -> list[str]:
-    methods = {name: each.__func__ for name, each in state.items() if type(each) is MethodType}
+    methods = {name: each.__func__ for name, each in dict.items(state) if type(each) is MethodType}
     return [name for name, each in methods.items() if type(each) is FunctionType and _NAMES.get(each) == name]
 
 
-def _rebound(clone: Module) -> Module:
-    for name in installed(vars(clone)):
-        vars(clone)[name] = MethodType(vars(clone)[name].__func__, clone)
+def _rebound(clone: Module, state: dict[str, Any]) -> Module:
+    vars(clone).update({name: MethodType(state[name].__func__, clone) for name in installed(state)})
+    vars(clone).update({SWITCH: state[SWITCH]} if SWITCH in state else {})
     return clone
 
 
 def _replicate(module: Module) -> Module:
-    return _rebound(type(module)._replicate_for_data_parallel(module))
+    return _rebound(type(module)._replicate_for_data_parallel(module), vars(module))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import inspect
+import sys
 from dataclasses import dataclass
 from functools import cache, partial
 from types import CodeType, FunctionType, MethodType
@@ -18,20 +19,21 @@ from .._pickling import reduction
 from . import instances
 from .flow import Flow
 from .instances import SWITCH
+from .names import methods_of
 from .planning import Planner
 from .report import Finding, Findings, cannot_follow
-from .runtime import as_channels_last, is_traced
+from .runtime import as_channels_last
 from .source import definition_of, function_from, innermost, parsed, with_innermost
 
 _IMAGE_CONVOLUTIONS = (nn.Conv2d, nn.Conv3d, nn.ConvTranspose2d, nn.ConvTranspose3d)
-# Under torch.compile, even a frame that is not compiled has a callback. TorchScript compiles the stock
-# source, but looks its names up in the entry's globals and closure.
+# Under torch.compile, even a frame that is not compiled has a callback. The last line is for
+# TorchScript, which looks names up in the entry's closure, and for callers that look for parameters' names.
 _ENTRY = """
 def entry(_self_, /, *_args_, **_kwargs_):
     if _is_compiling_() or _callback_() is not None:
         return _self_.__class__.{name}(_self_, *_args_, **_kwargs_)
     return _choose_(_self_)(*_args_, **_kwargs_)
-    [{closure}]
+    [{variables}] = [{closure}]
 """
 # Modules that are built alike share their switch and its functions, which then stay in the processor's cache.
 _SHARED: WeakValueDictionary[Any, Any] = WeakValueDictionary()
@@ -45,18 +47,22 @@ class Switch:
 
 
 def switch(module: nn.Module, keeps_layout: bool, findings: Findings) -> None:
-    instances.uninstall(vars(module))
+    instances.uninstall(module)
     planned = _planned(module, keeps_layout, findings, instances.refusal(module))
-    names = [name for name, method in _methods_of(module).items() if method in planned.functions]
+    names = [name for name, method in methods_of(module).items() if method in planned.functions]
     if names:
-        _attach(planned, ["forward", *names], module)
+        _attach(module, (keeps_layout, ["forward", *names]))
+        vars(module)[SWITCH] = planned
 
 
-def _attach(planned: Switch, names: list[str], module: nn.Module) -> None:
-    methods = _methods_of(module).items()
+def _attach(module: nn.Module, options: tuple[bool, list[str]]) -> None:
+    """Gives the module its entries for the methods of those names, with nothing planned yet."""
+    (keeps_layout, names), methods = options, methods_of(module).items()
     entries = {name: _entry(name, each, each.__code__) for name, each in methods if name in names}
+    if sys.getrefcount(module.__dict__) <= 2:  # Whoever else holds it would keep the old one.
+        object.__setattr__(module, "__dict__", instances.State(module.__dict__))
     instances.install(module, {**entries, "__reduce_ex__": _reduce})
-    vars(module)[SWITCH] = planned
+    vars(module)[SWITCH] = Switch(keeps_layout, None, {})
 
 
 def _planned(module: nn.Module, keeps_layout: bool, findings: Findings, refusal: str | None) -> Switch:
@@ -66,20 +72,33 @@ def _planned(module: nn.Module, keeps_layout: bool, findings: Findings, refusal:
     def visit(method: FunctionType) -> Any:
         if method not in functions:
             functions[method] = None
-            new = refusal or _rewritten(method, module, keeps_layout, findings, visit)
-            if isinstance(new, str):
-                cannot_follow(findings, module, innermost(method), new)
-            else:
-                functions[method] = new
+            bypass = _bypass(module, method, findings[id(module)].is_taken_apart)
+            noted = Findings(Finding) if bypass else findings
+            new = refusal or _rewritten(method, module, keeps_layout, noted, visit)
+            why, functions[method] = (new, None) if isinstance(new, str) else (bypass, new)
+            if why:
+                cannot_follow(findings, module, innermost(method), why)
         return functions[method]
 
-    for name, method in _methods_of(module).items():
+    for name, method in methods_of(module).items():
         if any(method is kind.forward for kind in _IMAGE_CONVOLUTIONS):
             functions[method] = _converting(method) if keeps_layout and not refusal else None
         elif interesting & {*innermost(method).__code__.co_names} or (name == "forward" and module._modules):
             visit(method)
     new = Switch(keeps_layout, type(module), {stock: each for stock, each in functions.items() if each})
     return _SHARED.setdefault((keeps_layout, id(new.kind), *map(id, new.functions.values())), new)
+
+
+def _bypass(module: nn.Module, method: FunctionType, is_taken_apart: bool) -> str | None:
+    """Why the stock code may run in place of the new method, so that the report cannot call that fused."""
+    if is_taken_apart and method is nn.Sequential.forward:
+        return "fuses only when the sequence is called whole, and the model may take it apart"
+    values = [each.func if type(each) is partial else each for each in vars(module).values()]
+    is_kept = any(each.__func__ is method for each in values if type(each) is MethodType)
+    codes = [innermost(each).__code__ for each in methods_of(module).values()]
+    path = {*method.__qualname__.split(".")[-2:]}
+    is_named = any(path <= {*each.co_names} and "super" not in each.co_names for each in codes)
+    return "is also called through its class or a stored reference" if is_kept or is_named else None
 
 
 def _rewritten(method: FunctionType, module: Any, keeps_layout: bool, findings: Findings, visit: Any) -> Any:
@@ -105,28 +124,17 @@ def _rewritten(method: FunctionType, module: Any, keeps_layout: bool, findings: 
     return _SHARED.setdefault((method, text), new)
 
 
-def _methods_of(module: nn.Module) -> dict[str, FunctionType]:
-    bases = [base for base in reversed(type(module).__mro__) if base not in nn.Module.__mro__]
-    members = {name: each for base in bases for name, each in vars(base).items()}
-    return {name: each for name, each in members.items() if type(each) is FunctionType and name[:2] != "__"}
-
-
 @cache
 def _converting(stock: FunctionType) -> Any:
     def forward(module: Any, input: Any, *args: Any, **kwargs: Any) -> Any:
-        input = input if is_traced() else as_channels_last(input, len(module.kernel_size) + 2)
-        return stock(module, input, *args, **kwargs)
+        return stock(module, as_channels_last(input, len(module.kernel_size) + 2), *args, **kwargs)
 
     return forward
 
 
 def _reduce(module: nn.Module, protocol: Any) -> Any:
     options = vars(module)[SWITCH].keeps_layout, instances.installed(vars(module))
-    return reduction(_copy, type(module), options, instances.stock_state(module))
-
-
-def _copy(kind: type, base: type, options: tuple[bool, list[str]]) -> nn.Module:
-    return instances.blank(kind, partial(_attach, Switch(options[0], None, {}), options[1]))
+    return reduction(_attach, type(module), options, instances.stock_state(module))
 
 
 @cache
@@ -134,8 +142,11 @@ def _entry(name: str, stock: FunctionType, code: CodeType) -> FunctionType:
     """What the instance has in place of `stock`. It looks like `stock` to whoever asks for its signature."""
     inner, defaults = innermost(stock), innermost(stock).__defaults__
 
-    def choose(module: Any) -> Any:
-        module = instances.called_module(module, 2)
+    def choose(bound: Any) -> Any:
+        module = instances.called_module(bound, 2)
+        if module is not bound:
+            instances.uninstall(module)
+            return getattr(module, name)
         planned, kind = module.__dict__.get(SWITCH), type(module)
         is_same = stock.__code__ is code and inner.__defaults__ is defaults
         if planned is not None and getattr(kind, name, None) is stock and is_same:
@@ -145,10 +156,11 @@ def _entry(name: str, stock: FunctionType, code: CodeType) -> FunctionType:
             return MethodType(planned.functions.get(stock, stock), module)
         if getattr(vars(module).get(name), "__func__", None) is not entry:
             return MethodType(stock, module)  # The caller has kept the method from earlier.
-        patch = inspect.getattr_static(type(module), name)
-        return patch.__get__(module, type(module)) if hasattr(patch, "__get__") else patch
+        del vars(module)[name]  # The class has another method now, which may call the kept one.
+        return getattr(module, name)
 
-    (definition,) = parsed(_ENTRY.format(name=name, closure=", ".join(code.co_freevars)), code.co_firstlineno)
+    names = {"variables": ", ".join(inspect.getargs(code).args), "closure": ", ".join(code.co_freevars)}
+    (definition,) = parsed(_ENTRY.format(name=name, **names), code.co_firstlineno)
     compiler = {"_is_compiling_": is_dynamo_compiling, "_callback_": eval_frame.get_eval_frame_callback}
     entry = function_from(definition, stock, _choose_=choose, **compiler)
     entry.__defaults__ = entry.__kwdefaults__ = None

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import dis
 import re
 from contextlib import suppress
 from types import FunctionType, MethodType, ModuleType
@@ -10,10 +11,13 @@ from typing import Any
 
 from torch.nn import Module, ModuleDict, ModuleList, Sequential
 
+from .source import definition_of, innermost
+
 UNKNOWN: Any = object()  # The value is missing, or only a property or the like could tell.
 # The files whose `__getattr__` only looks a name up.
 _PLAIN_GETATTR = ("torch.nn.modules.module", "diffusers.models.modeling_utils")
 _LISTS = (ModuleList, Sequential)
+_OPENS = re.compile(r"SUBSCR|SLICE|ITER|UNPACK|\(\[]\)")  # In the bytecode of a method that has no source.
 
 
 def attribute(owner: Any, name: str) -> Any:
@@ -34,10 +38,9 @@ def attribute(owner: Any, name: str) -> Any:
 def member(module: Any, name: str) -> Any:
     """An attribute that the module's class does not have, in the order in which torch looks for it."""
     state = module.__dict__
-    for members in (state, state["_parameters"], state["_buffers"], state["_modules"]):
-        if name in members:
-            return members[name]
-    return UNKNOWN
+    if name in (members := state) or name in (members := state["_parameters"]):
+        return members[name]
+    return (state["_buffers"] if name in state["_buffers"] else state["_modules"]).get(name, UNKNOWN)
 
 
 def items(container: Any) -> dict[Any, Any]:
@@ -72,6 +75,26 @@ def modules_of(model: Any) -> dict[str, Any]:
     return dict(found.values())
 
 
+def methods_of(module: Module) -> dict[str, FunctionType]:
+    bases = [base for base in reversed(type(module).__mro__) if base not in Module.__mro__]
+    members = {name: each for base in bases for name, each in vars(base).items()}
+    return {name: each for name, each in members.items() if type(each) is FunctionType and name[:2] != "__"}
+
+
+def taken_apart(model: Module) -> set[int]:
+    """The identities of the modules that the model's code may index, slice or loop over."""
+    found: list[Any] = []
+    for module in modules_of(model).values():
+        for function in map(innermost, methods_of(module).values()):
+            children = [each for name, each in module._modules.items() if name in function.__code__.co_names]
+            if children and (definition := definition_of(function.__code__)):
+                names = Names(definition, function, module)
+                found += [each for node in ast.walk(definition) for each in names.opened(node)]
+            elif children and _OPENS.search(dis.Bytecode(function).dis()):
+                found += [each for child in children for each in modules_of(child).values()]
+    return set(map(id, found))
+
+
 class Names:
     """The names in one method of one module. Each answer is a guess, which a guard checks at each call."""
 
@@ -85,7 +108,7 @@ class Names:
             with suppress(ValueError):  # The cell may be empty.
                 self._variables[function.__code__.co_freevars[place]] = [cell.cell_contents]
 
-    def values(self, node: ast.expr) -> list[Any]:
+    def values(self, node: Any) -> list[Any]:
         """In a loop there is one for each turn. The list is empty for a value that the method computes."""
         if isinstance(node, ast.Name):
             return self._variable(node.id)
@@ -100,6 +123,12 @@ class Names:
             return [value for each in containers for value in items(each).values()]
         bounds = re.fullmatch(r"[-:\d]+", ast.unparse(node.slice))
         return [eval(f"it[{bounds[0]}]", {"it": it}) for it in containers if bounds and type(it) in _LISTS]
+
+    def opened(self, node: Any) -> list[Any]:
+        """What the node looks into or hands on, other than by calling it or giving it a name."""
+        parts = node.args if isinstance(node, ast.Call) else [vars(node).get("iter", vars(node).get("value"))]
+        is_alias = isinstance(node, ast.Assign) and isinstance(node.targets[0], ast.Name)
+        return [] if is_alias else [each for part in parts for each in self.values(part)]
 
     def inherited(self, node: Any) -> Any:
         """The function of `super().name`, or None for another expression."""

@@ -3,8 +3,6 @@
 Nothing of the model's runs on the way. A property, a patch or any other code ends it, with `Opaque`.
 """
 
-from __future__ import annotations
-
 import ast
 import math
 import re
@@ -61,11 +59,12 @@ class Step:
     kind: str  # As in `_FUNCTIONS`, "convolution", or the name of an activation.
     callee: str  # With `arguments`, the code that computes it as the stock model does.
     arguments: str
-    settings: dict[str, Value]  # Also the "dims" and the "channels" that it demands of its input.
+    settings: dict[str, Value]
     module: Any = None  # The innermost one on the way.
+    check: str = ""  # If `callee` is a norm's method, which has its own arguments: what that demands of {0}.
 
     def on(self, input: str) -> str:
-        return f"{self.callee}({input}{'' if 'channels' in self.settings else self.arguments})"
+        return f"{self.callee}({input}{'' if self.check else self.arguments})"
 
     def __getitem__(self, name: str) -> Value:
         return self.settings.get(name, _literal(_DEFAULTS.get(name)))
@@ -118,9 +117,9 @@ def steps_of(guard: Guard, callee: Value, args: Any, kwargs: Any, module: Any = 
         require_torchs(guard, " ".join(_INSTANCE_NORM_METHODS), type(owner.now))
         apply, unbatched, _ = (guard.attribute(owner, each) for each in _INSTANCE_NORM_METHODS)
         (step,) = steps_of(guard, apply, (), {}, module)
-        step.settings["dims"] = _literal(unbatched.now() + 1)
-        step.settings["channels"] = guard.attribute(owner, "num_features")
-        return [replace(step, callee=callee.code)]
+        channels = guard.attribute(owner, "num_features").code
+        check = f"{{0}}.ndim == {unbatched.now() + 1} and {{0}}.shape[1] == {channels} and "
+        return [replace(step, callee=callee.code, check=check)]
     return _only_line(guard, callee, function, module)
 
 
@@ -132,7 +131,6 @@ def _function(guard: Guard, function: Any, args: Any, kwargs: Any, module: Any) 
         raise Opaque
     require_torchs(guard, calls)
     given.update({"inplace": _literal(True)} if name == "relu_" else {})
-    given.update({"dims": _literal(int(name[-2]) + 2)} if name[-2].isdigit() else {})
     codes = [*map(guard.operand, args), *(f"{key}={guard.operand(each)}" for key, each in kwargs.items())]
     step = Step(kind, guard.name(function), "".join(f", {each}" for each in codes), given, module)
     if kind != "gelu":

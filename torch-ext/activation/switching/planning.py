@@ -21,8 +21,8 @@ import torch.nn.functional as F
 from . import runtime
 from .flow import SCOPES, Flow, blocks_of, reads
 from .guards import Opaque
-from .instances import Super
-from .regions import CROSSES, IN_EXPRESSION, NORMS, Region
+from .instances import inherited
+from .regions import CROSSES, Region
 from .report import Findings
 from .source import parsed
 
@@ -36,21 +36,21 @@ class Planner:
         self._scratch = Region(flow, 0, keeps_layout)
         self._is_changed = False
 
-    def rewritten(self, inherited: Any) -> ast.FunctionDef | None:
-        """None if there is nothing to gain. `inherited(function)` tells if a base's method is rewritten."""
+    def rewritten(self, visit: Any) -> ast.FunctionDef | None:
+        """None if there is nothing to gain. `visit(function)` tells if a base's method is rewritten."""
         definition, names = copy.copy(self._flow.definition), self._flow.names
         nodes: list[Any] = list(ast.walk(definition))
         definition.body = self._block(definition.body, is_greedy=True)
         for node in nodes:
             callees = names.values(node.func) if isinstance(node, ast.Call) and node.args else []
-            for name in [name for name in NORMS if callees and callees[0] is getattr(F, name)]:
+            for name in [name for name in runtime.NORMS if callees and callees[0] is getattr(F, name)]:
                 if len(callees) == 1 and runtime.is_torchs(callees[0], name):
                     self._findings[id(self._flow.module)].runs_kernel = True
                     fused = ast.Tuple([*map(ast.Constant, (self._keeps_layout, None, 0.0, None))], ast.Load())
                     node.args = [ast.Constant(name), fused, node.func, *node.args]
                     node.func = self._name(runtime.lone_norm)
-            if isinstance(node, ast.Attribute) and names.inherited(node) and inherited(names.inherited(node)):
-                node.value = ast.Call(self._name(Super), [node.value], [])
+            if (method := names.inherited(node)) and visit(method):
+                node.value = ast.Call(self._name(inherited), [node.value, ast.Constant(node.attr)], [])
         return ast.fix_missing_locations(definition) if self._is_changed else None
 
     def _name(self, function: Any) -> ast.Name:
@@ -104,7 +104,6 @@ class Planner:
         """Plans its blocks, but for a branch that the module's settings rule out."""
         blocks = {} if isinstance(statement, SCOPES) else blocks_of(statement)
         if isinstance(statement, ast.If):
-            obstacle = IN_EXPRESSION if hasattr(statement, "was_expression") else obstacle
             with suppress(Opaque):
                 outcome = copy.copy(self._scratch).outcome(statement.test)[1]
                 blocks.pop({True: "orelse", False: "body", None: ""}[outcome], None)

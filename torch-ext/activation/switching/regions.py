@@ -16,15 +16,15 @@ from typing import Any
 
 from .._activation_plain import FORMULAS, HALVED
 from .._norm_plain import ACTIVATIONS
+from .._tensors import is_inert
 from . import runtime
 from .flow import Flow, reads
 from .guards import READ_ONLY, SCALARS, Guard, Opaque, Value
 from .names import UNKNOWN, modules_of
 from .operations import Step, arguments_of, require_torchs, steps_of
+from .runtime import NORMS
 
-NORMS = {"group_norm": runtime.group_norm, "instance_norm": runtime.instance_norm}
-CROSSES = "its output crosses a loop, a `with`, a `try`, a conditional expression or a closure"
-IN_EXPRESSION = "a step is in a conditional expression, and only an `if` statement is followed"
+CROSSES = "its output crosses a loop, a `with`, a `try` or a closure"
 _OTHER_CODE = "other code runs before the next step, and could change its input"
 _NOT_AFTER_NORMS = (*FORMULAS, "prelu")  # Activations that the report names if a norm cannot take them.
 _READS_NO_DATA = re.compile(r"(not )?[\w.]+(\.training| is (not )?None|\.(dim\(\)|ndim) \S+ \d)")
@@ -37,10 +37,9 @@ _ROWS = re.compile(r".*(chunk|split)\(.*-1\)|.*\[\.\.\., [^,]*:[^,]*\]|.* @ .*|[
 @dataclass(frozen=True)
 class Pending:
     step: Step
-    input: str  # For a convolution, its call without the bias.
+    input: str  # For a convolution, the first arguments of `split_sum`.
     stock: str  # The code that computes it as the stock model does.
     addends: tuple[Any, ...] = ()  # For a convolution, the other arguments of `split_sum`.
-    checks: str = ""  # What a norm's module or a dropout demands of the input.
 
 
 class Region(Guard):
@@ -102,7 +101,7 @@ class Region(Guard):
             raise Opaque
         values = self._flow.names.values(ast.Name(name)) or [UNKNOWN]
         self.turns, now = max(self.turns, len(values)), values[self.turn % len(values)]
-        is_data = now is UNKNOWN or runtime.is_inert(now)
+        is_data = now is UNKNOWN or is_inert(now)
         return self._assigned.get(name) or (Value(name) if is_data else self.bind(name, now))
 
     def outcome(self, test: ast.expr) -> tuple[str, bool | None]:
@@ -112,8 +111,6 @@ class Region(Guard):
         return self.operand(value), (type(value.now) not in SCALARS or bool(value.now)) if is_known else None
 
     def _branches(self, choice: ast.If) -> list[tuple[Region, list[Any]]]:
-        if hasattr(choice, "was_expression"):
-            raise Opaque(IN_EXPRESSION)
         name = ast.unparse(choice.test).removesuffix(" is not None")
         if isinstance(choice.test, ast.Compare) and self._assigned.get(name) == Value(name, is_inert=True):
             return [(self, choice.body)]
@@ -137,7 +134,7 @@ class Region(Guard):
             self._releases += (text,)
         elif halves:
             require_torchs(self, "Tensor.chunk")
-            self._halves = (halves[1], halves[2], self._gate_input(self.operand(self.variable(halves[3]))))
+            self._halves = (halves[1], halves[2], self._gate_input(self.variable(halves[3]), True))
         elif is_use and self._flow.is_read_after(statement, self.holder):
             raise Opaque("its own output is used elsewhere too")
         elif not isinstance(statement, ast.Assign) or len(statement.targets) > 1 or not target.isidentifier():
@@ -152,7 +149,7 @@ class Region(Guard):
             self._call(statement, target)
         elif isinstance(node, (ast.Call, ast.BinOp, ast.Subscript, ast.Attribute, ast.Name)):
             value = self.evaluate(node, self.variable)
-            if runtime.is_inert(value.now) or value.now is UNKNOWN:
+            if is_inert(value.now) or value.now is UNKNOWN:
                 self._beside(statement, target, [], value)
             else:  # A module or a function.
                 self.lines += (f"{target} = {value.code}",)
@@ -174,19 +171,19 @@ class Region(Guard):
         if self._last or not is_gate:  # A gate gets a region of its own.
             raise Opaque
         if not self._halves:
-            input = self._named(self._gate_input(self.operand(self.evaluate(argument, self.variable))))
+            input = self._named(self._gate_input(self.evaluate(argument, self.variable), False))
         elif input not in self._halves[:2] or self._flow.is_read_after(statement, input):
             raise Opaque
         self._require_harmless(steps[0])
         self.pending, self.holder = Pending(steps[0], input, steps[0].on(input)), target
         self._last, self._gate = statement, (statement, argument)
 
-    def _gate_input(self, code: str) -> str:
+    def _gate_input(self, value: Value, is_whole: bool) -> str:
         """A gate that is too small should cost next to nothing, so that is tested first where it can be."""
-        test = self.call(runtime.is_worth_gating, code)
-        self.first = (test,) if code.isidentifier() and not self._ifs and code[:2] != "_v" else ()
+        test = self.call(runtime.is_worth_gating, self.operand(value), is_whole)
+        self.first = (test,) if value.code.isidentifier() and not self._ifs and value.code[:2] != "_v" else ()
         self.require("True" if self.first else test)
-        return code
+        return value.code
 
     def _beside(self, statement: Any, target: str, steps: list[Step], input: Value) -> None:
         """Computes something else. If that raised while a norm waits, its statistics would not be updated."""
@@ -211,25 +208,24 @@ class Region(Guard):
     def _run(self, statement: Any, target: str, steps: list[Step], input: str) -> None:
         """Applies the steps to the pending result if there is one, and otherwise to `input`."""
         for step in steps:
-            pending, kind, dims = self.pending, self.pending and self.pending.step.kind, step["dims"].now
+            pending, kind = self.pending, self.pending and self.pending.step.kind
             self._may_have_written |= step["inplace"].code != "False" or step["running_mean"].now is not None
-            takes_dims = kind in NORMS or (pending and dims in (None, pending.step["dims"].now))
-            if step.kind == "dropout" and takes_dims:
+            if step.kind == "dropout" and pending:
                 self._require_harmless(step)
-                checks = pending.checks + (f"{pending.input}.ndim == {dims} and " if dims else "")
-                self.pending = replace(pending, stock=step.on(pending.stock), checks=checks)
+                self.pending = replace(pending, stock=step.on(pending.stock))
             elif kind in NORMS and step.kind in ACTIVATIONS:
                 input = self._computed(step)
             elif kind == "convolution" and step.kind in NORMS and step["running_mean"].now is None:
                 self.lines += (f"_h_, _a_ = {self.call(runtime.split_sum, pending.input, *pending.addends)}",)
-                self._start(step, "_h_", self.call(runtime.joined, "_h_", "_a_", pending.addends[0]), "_a_")
+                whole = self.call(runtime.joined, "_h_", "_a_", pending.addends[0])
+                self.pending = Pending(step, "_h_", step.on(whole), ("_a_",))
                 self._gain(step, "bias", None)
             else:
                 reason = f"the norms do not fuse {step.kind}" if step.kind in _NOT_AFTER_NORMS else None
                 input = self._laid_out(step, self._named(self._computed(None, reason) if pending else input))
                 if step.kind in NORMS or (step.kind == "convolution" and step["bias"].now is not None):
-                    self._start(step, input, input, "None")
-                elif step.kind == "dropout" and step["p"].now == 0 and dims is None:
+                    self._start(step, input)
+                elif step.kind == "dropout" and step["p"].now == 0:
                     self.require(f"{step['p'].code} == 0")
                 else:
                     input = step.on(input)
@@ -237,22 +233,23 @@ class Region(Guard):
         if not self.pending:
             self._store(statement, target, input)
 
-    def _start(self, step: Step, input: str, whole: str, addend: str) -> None:
-        dims, weight, bias = step["dims"].now, step["weight"].code, step["bias"].code
+    def _start(self, step: Step, input: str) -> None:
+        weight, bias = step["weight"].code, step["bias"].code
         if step.kind in NORMS:
-            checks = f"{input}.ndim == {dims} and {input}.shape[1] == {step['channels'].code} and "
-            self.pending = Pending(step, input, step.on(whole), (addend,), checks if dims else "")
+            self.pending = Pending(step, input, step.on(input), ("None",))
         else:
             self.require(f"{bias} is not None and {bias}.dtype is {weight}.dtype")
-            unbiased = f"{step.callee}({input}, {weight}, None)"
-            self.pending = Pending(step, unbiased, step.on(input), (dims, bias))
+            arguments = f"{step.callee}, {input}, {weight}, {bias}"
+            self.pending = Pending(step, arguments, step.on(input), (step["dims"].now,))
 
     def _combine(self, statement: Any, target: str) -> None:
         """A convolution plus an embedding, or a gate's product."""
         node, pending, halves = statement.value, self.pending, self._halves
         is_second = ast.unparse(node.left) != self.holder
         mine, other = (node.right, node.left) if is_second else (node.left, node.right)
-        is_sum = isinstance(node.op, ast.Add) and len(pending.addends) == 2
+        is_sum = (
+            isinstance(node.op, ast.Add) and pending.step.kind == "convolution" and len(pending.addends) == 1
+        )
         is_product = isinstance(node.op, ast.Mult) and pending.step.kind in FORMULAS
         if ast.unparse(mine) != self.holder or not (is_sum or is_product):
             raise Opaque
@@ -292,7 +289,7 @@ class Region(Guard):
         self._gain(step, "norm", name, reason)
         fused = f"({self._keeps_layout}, {name!r}, {slope}, {pending.addends[0]})"
         kernel = self.call(NORMS[step.kind], fused, pending.input + step.arguments)
-        return f"_r_ if {pending.checks}(_r_ := {kernel}) is not None else {stock}"
+        return f"_r_ if {step.check.format(pending.input)}(_r_ := {kernel}) is not None else {stock}"
 
     def _require_harmless(self, step: Step) -> None:
         p, training, inplace = step["p"], step["training"], step["inplace"]

@@ -14,6 +14,7 @@ from .conversion import is_converted
 
 _NORM_CLASSES = (nn.GroupNorm, nn.InstanceNorm1d.__mro__[1])  # The second is the base of every instance norm.
 _NAMES_SHOWN = 3
+_SMALL_GATES = "On a GPU, a gate that is too small to gain runs as the stock code."
 
 
 @dataclass(frozen=True)
@@ -63,7 +64,8 @@ class Report:
         for title, entries in parts.items():
             lines += [f"{title}: {len(entries)}", *_grouped(entries)] if entries else []
         nothing = "Nothing was switched: the model has no instance norm, group norm or gated activation."
-        return "\n".join([*(lines or [nothing]), *self.notes])
+        has_gates = any(entry.kind == "gate" for entry in self.fused)
+        return "\n".join([*(lines or [nothing]), *self.notes, *[_SMALL_GATES] * has_gates])
 
 
 def _grouped(entries: tuple[Entry, ...]) -> list[str]:
@@ -83,6 +85,7 @@ class Finding:
 
     runs_kernel: bool = False
     takes_bias: bool = False
+    is_taken_apart: bool = False
     activation: str | None = None
     reason: str | None = None  # Why a norm has none.
     refusal: str | None = None  # Why one of its methods is left alone.

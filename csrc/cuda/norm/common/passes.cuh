@@ -151,10 +151,14 @@ struct Forward {
     const float squares = fmaf(-offset, total.x, total.y);
     const float variance = squares < 0.0f ? 0.0f : squares * problem.inverse_size;
     plane.mean += offset;
+    const float weight = plane.scale;
     plane.scale *= inverse_deviation(problem, variance);
     if (writes && problem.mean) {
+      const float unscale = problem.activation == Activation::Silu ? 1.0f / kSiluScale<kSilu> : 1.0f;
       problem.mean[index] = plane.mean;
       problem.variance[index] = variance;
+      problem.used_weight()[index] = weight * unscale;
+      problem.used_bias()[index] = plane.bias * unscale;
       if (problem.drift) problem.drift[index] = 0.0f;
     }
     return plane;
@@ -222,6 +226,7 @@ struct Backward {
       plane.grad_mean = total.x * problem.inverse_size;  // Unlike a shift, this cancels a constant g exactly.
       plane.projection = total.y * inverse * inverse * problem.inverse_size * plane.scale;
     }
+    if (writes) store(problem.grad_addend, index, plane.projection - plane.projection);  // 0, or a NaN as in dx.
     return plane;
   }
 
