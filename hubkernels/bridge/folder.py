@@ -28,6 +28,7 @@ _BORROWING = """\
 #pragma pop_macro("TORCH_TARGET_VERSION")
 {after}
 """
+_ON_THE_LIMITED_API = "#ifdef Py_LIMITED_API\n{ours}\n#else\n{real}#endif\n"
 
 
 @cache
@@ -40,6 +41,10 @@ def headers() -> dict[str, str]:
     table = tomli.loads((_HERE / "stand_ins.toml").read_text("utf-8"))
     for name in table["borrowed"].split():
         texts[name] = _BORROWING.format(name=name, after=table["after"].get(name, ""))
+    stand_ins = {name: ours for ours, names in table["limited_api"].items() for name in names.split()}
+    for name in filter(lambda name: name.startswith("pybind11/"), texts):
+        line = f"#include <{stand_ins[name]}>" if name in stand_ins else f'#error "the bridge lacks <{name}>"'
+        texts[name] = _ON_THE_LIMITED_API.format(ours=line, real=texts[name])
     for ours, names in table["replaced"].items():
         for name in names.split():
             texts[name] = f"#include <{ours}>\n"

@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice, takewhile
 from pathlib import Path
 
@@ -13,11 +13,13 @@ NVCC_FRONT_END = ("-ptx", "--fdevice-syntax-only", "-Xcicc=--error_limit=100000"
 
 @dataclass(frozen=True)
 class Gap:
-    """Something of torch that a source uses and the bridge does not have."""
+    """Something of torch, pybind11 or Python that a source uses and the bridge does not have."""
 
     name: str
     file: str
     line: int
+    needs_python: bool = False
+    """Whether real pybind11 and Python's full API have it. A binary that uses them serves one Python."""
 
     def __str__(self) -> str:
         return f"{self.file}:{self.line}: {self.name}"
@@ -27,14 +29,20 @@ class Gap:
         return self.name.startswith("<")
 
 
-_OWNER = r"(?P<owner>(?:at|c10|torch|caffe2)\b[\w:]*)"
-_QUALIFIED = r"(?P<name>(?:at|c10|torch|caffe2)::[\w:]+)"
-_MACRO = r"(?P<name>(?:AT|C10|CAFFE|TORCH|THC)_?[A-Z]\w*|THC\w+)"
+_NAMESPACE = r"(?:at|c10|torch|caffe2|pybind11|py)"
+_OWNER = rf"(?P<owner>{_NAMESPACE}\b[\w:]*)"
+_QUALIFIED = rf"(?P<name>{_NAMESPACE}::[\w:]+)"
+_PYTHON_NAME = r"PYBIND11_\w+|_?Py[A-Z_]\w*"
+_MACRO = rf"(?P<name>(?:AT|C10|CAFFE|TORCH|THC)_?[A-Z]\w*|THC\w+|{_PYTHON_NAME})"
+_NO_CASTER = " as an argument or result of pybind11"
+_SOME_OF_PYBIND11 = "pybind11 with these types"
+_OF_PYTHON = re.compile(rf"<pybind11/|pybind11\b|{_PYTHON_NAME}|.*{_NO_CASTER}")
 _OVERLOAD = " with these arguments"
 
 # The words of gcc and of nvcc, once all their quotation marks are made alike.
 _MESSAGES = [
     (r"static assertion failed.*the bridge lacks (?P<name><\S+>)", ""),  # From a placeholder.
+    (r"static assertion failed.*the bridge lacks (?P<name>pybind11's [\w ]+)", ""),
     (rf"'(?P<name>\w+)' is not a member of '{_OWNER}", ""),
     (rf"'(?P<name>\w+)' in (?:namespace )?'(?:class |struct )?{_OWNER}.* does not name a", ""),
     (rf"'(?:const )?(?:using \S+ = )?(?:class |struct )?{_OWNER}.* has no member named '(?P<name>\w+)'", ""),
@@ -48,6 +56,10 @@ _MESSAGES = [
         r"hubkernels::SchemaType<(std::decay_t<)?(?:const )?(?P<name>\w+::.*?)(?(1)(?: ?&)?>) ?>'",
         " in an operator's signature",
     ),
+    (r"incomplete type.*'(?:struct )?(?P<name>_?Py[A-Z_]\w*)'", ""),
+    (r"'(?P<name>_?Py[A-Z_]\w*) \w+' has (?:initializer but )?incomplete type", ""),
+    (r"pybind11::[\w:]*no_caster_for<(?P<name>[^']*?) ?>'(?! \(aka)", _NO_CASTER),
+    (r"hubkernels::python::bound_by_torch<(?P<name>[^']*?) ?>'(?! \(aka)", " as torch's own Python class"),
     (r"attempt to use poisoned '(?P<name>\w+)'", ""),
     (rf"no matching function for call to '{_QUALIFIED}", _OVERLOAD),
     (rf"use of deleted function '(?:\S+ )?{_QUALIFIED}\(", _OVERLOAD),
@@ -63,7 +75,7 @@ _INCLUDED = re.compile(rf"(?:In file included from|\s+from) {_PLACE}[,:]$")
 _REQUIRED = re.compile(rf"{_PLACE}:\s+required from here")
 _INSTANTIATED = re.compile(r" at line (?P<line>\d+)(?: of (?P<file>.*))?$")
 
-_TORCH_HEADER = r"(?:ATen|c10|THC?|caffe2|torch)/\S+"
+_TORCH_HEADER = r"(?:ATen|c10|THC?|caffe2|torch|pybind11)/\S+"
 _OUR_HEADER = re.compile(r"(^|/)hubkernels/(\w+/)*\w+\.h$")
 
 Place = tuple[str, int]
@@ -84,11 +96,11 @@ def find_gaps(output: str) -> list[Gap]:
         elif step := _REQUIRED.match(text):
             instantiation = _place(step)
         elif error := _ERROR.match(text):
-            details = list(takewhile(lambda line: line.startswith(" "), islice(lines, index + 1, None)))
+            details = list(takewhile(_is_detail, islice(lines, index + 1, None)))
             gap = _header_gap(error, includers) or _name_gap(error, details, instantiation)
-            if gap and gap not in gaps:
+            if gap and not any(_repeats(gap, known) for known in gaps):
                 gaps.append(gap)
-    return gaps
+    return [replace(gap, needs_python=bool(_OF_PYTHON.match(gap.name))) for gap in gaps]
 
 
 def first_uses(gaps: Iterable[Gap]) -> list[Gap]:
@@ -110,11 +122,8 @@ def write_placeholders(gaps: Iterable[Gap], folder: Path) -> bool:
         name = gap.name.strip("<>")
         if not gap.is_header or ".." in Path(name).parts or (folder / name).exists():
             continue
-        nearest = "cuda/context.h" if "cuda" in name.lower() else "aten.h"
         lines = [
-            "#include <hubkernels/torch.h>"
-            if name.startswith("torch/")
-            else f"#include <hubkernels/{nearest}>",
+            f"#include <{_nearest_header(name)}>",
             f"#line {gap.line} {json.dumps(gap.file, ensure_ascii=False)}",
             f"static_assert(false, {json.dumps(f'the bridge lacks {gap.name}')});\n",
         ]
@@ -124,7 +133,25 @@ def write_placeholders(gaps: Iterable[Gap], folder: Path) -> bool:
     return is_any_new
 
 
+def _is_detail(line: str) -> bool:
+    return line.startswith(" ") or "): note #" in line
+
+
+def _repeats(gap: Gap, known: Gap) -> bool:
+    return (gap.file, gap.line) == (known.file, known.line) and gap.name in (known.name, _SOME_OF_PYBIND11)
+
+
+def _nearest_header(name: str) -> str:
+    if name.startswith("pybind11/"):
+        return "pybind11/pybind11.h"
+    if name.startswith("torch/"):
+        return "hubkernels/torch.h"
+    return "hubkernels/cuda/context.h" if "cuda" in name.lower() else "hubkernels/aten.h"
+
+
 def _header_gap(error: re.Match[str], includers: list[Place]) -> Gap | None:
+    if includers and (lacking := re.match(r"#error 'the bridge lacks (<\S+>)", error["message"])):
+        return Gap(lacking[1], *includers[0])
     if absent := re.match(rf"({_TORCH_HEADER}): No such file", error["message"]):
         return Gap(f"<{absent[1]}>", *_place(error))
     refusing = re.fullmatch(rf"(?P<folder>.*/include/|.*?/){_TORCH_HEADER}", error["file"])
@@ -140,7 +167,10 @@ def _header_gap(error: re.Match[str], includers: list[Place]) -> Gap | None:
 
 
 def _name_gap(error: re.Match[str], details: list[str], instantiation: Place | None) -> Gap | None:
-    name = _name_in(error["message"], source=details[0] if details else "")
+    source = details[0] if details else ""
+    name = _name_in(error["message"], source) or _pybind11_in(error, source)
+    if name and name.startswith("pybind11::") and "hubkernels/pybind/" in error["file"]:
+        name = _SOME_OF_PYBIND11  # The source has not written this name.
     if not name:
         return None
     if not _OUR_HEADER.search(error["file"]):
@@ -154,7 +184,7 @@ def _name_in(message: str, source: str) -> str | None:
     for pattern, suffix in _MESSAGES:
         if found := re.search(pattern, message):
             parts = [found.groupdict().get("owner"), found["name"]]
-            return "::".join(filter(None, parts)).replace("::bridged", "") + suffix
+            return _as_documented("::".join(filter(None, parts))) + suffix
 
     # For the remaining errors the compiler leaves out the name or its namespace, but quotes the source.
     if called := re.match(r"no matching function for call to '(\w+)[(<]", message):
@@ -162,11 +192,24 @@ def _name_in(message: str, source: str) -> str | None:
     elif message.startswith("too many arguments in function call"):
         pattern, suffix = r"\b(?:at|torch)::\w+(?=\()", _OVERLOAD
     elif "must be a class or namespace name" in message:
-        pattern, suffix = r"\b(?:at|c10|torch)::\w+(?=::)", ""
+        pattern, suffix = r"\b(?:at|c10|torch|pybind11|py)::\w+(?=::)", ""
     else:
         return None
     found = re.search(pattern, source)
-    return found[0] + suffix if found else None
+    return _as_documented(found[0]) + suffix if found else None
+
+
+def _pybind11_in(error: re.Match[str], source: str) -> str | None:
+    """The stand-ins for pybind11 can fail in more ways than there are patterns."""
+    if macro := re.match(r"[\s\d|]*(PYBIND11_(?!MODULE)\w+)", source):
+        return macro[1]
+    if "hubkernels/pybind/" in error["file"] or "pybind11::bridged::" in error["message"]:
+        return _SOME_OF_PYBIND11
+    return None
+
+
+def _as_documented(name: str) -> str:
+    return re.sub(r"^py::", "pybind11::", name.replace("::bridged", ""))
 
 
 def _place(match: re.Match[str]) -> Place:

@@ -57,7 +57,7 @@ class Parameter:
         return _LETTERS[self.type[:-1]].lower() if self.type.endswith("?") else _LETTERS[self.type]
 
     def declaration(self, *, with_default: bool) -> str:
-        default = "std::nullopt" if self.default == "None" else self.default
+        default = "{}" if self.default == "None" else self.default
         return f"{cpp_type(self.type)} {self.name}" + (f" = {default}" if default and with_default else "")
 
 
@@ -137,8 +137,13 @@ def _head(
 ) -> str:
     declared = [each for each in parameters if not (method and each.name == "self")]
     listed = ", ".join(each.declaration(with_default=defaults) for each in declared)
-    head = f"{operator.returns} {name}({listed})"
-    return f"{head} const" if method else f"inline {head}"
+    head = f"{operator.returns} {name}({listed})" + " const" * method
+    # Each kind of tuple costs dozens of instantiations, and these others are seldom used.
+    if len(operator.results) > 1 or operator.outputs or name.startswith("_"):
+        return f"HUBKERNELS_LAZY {head}"
+    if method:
+        return head
+    return f"inline {head}" if "Tensor" in head else f"inline HUBKERNELS_TAGGED {head}"
 
 
 def _call(operator: Operator, *, method: bool) -> str:
@@ -148,7 +153,8 @@ def _call(operator: Operator, *, method: bool) -> str:
     keywords = ["?" * (each.default == "None") + each.name for each in parameters if each.is_keyword]
     types = _ROUTES[operator.route] + "".join(each.letter for each in parameters)
     words = (types, f"aten::{operator.name}", operator.overload, *keywords)
-    pointers = ["this" if value == "*this" else f"&{value}" for value in values]
+    # A plain `&` would make the compiler look for an operator of that name, thousands of times.
+    pointers = ["this" if value == "*this" else f"__builtin_addressof({value})" for value in values]
     arguments = ", ".join(['"' + "".join(f"{word}\\0" for word in words) + '"', *pointers])
 
     result = ""
@@ -196,12 +202,13 @@ def _in_torch(operator: Operator) -> str:
 
 def _for_both_passes(definitions: list[str]) -> list[str]:
     """While nvcc compiles for the GPU, it needs only the declarations, which cost it next to nothing."""
-    declarations = [line.removeprefix("inline ").partition(" { ")[0] + ";" for line in definitions]
+    declarations = [re.sub(r"^(inline|HUBKERNELS_LAZY) | \{ .*", "", line) + ";" for line in definitions]
     return ["#ifdef __CUDA_ARCH__", *declarations, "#else", *definitions, "#endif"]
 
 
 def _in_namespace(name: str, lines: list[str]) -> str:
-    return "\n".join([f"namespace {name} {{", "inline namespace bridged {", *lines, "}", "}", ""])
+    """Within `bridged`, so many functions would cost nvcc a second. Tags keep their symbols from torch's."""
+    return "\n".join([f"namespace {name} {{", *lines, "}", ""])
 
 
 def root_name(name: str) -> str:

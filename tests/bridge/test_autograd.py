@@ -10,7 +10,10 @@ from support.bridge_builds import both
 from torch.autograd import grad, gradcheck, gradgradcheck
 from torch.utils.checkpoint import checkpoint
 
-pytestmark = [pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")]
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning"),
+]
 
 
 def leaves(count=2):
@@ -150,6 +153,7 @@ def on_new_inputs(function):
     return result.tolist(), grad(result.sum(), [a, b])
 
 
+@pytest.mark.skipif(not hasattr(torch.jit, "trace"), reason="torch 2.16 cannot trace")
 def test_tracing(way):
     def use(built):
         def function(a, b):
@@ -170,7 +174,6 @@ def test_scripting():
     alike(use)
 
 
-@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::UserWarning")
 def test_compiling(way):
     def use(built):

@@ -10,12 +10,14 @@ from hubkernels.targets.version import Version
 from hubkernels.toolchain.cuda import cuda_toolkit
 from hubkernels.toolchain.host import host_compiler
 
+pytestmark = pytest.mark.slow
+
 # One line of source each, and what it lacks.
 USES = [
     ("#include <torch/all.h>", None),
     ("void a() { at::getCPUAllocator(); }", "at::getCPUAllocator"),
     ("void b(at::Tensor x) { x.requires_grad(); }", None),
-    ("void c(const torch::Tensor& x) { x.storage(); }", "at::Tensor::storage"),
+    ("void c(const torch::Tensor& x) { x.sym_numel(); }", "at::Tensor::sym_numel"),
     ("at::TensorIterator d;", "at::TensorIterator"),
     ("void e(at::Tensor x) { at::addmm(x, x, 0.5, 2); }", "at::addmm with these arguments"),
     ("void f() { torch::arange(0, 1, 2, 3, 4); }", "torch::arange with these arguments"),
@@ -47,6 +49,14 @@ def test_names(tmp_path, compiler):
     assert find_gaps(errors) == expected
 
 
+def test_a_name_outside_the_limited_api_needs_python(tmp_path):
+    source = (
+        "#define Py_LIMITED_API 0x030A0000\n#include <Python.h>\nPy_buffer view;\nPyTypeObject type = {};\n"
+    )
+    file, errors = compile_errors(tmp_path, "gcc", source)
+    assert find_gaps(errors) == [Gap("Py_buffer", file, 3, True), Gap("PyTypeObject", file, 4, True)]
+
+
 def test_headers(tmp_path):
     source = "#include <ATen/TensorIterator.h>\n\n#include <ATen/Removed.h>\n"
     file, errors = compile_errors(tmp_path, "gcc", source)
@@ -64,7 +74,6 @@ def test_a_signature_that_the_c_abi_cannot_carry(tmp_path, compiler):
     assert find_gaps(errors) == [Gap("c10::TypeMeta in an operator's signature", file, 3)]
 
 
-@pytest.mark.slow
 def test_a_header_with_no_guard_may_follow_one_that_has_included_it(tmp_path):
     source = "#include <ATen/cuda/CUDAGeneratorImpl.h>\n#include <ATen/cuda/detail/UnpackRaw.cuh>\n"
     compile_errors(tmp_path, "nvcc", source, fails=False)

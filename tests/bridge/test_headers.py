@@ -10,12 +10,17 @@ from support.bridge_builds import CASES, TORCH, bridge_flags, module_path
 
 from hubkernels import bridge
 
-BY_HAND = [text for name, text in bridge.headers().items() if re.match(r"hubkernels/(?!generated)", name)]
+BY_HAND = [
+    text for name, text in bridge.headers().items() if re.match(r"hubkernels/(?!generated|pybind/)", name)
+]
 
 # ATen has no such names. They are public because the bridge's other classes call them.
 OWN_NAMES = {"adopt", "handle", "new_handle", "__attribute__"}
 OWN_NAMES |= {"PYBIND11_COMPILER_TYPE", "PYBIND11_CHECK_PYTHON_VERSION"}
-NOISE = re.compile(r'//.*|"(?:\\.|[^"\\])*"|\'(?:\\.|[^\'\\])\'|^#(?:.*\\\n)*.*|\[\[.*?\]\]', re.MULTILINE)
+NOISE = re.compile(
+    r'HUBKERNELS_(?:COLD|LAZY)|//.*|"(?:\\.|[^"\\])*"|\'(?:\\.|[^\'\\])\'|^#(?:.*\\\n)*.*|\[\[.*?\]\]',
+    re.MULTILINE,
+)
 
 
 def public_names(header):
@@ -70,6 +75,7 @@ def test_the_cases_use_every_public_name():
     assert not " ".join(names - OWN_NAMES - set(re.findall(r"\w+", "".join(sources))))
 
 
+@pytest.mark.slow
 def test_a_binary_needs_only_the_c_functions_of_the_oldest_torch():
     listing = subprocess.check_output(["nm", "-DCu", module_path("cpu", "bridge")], text=True)
     assert not re.findall(r"\b(?:at|c10|torch|caffe2)::.*", listing)
@@ -95,14 +101,14 @@ def test_python_is_reached_only_through_the_limited_api_of_3_9():
 def test_torch_has_each_header_that_is_stood_in_for():
     removed = {"ATen/CUDAGeneratorImpl.h", "THC/THC.h", "THC/THCAtomics.cuh", "THC/THCDeviceUtils.cuh"}
     folders = [TORCH / "include", TORCH / "include/torch/csrc/api/include"]
-    names = [name for name in bridge.headers() if not name.startswith("hubkernels/")]
+    names = [name for name in bridge.headers() if not name.startswith(("hubkernels/", "thrust/"))]
     absent = {name for name in names if not any((folder / name).exists() for folder in folders)}
     assert absent == removed
 
 
 @pytest.mark.skipif(not torch.__version__.startswith("2.13"), reason="builds borrow the headers of 2.13")
 def test_all_headers_compile_together_without_a_warning():
-    for_cuda = re.compile(r"cuda|CUDA|THC|pybind|python|extension|generated")
+    for_cuda = re.compile(r"cuda|CUDA|THC|thrust|pybind|python|extension|generated")
     source = "".join(f"#include <{name}>\n" for name in bridge.headers() if not for_cuda.search(name))
     command = ["c++", "-std=c++20", "-fsyntax-only", "-Wall", "-Wextra", *bridge_flags(), "-xc++", "-"]
     done = subprocess.run(command, input=source, capture_output=True, text=True)
@@ -111,6 +117,7 @@ def test_all_headers_compile_together_without_a_warning():
 
 def test_atens_headers_leave_the_namespace_torch_to_the_source():
     source = """#include <ATen/ATen.h>
+        #include <torch/library.h>
         namespace torch { using at::empty; using at::tensor; }
         at::Tensor x = torch::empty({1}), y = torch::tensor({1});"""
     command = ["c++", "-std=c++17", "-fsyntax-only", *bridge_flags(), "-xc++", "-"]

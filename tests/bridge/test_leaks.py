@@ -7,7 +7,7 @@ import torch
 from support.bridge_builds import module
 from support.bridge_outcomes import leaks
 
-pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::UserWarning")]
 
 
 def test_the_measure_sees_one_small_leak():
@@ -33,6 +33,8 @@ def test_registered_operators():
         operators.lists([x.clone(), x], [x], [0], [1.0, 2.0], [None, x.clone()], [True])
         operators.maybe(True, x.clone())
         operators.sizes(x.clone())
+        operators.numbers_and_text(1, 1.0, True, "a", "b")
+        operators.defaults(x.clone())
         operators.write_and_return(x.clone())
         operators.with_scalar(x.clone(), 2.5)
         with pytest.raises(RuntimeError):

@@ -12,6 +12,8 @@ from support.bridge_builds import both, module
 from support.bridge_outcomes import copied, outcome
 from torch._subclasses import FakeTensorMode
 
+pytestmark = pytest.mark.slow
+
 X = torch.arange(6.0).view(2, 3).requires_grad_()
 PLAIN = X.detach().t()
 

@@ -13,12 +13,14 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map
 from torch.utils.checkpoint import checkpoint
 
-pytestmark = [pytest.mark.filterwarnings("ignore::UserWarning")]
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::UserWarning")]
 
 # These cases only call operators. The others also read memory, which a fake tensor does not have.
 NAMES = re.findall(
     r"(?m)^CASE\((\w+)\)", "".join((CASES / f).read_text() for f in ("arithmetic.h", "indexing.h"))
 )
+
+COMPILERS = ["script", "trace"] if hasattr(torch.jit, "trace") else ["script"]  # Torch 2.16 cannot trace.
 
 
 def inputs(device="cpu", dtype=torch.float32):
@@ -108,7 +110,7 @@ def scripted(built, body, how):
         return torch.jit.trace(scope["run"], copied(tuple(inputs())), check_trace=False)
 
 
-@pytest.mark.parametrize("how", ["script", "trace"])
+@pytest.mark.parametrize("how", COMPILERS)
 @pytest.mark.parametrize("name", [name for name in NAMES if name != "once_failures"])
 def test_torchscript(name, how):
     found = []
@@ -118,7 +120,7 @@ def test_torchscript(name, how):
     assert found[0] == found[1]
 
 
-@pytest.mark.parametrize("how", ["script", "trace"])
+@pytest.mark.parametrize("how", COMPILERS)
 @pytest.mark.parametrize("name", ["fill", "old_fill"])
 def test_torchscript_keeps_a_call_whose_schema_does_not_say_that_it_writes(name, how):
     for built in both():

@@ -14,11 +14,16 @@ from support.bridge_builds import TORCH, aten_flags, bridge_flags
 from hubkernels import bridge
 from hubkernels.bridge.operators import TABLE, operators, root_name
 
-pytestmark = pytest.mark.skipif(not torch.__version__.startswith("2.13"), reason="the table is that of 2.13")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(not torch.__version__.startswith("2.13"), reason="the table is that of 2.13"),
+]
 
 SCRIPT = Path(__file__).parents[2] / "scripts" / "generate_bridge.py"
 # No argument of a type that the bridge has converts to one of these.
 MISSING_TYPES = re.compile(r"\b(Storage|Stream|Backend|TensorBase&&|SymInt)\b")
+# HUBKERNELS_LAZY makes a template that callers cannot tell from a function.
+NO_TEMPLATE = "(?!template(?!<int <anonymous> >))"
 SPELLINGS = {
     "ITensorListRef": "ArrayRef<Tensor>",
     "TensorList": "ArrayRef<Tensor>",
@@ -62,7 +67,7 @@ def overloads(flags, names):
     for line, error in re.findall(r"(?ms)^<stdin>:(\d+):\d+: error(.*?)(?=^<stdin>: In|\Z)", said):
         name = names[int(line) - 3]
         word = re.split(r"\W", name)[-1]
-        listed = re.findall(rf"(?:candidate:|to function) '(?!template).*?\b{word}\((.*)\)", error)
+        listed = re.findall(rf"(?:candidate:|to function) '{NO_TEMPLATE}.*?\b{word}\((.*)\)", error)
         found[name] = set(map(normal, listed))
     return found
 
@@ -76,11 +81,10 @@ def bridged_names():
     names |= {
         f"x.{name}" for name in re.findall(r"(?m)^  (?! )(?:\[\[.*\]\] )?[\w:&* ]+ ([a-z]\w+)\(", members)
     }
-    by_hand = re.findall(r"(?m)^inline [\w:<>, ]+ ([a-z]\w+)\(", bridge.headers()["hubkernels/functions.h"])
+    by_hand = re.findall(r"(?m)^\w[\w:<>, ]+ ([a-z]\w+)\(", bridge.headers()["hubkernels/functions.h"])
     return sorted(names | {f"at::{name}" for name in by_hand} | {"at::from_blob", "torch::from_blob"})
 
 
-@pytest.mark.slow
 def test_each_name_has_atens_overloads():
     names = bridged_names()
     theirs, ours = overloads(aten_flags(), names), overloads(bridge_flags(), names)
@@ -105,6 +109,7 @@ def declarations(text):
     found = set()
     for name, listed in re.findall(r"(?m)^.*? (\w+)\((.*=.*?)\)(?: const)?(?:;| \{)$", text):
         listed = re.sub(r"(::)?(at|c10|std)::|<[^=]*?>", "", listed.split(") ")[0]).replace(" = ", "=")
+        listed = listed.replace("=nullopt", "={}")
         found.add((name, tuple(re.findall(r"(\w+)(?:=(\{.*?\}|[^,]+))?(?:, |$)", listed))))
     return found
 

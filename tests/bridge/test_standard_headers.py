@@ -13,7 +13,10 @@ from hubkernels import bridge
 from hubkernels.targets.version import Version
 from hubkernels.toolchain.cuda import TARGET, cuda_toolkit
 
-pytestmark = pytest.mark.skipif(not torch.__version__.startswith("2.13"), reason="stands in for 2.13")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(not torch.__version__.startswith("2.13"), reason="stands in for 2.13"),
+]
 
 FOLDERS = [TORCH / "include", TORCH / "include/torch/csrc/api/include"]
 # The operators' headers are all alike, so one serves for them.

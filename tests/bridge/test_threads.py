@@ -3,6 +3,9 @@
 import faulthandler
 import re
 import subprocess
+import sys
+import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -26,9 +29,51 @@ def ones():
     return torch.ones(2, requires_grad=True)
 
 
-@pytest.mark.parametrize("way", ["joined", "future", "pragma", "loop", "dropped"])
+@pytest.mark.parametrize("way", ["joined", "future", "pragma", "loop", "dropped", "promise", "condition"])
 def test_a_caller_that_holds_the_gil_waits_for_its_workers(bridged, way):
     assert [getattr(bridged, way)(ones()) for _ in range(50)] == [10] * 50
+
+
+@pytest.mark.parametrize("is_busy", [False, True])
+def test_a_thread_may_outlive_its_call(bridged, is_busy):
+    bridged.start(ones(), 20)
+    while bridged.so_far() < 100:
+        bridged.joined(ones()) if is_busy else time.sleep(0.01)
+    assert bridged.so_far() == 100
+
+
+def test_a_wait_does_not_keep_its_mutex_from_the_holder_of_the_gil(bridged):
+    popper = threading.Thread(target=bridged.pop)
+    bridged.push(popper.start)
+    popper.join(30)
+    assert not popper.is_alive()
+
+
+def test_the_first_thread_of_an_openmp_loop_may_check_for_signals(bridged):
+    assert bridged.signals() == 0
+
+
+FORK_AND_EXIT = """
+import os, signal, threading, time, torch
+import conformance_threads_bridge as bridged
+
+def keep_waiting():
+    while True:
+        bridged.sleep_in_join()
+
+for _ in range(2):
+    threading.Thread(target=keep_waiting, daemon=True).start()
+time.sleep(0.1)
+if os.fork() == 0:
+    signal.alarm(8)
+    os._exit(bridged.so_far())
+assert os.wait()[1] == 0
+"""
+
+
+def test_python_may_fork_and_exit_while_other_threads_wait():
+    folder = module_path("threads", "bridge").parent
+    subprocess.run([sys.executable, "-c", FORK_AND_EXIT], cwd=folder, check=True, timeout=300)
 
 
 def test_our_join_is_aligned_as_a_member_function_must_be():
@@ -51,7 +96,8 @@ def test_errors_that_a_second_call_or_python_could_hide(bridged):
 
 def test_a_wait_that_the_bridge_cannot_see_ends_in_an_error(bridged):
     answer = bridged.spin(ones().detach())
-    assert answer.startswith("2 and On the stable ABI this call needs Python's GIL")
+    without_python = "2 and " if torch.__version__ < "2.15" else ""  # From then on, `mul` needs it too.
+    assert answer.startswith(f"{without_python}On the stable ABI this call needs Python's GIL")
 
 
 def test_a_kernel_may_wait_in_any_way(bridged):

@@ -3,6 +3,7 @@
 import hashlib
 import importlib.util
 import os
+import re
 import subprocess
 import sysconfig
 from functools import cache
@@ -41,7 +42,8 @@ def aten_flags():
 def module_path(source, side):
     """`source` names a .cpp file of the cases, and `side` is "aten" or "bridge"."""
     name = f"conformance_{source}_{side}"
-    texts = [path.read_text() for path in [CASES / f"{source}.cpp", *sorted(CASES.glob("*.h"))]]
+    texts = [(CASES / f"{source}.cpp").read_text()]
+    texts += [(CASES / header).read_text() for header in re.findall(r'#include "(\w+\.h)"', texts[0])]
     if source == "operators":
         texts.append(calls_source())
     against = bridge.digest() if side == "bridge" else torch.__version__

@@ -56,7 +56,6 @@ CASE(once_generators) {
   SHOW(c10::str(fresh == own.current_seed(), copy.current_seed(), copy == own))
   own.set_state(state);
   SHOW(own.get<at::CPUGeneratorImpl>()->current_seed())
-  RUN(own.set_offset(4))
   RUN(own.get_offset())
 
   at::manual_seed(3);

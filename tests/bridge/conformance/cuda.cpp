@@ -158,11 +158,22 @@ CASE(philox) {
     }
     SHOW(generator->philox_engine_inputs(3).second)
     SHOW(at::rand_like(x))
-    RUN(generator->set_philox_offset_per_thread(8))
     SHOW(generator->get_offset())
   }
   SHOW(at::check_generator<at::CUDAGeneratorImpl>(at::detail::getDefaultCPUGenerator()) != nullptr)
   SHOW(at::globalContext().defaultGenerator(x.device()) == cu::detail::getDefaultCUDAGenerator(0))
 }
 
-PYBIND11_MODULE(TORCH_EXTENSION_NAME, module) { bind_cases(module); }
+PYBIND11_MODULE(TORCH_EXTENSION_NAME, module) {
+  bind_cases(module);
+  // The four fields of the state. The first two are addresses during the capture of a graph.
+  module.def("reserve", [](at::Generator given, uint64_t increment) {
+    auto* generator = at::check_generator<at::CUDAGeneratorImpl>(given);
+    std::lock_guard<std::mutex> lock(generator->mutex_);
+    at::PhiloxCudaState state = generator->philox_cuda_state(increment);
+    return std::tuple(state.seed_.val, state.offset_.val, state.offset_intragraph_, state.captured_);
+  });
+  module.def("copy_from", [](Tensor out, uintptr_t address) {
+    C10_CUDA_CHECK(cudaMemcpyAsync(out.data_ptr(), reinterpret_cast<void*>(address), out.nbytes(), cudaMemcpyDeviceToDevice, cu::getCurrentCUDAStream()));
+  });
+}

@@ -258,3 +258,27 @@ CASE(each_removed_spelling) {
   RUN(TORCH_CHECK(x.sizes().size() == 2, "rank ", x.dim()))
 #endif
 }
+
+CASE(each_storage) {
+  at::Storage storage = x.storage();
+  SHOW(c10::str(storage.nbytes(), storage.resizable(), storage.is_alias_of(x.detach().storage()), storage.is_alias_of(y.storage())))
+  const char* first = static_cast<const char*>(x.const_data_ptr());
+  SHOW(first ? first - static_cast<const char*>(storage.data()) : 0)
+  SHOW(storage.data_ptr().get() == storage.mutable_data())
+  SHOW(x.variable_data())
+  SHOW(*x.expect_contiguous())
+  c10::MaybeOwned<Tensor> dense = c10::MaybeOwned<Tensor>::owned(x.contiguous());
+  SHOW(dense->dim())
+  SHOW(at::from_blob(nullptr, {2}).data_ptr())
+}
+
+CASE(once_inference_mode) {
+  {
+    c10::InferenceMode on;
+    SHOW(c10::str(c10::InferenceMode::is_enabled(), (x * y).is_inference(), (x * y).requires_grad(), at::GradMode::is_enabled()))
+    at::InferenceMode off(false);
+    SHOW(c10::str(c10::InferenceMode::is_enabled(), (x + 1).is_inference()))
+  }
+  SHOW(c10::InferenceMode::is_enabled())
+  SHOW(x * y)
+}

@@ -69,15 +69,73 @@ static void bind_workers(py::module_& m) {
                                std::plus<int64_t>());
   });
   m.def("dropped", [](const at::Tensor& x) {
-    std::promise<int> done;
-    std::thread worker([&done, sum = x + 1]() mutable {
+    std::atomic<int> answer{0};
+    std::thread worker([&answer, sum = x + 1]() mutable {
       sum.reset();
-      done.set_value(10);
+      answer = 10;
     });
-    int answer = done.get_future().get();
+    while (!answer) std::this_thread::yield();
+    worker.join();
+    return answer.load();
+  });
+  m.def("promise", [](const at::Tensor& x) {
+    std::promise<int64_t> done;
+    std::thread worker([&] { done.set_value(2 * count(x)); });
+    int64_t answer = done.get_future().get();
     worker.join();
     return answer;
   });
+  m.def("condition", [](const at::Tensor& x) {
+    std::mutex mutex;
+    std::condition_variable changed;
+    int64_t answer = 0;
+    std::unique_lock lock(mutex);
+    std::thread worker([&] {
+      std::lock_guard held(mutex);
+      answer = 2 * count(x);
+      changed.notify_one();
+    });
+    changed.wait(lock, [&] { return answer; });
+    worker.join();
+    return answer;
+  });
+  m.def("sleep_in_join", [] { std::thread([] { usleep(3000); }).join(); });
+  m.def("signals", [] {
+    int answer = -1;
+#pragma omp parallel num_threads(2)
+#pragma omp master
+    answer = PyErr_CheckSignals();
+    return answer;
+  });
+  // `push` comes back with the GIL, and takes the mutex, just after `pop` has woken.
+  static std::mutex mutex;
+  static std::condition_variable changed;
+  static std::atomic<int> stage{0};
+  m.def("pop", [] {
+    std::unique_lock lock(mutex);
+    stage = 2;
+    changed.wait(lock, [] { return stage == 3; });
+  });
+  m.def("push", [](py::function start_pop) {
+    start_pop();
+    {
+      py::gil_scoped_release released;
+      while (stage != 2) usleep(100);
+      std::lock_guard lock(mutex);  // The mutex is free once `pop` waits. An earlier notify_one would be lost.
+    }
+    stage = 3;
+    changed.notify_one();
+    usleep(50000);
+    std::lock_guard lock(mutex);
+  });
+  static std::atomic<int64_t> in_background;
+  m.def("start", [](const at::Tensor& x, int rounds) {
+    in_background = 0;
+    std::thread([x, rounds] {
+      for (int i = 0; i < rounds; ++i) in_background += count(x);
+    }).detach();
+  });
+  m.def("so_far", [] { return in_background.load(); });
   m.def("counted", [] {
     static at::Tensor table = at::arange(1000) * 2;
     static int64_t calls = 0;

@@ -1,6 +1,7 @@
 // The small types: element types, Scalar, Device, and the containers.
 #include <ATen/AccumulateType.h>
 #include <ATen/DynamicLibrary.h>
+#include <ATen/ExpandUtils.h>
 #include <ATen/OpMathType.h>
 #include <ATen/Parallel.h>
 
@@ -29,6 +30,7 @@ CASE(once_scalars) {
     SHOW(c10::str(s, s.type(), s.isBoolean(), s.isIntegral(false), s.isIntegral(true), s.isFloatingPoint(), s.isComplex()))
     SHOW(s.toBool()) SHOW(+s.toByte()) SHOW(+s.toChar()) SHOW(s.toShort()) SHOW(s.toInt()) SHOW(s.toLong()) SHOW(s.toHalf())
     SHOW(s.toBFloat16()) SHOW(s.toFloat()) SHOW(s.toDouble()) SHOW(s.toComplexDouble()) SHOW(s.to<uint32_t>()) SHOW(-s)
+    SHOW(s.toUInt64()) SHOW(s.toComplexFloat())
   }
   SHOW(at::Scalar(UINT64_MAX).to<uint64_t>())
   SHOW(at::Scalar(UINT64_MAX).toLong())
@@ -47,6 +49,27 @@ CASE(once_devices) {
   SHOW(device)
   RUN(at::DeviceGuard guard(x.device()); guard.reset_device(y.device()))
   RUN(at::OptionalDeviceGuard none, some(at::device_of(x)), meta(at::Device(at::kMeta)))
+}
+
+CASE(once_containers_in_messages) {
+  std::optional<int> none, some = 3;
+  RUN(TORCH_CHECK(false, x.sizes().vec(), ", ", none, ", ", some, ", ", std::vector<int>(101), ", ", std::vector<int>(100)))
+  SHOW(c10::str(std::map<int, std::vector<int>>{{1, {2, 3}}}, std::set<int>{5, 4}, std::pair(1, 'b'), std::optional(x.sizes())))
+}
+
+CASE(once_combinations) {
+  SHOW(c10::str(c10::promoteTypes(at::kByte, at::kChar), at::promoteTypes(at::kHalf, at::kBFloat16), c10::get_default_dtype_as_scalartype()))
+  SHOW(c10::str(at::infer_size({2, 1, 4}, {3, 1}), ';', at::infer_size({}, {0}), ';', at::infer_size({1}, {0, 2})))
+  SHOW(c10::str(at::infer_size({2, 3, 4}, {5, 6})))
+  SHOW(x.options().requires_grad(true).merge_in(at::dtype(at::kInt).layout(at::kSparse).memory_format(at::MemoryFormat::Preserve)))
+  SHOW(c10::str(x.options().dtype_opt(), at::TensorOptions().dtype_opt(), at::layout(at::kSparse).is_sparse(), x.options().is_sparse()))
+
+  std::unordered_map<at::Device, int> counts;
+  for (const char* name : {"cuda:1", "cuda", "cpu", "cuda:1"}) SHOW(++counts[at::Device(name)])
+  c10::List<int64_t> list;
+  list.emplace_back(4);
+  list.set(0, 5);
+  SHOW(list.get(0))
 }
 
 CASE(once_containers) {

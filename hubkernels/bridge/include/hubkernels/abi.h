@@ -27,11 +27,10 @@ Function* newer_function(const char* name) {
 }
 
 [[noreturn, gnu::cold, gnu::noinline]] inline void raise_last_error(const char* action) {
-  if (auto* message = newer_function<const char*()>("torch_exception_get_what_without_backtrace")) {
-    throw c10::Error(message());
-  }
-  throw c10::Error(std::string(action) + " failed. Before release 2.13, torch gives no reason to a "
-                   "stable-ABI binary, but may write it to stderr.");
+  auto* message = newer_function<const char*()>("torch_exception_get_what_without_backtrace");
+  TORCH_CHECK(message, action, " failed. Before release 2.13, torch gives no reason to a stable-ABI binary, but may "
+              "write it to stderr.");
+  TORCH_CHECK(false, message());
 }
 
 // If Python code failed within a C function, such as a hook or a mode, its exception is still the current one.
@@ -46,8 +45,13 @@ inline bool succeeded(AOTITorchError status) {
   return status == AOTI_TORCH_SUCCESS;
 }
 
+[[noreturn]] HUBKERNELS_COLD inline void raise_failure(const char* action) {
+  throw_pending();
+  raise_last_error(action);
+}
+
 inline void check(AOTITorchError status, const char* action) {
-  if (!succeeded(status)) raise_last_error(action);
+  if (status != AOTI_TORCH_SUCCESS) raise_failure(action);
 }
 
 // Calls a C function whose last parameter receives its result.

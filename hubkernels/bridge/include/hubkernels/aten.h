@@ -6,6 +6,7 @@
 #include <c10/util/accumulate.h>
 #include <c10/util/irange.h>
 #include <hubkernels/context.h>
+#include <hubkernels/dispatcher.h>
 #include <hubkernels/geometry.h>
 #include <hubkernels/indexing.h>
 #include <hubkernels/logging.h>

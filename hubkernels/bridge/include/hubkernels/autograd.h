@@ -11,7 +11,7 @@
 #include <hubkernels/torch_factories.h>
 
 namespace hubkernels {
-class AutogradCall;
+HUBKERNELS_LAZY class AutogradCall;
 }
 
 namespace torch::autograd {
@@ -22,7 +22,7 @@ using tensor_list = std::vector<at::Tensor>;
 
 inline namespace bridged {
 
-inline void increment_version(const at::Tensor& tensor) {
+HUBKERNELS_LAZY void increment_version(const at::Tensor& tensor) {
   TORCH_CHECK(tensor.defined(), "cannot call bump_version() on undefined tensor");
   hubkernels::python::AsFromCpp python;
   hubkernels::python::Object torch = hubkernels::python::import("torch");
@@ -32,7 +32,7 @@ inline void increment_version(const at::Tensor& tensor) {
   torch.attr("autograd").attr("graph").attr("increment_version")(tensor);
 }
 
-inline bool any_variable_requires_grad(const variable_list& tensors) {
+HUBKERNELS_LAZY bool any_variable_requires_grad(const variable_list& tensors) {
   return std::any_of(tensors.begin(), tensors.end(), [](const Variable& each) { return each.requires_grad(); });
 }
 
@@ -42,20 +42,20 @@ struct AutogradContext {
 
   std::map<std::string, at::IValue> saved_data;
 
-  void save_for_backward(variable_list tensors) { to_save_ = std::move(tensors); }
-  void mark_dirty(const variable_list& inputs) { dirty_ = inputs; }
-  void mark_non_differentiable(const variable_list& outputs) { non_differentiable_ = outputs; }
+  HUBKERNELS_LAZY void save_for_backward(variable_list tensors) { to_save_ = std::move(tensors); }
+  HUBKERNELS_LAZY void mark_dirty(const variable_list& inputs) { dirty_ = inputs; }
+  HUBKERNELS_LAZY void mark_non_differentiable(const variable_list& outputs) { non_differentiable_ = outputs; }
   void set_materialize_grads(bool on) { materializes_ = on; }
 
   // This can run a checkpoint's Python code again, so `__torch_function__` stays on.
-  variable_list get_saved_variables() const {
+  HUBKERNELS_LAZY variable_list get_saved_variables() const {
     if (!node_) return {};
     hubkernels::python::Gil gil;
     return hubkernels::python::Object::borrow(node_).attr("saved_tensors").as<variable_list>();
   }
 
   // The position counts only the inputs that are tensors.
-  bool needs_input_grad(size_t position) const {
+  HUBKERNELS_LAZY bool needs_input_grad(size_t position) const {
     using namespace hubkernels::python;
     if (!node_) {
       TORCH_CHECK(records_ && position < inputs_.size(), "Index out of range");
@@ -77,7 +77,7 @@ struct AutogradContext {
   bool materializes_ = true;
   bool records_ = false;
   hubkernels::python::PyObject* node_ = nullptr;  // Python's context, which owns this one.
-  friend hubkernels::AutogradCall;
+  template <int> friend class hubkernels::AutogradCall;
 };
 
 }  // namespace bridged
@@ -86,6 +86,7 @@ struct AutogradContext {
 namespace hubkernels {
 
 // One call of an autograd function, from its forward to its backward.
+template <int>
 class AutogradCall {
   using Object = python::Object;
   using Tensors = torch::autograd::variable_list;
@@ -114,13 +115,12 @@ class AutogradCall {
   void add_input(const Other&) { is_tensor_.push_back(false); }
 
   // Ties `outputs` into the graph. `function` keeps the Python class from one call to the next.
-  template <typename Call>
-  static Tensors finish(std::shared_ptr<Call> call, Tensors outputs, python::PyObject*& function) {
+  static Tensors finish(std::shared_ptr<AutogradCall> call, Tensors outputs, python::PyObject*& function) {
     for (const at::Tensor& output : outputs) {
       TORCH_CHECK(output.defined(), "cannot call get_autograd_meta() on undefined tensor");
     }
     python::Gil gil;
-    if (!function) function = python_class<Call>(call->name()).release();
+    if (!function) function = python_class(call->name()).release();
     Untraced untraced(outputs, call->context);
     call->outputs_ = std::move(outputs);
     Object arguments = python::to_python(std::exchange(call->context.inputs_, {}));
@@ -158,10 +158,8 @@ class AutogradCall {
     Object state_ = get_state();
   };
 
-  // A template, like `finish`, so that only a file with an autograd function compiles it.
-  template <typename Call>
   static Object python_class(const std::string& name) {
-    using Shared = std::shared_ptr<Call>;
+    using Shared = std::shared_ptr<AutogradCall>;
     Object members = Object::steal(python::api::new_dict());
     members.attr("__setitem__")("forward", python::function([](const Object& arguments, const Object&) {
       Object node = arguments[0], capsule = arguments[arguments.size() - 1];
@@ -234,7 +232,7 @@ struct Function {
     auto backward = [](AutogradContext* context, variable_list gradients) -> variable_list {
       return T::backward(context, gradients);
     };
-    auto call = std::make_shared<hubkernels::AutogradCall>(typeid(T).name(), backward);
+    auto call = std::make_shared<hubkernels::AutogradCall<>>(typeid(T).name(), backward);
     (call->add_input(arguments), ...);
     variable_list outputs;
     {
@@ -242,7 +240,7 @@ struct Function {
       outputs = variable_list{T::forward(&call->context, std::forward<Argument>(arguments)...)};
     }
     static hubkernels::python::PyObject* function = nullptr;  // The GIL guards it.
-    outputs = hubkernels::AutogradCall::finish(std::move(call), std::move(outputs), function);
+    outputs = hubkernels::AutogradCall<>::finish(std::move(call), std::move(outputs), function);
     if constexpr (std::is_same_v<Result, Variable>) {
       return outputs[0];
     } else {

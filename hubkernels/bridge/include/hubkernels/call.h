@@ -52,7 +52,7 @@ inline bool uses_c_abi(char route) {
   _('2', std::array<bool, 2>) _('3', std::array<bool, 3>) _('4', std::array<bool, 4>)
 
 inline StableIValue box_argument(char type, const void* value);
-inline python::Object argument_in_python(char type, const void* value);
+[[gnu::cold]] inline python::Object argument_in_python(char type, const void* value);
 
 // The function behind torch.ops.aten.NAME.OVERLOAD.
 inline python::Object find_in_python(const char* name) {
@@ -62,14 +62,14 @@ inline python::Object find_in_python(const char* name) {
   if (PyObject* known = api::get_in_dict(found, key.get())) return Object::borrow(known);
 
   const char* overload = next_word(name);
-  Object overloads = import("torch").attr("ops").attr("aten").attr(name + std::strlen("aten::"));
+  Object overloads = imported("torch", "ops").attr("aten").attr(name + std::strlen("aten::"));
   Object function = overloads.attr(*overload ? overload : "default").attr("op");
   Object::checked(api::set_item(found, key.get(), function.get()));
   return function;
 }
 
 struct Call {
-  Call(const char* description, va_list pointers)
+  [[gnu::noinline]] Call(const char* description, va_list pointers)
       : route(*description), types(description + 1), name(next_word(types)) {
     for (size_t i = 0; types[i]; ++i) arguments[i] = va_arg(pointers, const void*);
   }

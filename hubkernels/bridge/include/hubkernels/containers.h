@@ -75,6 +75,19 @@ class OptionalArrayRef : public std::optional<ArrayRef<T>> {
 
 using OptionalIntArrayRef = OptionalArrayRef<int64_t>;
 
+// Unlike ATen's, it cannot borrow.
+template <typename T>
+class MaybeOwned {
+ public:
+  static MaybeOwned owned(T&& value) { return MaybeOwned(std::move(value)); }
+  const T& operator*() const { return value_; }
+  const T* operator->() const { return &value_; }
+
+ private:
+  explicit MaybeOwned(T value) : value_(std::move(value)) {}
+  T value_;
+};
+
 // Copies of a List share their items, as in Python.
 template <typename T>
 class List {
@@ -94,6 +107,9 @@ class List {
   std::vector<T> vec() const { return *items_; }
   void reserve(size_t count) const { items_->reserve(count); }
   void push_back(T item) const { items_->push_back(std::move(item)); }
+  template <typename... Part>
+  void emplace_back(Part&&... parts) const { items_->emplace_back(std::forward<Part>(parts)...); }
+  void set(size_t index, T item) const { items_->at(index) = std::move(item); }
 
  private:
   std::shared_ptr<std::vector<T>> items_ = std::make_shared<std::vector<T>>();

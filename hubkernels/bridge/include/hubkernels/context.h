@@ -62,7 +62,7 @@ class Context {
   }
 
   // Each thread has its own handles, as for the CPU's generator.
-  const Generator& defaultGenerator(Device device) {
+  HUBKERNELS_LAZY const Generator& defaultGenerator(Device device) {
     if (device.is_cpu()) return detail::getDefaultCPUGenerator();
     static thread_local Generator generators[INT8_MAX + 1];
     TORCH_CHECK(device.is_cuda(), "On the stable ABI, only the CPU and CUDA have a default generator.");

@@ -12,7 +12,7 @@ inline namespace bridged {
 
 using DeviceIndex = int8_t;
 
-inline std::string DeviceTypeName(DeviceType type, bool lower_case = false) {
+HUBKERNELS_COLD inline std::string DeviceTypeName(DeviceType type, bool lower_case = false) {
   static constexpr const char* names[] = {"CPU", "CUDA", "MKLDNN", "OPENGL", "OPENCL", "IDEEP", "HIP",
                                           "FPGA", "MAIA", "XLA",   "VULKAN", "METAL",  "XPU",   "MPS",
                                           "META", "HPU",  "VE",    "LAZY",   "IPU",    "MTIA",  "PRIVATEUSEONE"};
@@ -24,7 +24,9 @@ inline std::string DeviceTypeName(DeviceType type, bool lower_case = false) {
   return name;
 }
 
-inline std::ostream& operator<<(std::ostream& out, DeviceType type) { return out << DeviceTypeName(type, true); }
+HUBKERNELS_COLD inline std::ostream& operator<<(std::ostream& out, DeviceType type) {
+  return out << DeviceTypeName(type, true);
+}
 
 }  // namespace bridged
 
@@ -50,7 +52,7 @@ struct Device {
   bool is_mps() const { return type_ == kMPS; }
   bool is_privateuseone() const { return type_ == kPrivateUse1; }
   bool is_xpu() const { return type_ == kXPU; }
-  std::string str() const { return DeviceTypeName(type_, true) + (has_index() ? ":" + std::to_string(index_) : ""); }
+  HUBKERNELS_COLD std::string str() const { return has_index() ? c10::str(type_, ':', +index_) : c10::str(type_); }
 
   bool operator==(const Device& other) const { return type_ == other.type_ && index_ == other.index_; }
   bool operator!=(const Device& other) const { return !(*this == other); }
@@ -95,3 +97,10 @@ struct DeviceGuard : OptionalDeviceGuard {
 
 }  // namespace bridged
 }  // namespace c10
+
+template <>
+struct std::hash<c10::Device> {
+  size_t operator()(c10::Device device) const noexcept {
+    return uint8_t(device.type()) << 16 | uint8_t(device.index());
+  }
+};

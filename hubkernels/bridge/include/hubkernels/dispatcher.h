@@ -1,4 +1,4 @@
-// Calls of any operator by its name, and the guards that let an autograd function reach the kernel below it.
+// Calls of any operator by its name, and the guards that change where the dispatcher sends a call.
 #pragma once
 
 #include <hubkernels/tensor.h>
@@ -27,12 +27,22 @@ class Scope {
 namespace c10 {
 inline namespace bridged {
 
+struct InferenceMode : hubkernels::python::Scope {
+  HUBKERNELS_LAZY InferenceMode(bool enabled = true)
+      : Scope([=](auto module) { return module.attr("_InferenceMode")(enabled); }) {}
+  HUBKERNELS_LAZY static bool is_enabled() {
+    hubkernels::python::Gil gil;
+    return hubkernels::python::imported("torch", "is_inference_mode_enabled")().as<bool>();
+  }
+};
+
 struct AutoDispatchBelowAutograd : hubkernels::python::Scope {
-  AutoDispatchBelowAutograd() : Scope([](auto module) { return module.attr("_AutoDispatchBelowAutograd")(); }) {}
+  HUBKERNELS_LAZY AutoDispatchBelowAutograd()
+      : Scope([](auto module) { return module.attr("_AutoDispatchBelowAutograd")(); }) {}
 };
 
 struct AutoDispatchBelowADInplaceOrView : hubkernels::python::Scope {
-  AutoDispatchBelowADInplaceOrView()
+  HUBKERNELS_LAZY AutoDispatchBelowADInplaceOrView()
       : Scope([](auto module) {
           auto key = module.attr("DispatchKey").attr("ADInplaceOrView");
           return module.attr("_ExcludeDispatchKeyGuard")(module.attr("DispatchKeySet")(key));
@@ -56,6 +66,7 @@ class OperatorHandle {
   template <typename> friend class TypedOperatorHandle;
   OperatorHandle(const char* name, const char* overload) : name_(name), overload_(overload) {}
 
+  HUBKERNELS_LAZY
   hubkernels::python::Object call_with(std::initializer_list<hubkernels::python::Object> arguments) const {
     using namespace hubkernels::python;
     if (!function_) find();
@@ -67,7 +78,7 @@ class OperatorHandle {
     return function_.object().call(Object::steal(api::new_tuple(0)), by_name);
   }
 
-  void find() const {
+  HUBKERNELS_LAZY void find() const {
     using namespace hubkernels::python;
     import("torch").attr("_C").attr("_dispatch_find_schema_or_throw")(name_, overload_);
     size_t colons = name_.find("::");

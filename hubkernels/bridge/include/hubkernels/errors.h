@@ -11,22 +11,48 @@
 
 extern "C" void aoti_torch_warn(const char* func, const char* file, uint32_t line, const char* msg);
 
+// Every file compiles the parts of the bridge that it uses. This keeps the optimizer's work on one of them small.
+#define HUBKERNELS_COLD [[gnu::cold, gnu::noinline]]
+// An inline function makes each file instantiate the templates that it calls, used or not. A template does not.
+#define HUBKERNELS_LAZY template <int = 0>
+
+namespace hubkernels {
+
+// A stream for a message. Its members are long, so they are compiled once and not into each check.
+struct Text {
+  HUBKERNELS_COLD Text() {}
+  HUBKERNELS_COLD ~Text() {}
+  HUBKERNELS_COLD std::string str() const { return stream.str(); }
+  std::ostringstream stream;
+};
+
+// A part of a message may be an optional, which a stream does not take.
+template <typename Part>
+void write(std::ostream& out, const Part& part) { out << part; }
+template <typename Part>
+void write(std::ostream& out, const std::optional<Part>& part) {
+  if (part) hubkernels::write(out, *part);
+  else out << "std::nullopt";
+}
+
+}  // namespace hubkernels
+
 namespace c10 {
 inline namespace bridged {
 
 template <typename... Parts>
 std::string str(const Parts&... parts) {
-  std::ostringstream text;
-  static_cast<void>((text << ... << parts));
+  hubkernels::Text text;
+  (hubkernels::write(text.stream, parts), ...);
   return text.str();
 }
 
 template <typename Container>
 std::string Join(const std::string& separator, const Container& items) {
-  std::ostringstream text;
+  hubkernels::Text text;
   const char* before = "";
   for (const auto& item : items) {
-    text << before << item;
+    text.stream << before << item;
     before = separator.c_str();
   }
   return text.str();
@@ -34,7 +60,10 @@ std::string Join(const std::string& separator, const Container& items) {
 
 class Error : public std::exception {
  public:
-  explicit Error(std::string message) : message_(std::move(message)) {}
+  HUBKERNELS_COLD explicit Error(std::string message) : message_(std::move(message)) {}
+  Error(const Error&) = default;
+  Error& operator=(const Error&) = default;
+  HUBKERNELS_COLD ~Error() override {}
   const std::string& msg() const { return message_; }
   const char* what() const noexcept override { return message_.c_str(); }
   const char* what_without_backtrace() const noexcept { return what(); }
@@ -65,10 +94,16 @@ struct ValueError : Error { using Error::Error; };
 
 namespace hubkernels {
 
+template <typename Exception>
+[[noreturn]] HUBKERNELS_COLD void throw_as(const Text& text) { throw Exception(text.str()); }
+
 // A check calls this, so that the code that formats its message stays out of the caller.
 template <typename Exception, typename... Parts>
-[[noreturn, gnu::cold, gnu::noinline]] void fail(const char* fallback, const Parts&... parts) {
-  throw Exception(sizeof...(parts) ? c10::str(parts...) : fallback);
+[[noreturn]] HUBKERNELS_COLD void fail([[maybe_unused]] const char* fallback, const Parts&... parts) {
+  Text text;
+  if constexpr (sizeof...(parts) == 0) text.stream << fallback;
+  else (hubkernels::write(text.stream, parts), ...);
+  throw_as<Exception>(text);
 }
 
 // A string literal's length is part of its type. As a pointer, it needs far fewer instances of `fail`.
@@ -104,7 +139,7 @@ template <typename Exception, typename... Parts>
   TORCH_CHECK(condition,                                                                          \
               #condition " INTERNAL ASSERT FAILED at " C10_STRINGIZE(__FILE__) ":" C10_STRINGIZE( \
                   __LINE__) ", please report a bug to PyTorch. ",                                 \
-              ::c10::str(__VA_ARGS__))
+              ##__VA_ARGS__)
 #ifdef NDEBUG
 #define TORCH_INTERNAL_ASSERT_DEBUG_ONLY(...) while (false) TORCH_INTERNAL_ASSERT(__VA_ARGS__)
 #else
@@ -113,7 +148,7 @@ template <typename Exception, typename... Parts>
 
 #define AT_ASSERT(...) do { TORCH_INTERNAL_ASSERT(__VA_ARGS__) } while (false)
 #define AT_ASSERTM(...) do { TORCH_INTERNAL_ASSERT(__VA_ARGS__) } while (false)
-#define AT_ERROR(...) do { TORCH_CHECK(false, ::c10::str(__VA_ARGS__)) } while (false)
+#define AT_ERROR(...) do { TORCH_CHECK(false, "", ##__VA_ARGS__) } while (false)
 
 #define TORCH_WARN(...) aoti_torch_warn(__func__, __FILE__, __LINE__, ::c10::str(__VA_ARGS__).c_str());
 #define TORCH_WARN_ONCE(...) \

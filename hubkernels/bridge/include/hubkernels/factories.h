@@ -17,10 +17,14 @@ void delete_with_storage(const at::Tensor& tensor, void* data, const Function& d
   storage.set_attr("_hubkernels_owner", python::capsule(std::shared_ptr<void>(data, deleter)));
 }
 
+HUBKERNELS_LAZY HUBKERNELS_COLD void free_storage(const at::Tensor& tensor) {
+  python::AsFromCpp scope;
+  python::to_python(tensor).attr("untyped_storage")().attr("resize_")(0);
+}
+
 }  // namespace hubkernels
 
 namespace at {
-inline namespace bridged {
 
 inline Tensor from_blob(void* data, IntArrayRef sizes, IntArrayRef strides, int64_t storage_offset,
                         const hubkernels::Deleter& deleter, const TensorOptions& options = {},
@@ -31,6 +35,8 @@ inline Tensor from_blob(void* data, IntArrayRef sizes, IntArrayRef strides, int6
   Tensor tensor = Tensor::adopt(hubkernels::ask<AtenTensorHandle>(
       "from_blob", aoti_torch_create_tensor_from_blob, data, sizes.size(), sizes.data(), strides.data(), storage_offset,
       static_cast<int32_t>(options.dtype().toScalarType()), static_cast<int32_t>(device.type()), device.index()));
+  // For a null pointer, the C function allocates.
+  if (!data && tensor.numel() > 0) hubkernels::free_storage(tensor);
   if (deleter) hubkernels::delete_with_storage(tensor, data, deleter);
   return tensor;
 }
@@ -65,5 +71,4 @@ Tensor tensor(std::initializer_list<T> values, const TensorOptions& options = dt
 template <typename T, ScalarType kType = CppTypeToScalarType<T>::value>
 Tensor tensor(T value, const TensorOptions& options = kType) { return tensor(ArrayRef<T>(value), options); }
 
-}  // namespace bridged
 }  // namespace at

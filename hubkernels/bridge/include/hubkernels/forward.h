@@ -4,14 +4,17 @@
 // symbols instead, which keeps them apart from torch's just as well, but must come with their first declaration.
 #pragma once
 
+// A function with one of them in its signature gets the tag too, and so needs no inline namespace.
+#define HUBKERNELS_TAGGED __attribute__((abi_tag("bridged")))
+
 #ifdef __cplusplus
 namespace at {
-class __attribute__((abi_tag("bridged"))) Tensor;
+class HUBKERNELS_TAGGED Tensor;
 }
 namespace c10 {
-class __attribute__((abi_tag("bridged"))) Scalar;
-struct __attribute__((abi_tag("bridged"))) Device;
-struct __attribute__((abi_tag("bridged"))) TensorOptions;
+class HUBKERNELS_TAGGED Scalar;
+struct HUBKERNELS_TAGGED Device;
+struct HUBKERNELS_TAGGED TensorOptions;
 }
 #endif
 

@@ -5,8 +5,13 @@
 
 inline c10::TypeMeta c10::bridged::get_default_dtype() { return at::empty({0}).dtype(); }
 
-namespace at {
+namespace c10 {
 inline namespace bridged {
+inline ScalarType promoteTypes(ScalarType a, ScalarType b) { return at::promote_types(a, b); }
+}  // namespace bridged
+}  // namespace c10
+
+namespace at {
 
 inline int64_t numel(const Tensor& tensor) { return tensor.numel(); }
 inline int64_t size(const Tensor& tensor, int64_t dim) { return tensor.size(dim); }
@@ -19,8 +24,10 @@ inline bool is_signed(const Tensor& tensor) { return tensor.is_signed(); }
 // Without these, a dimension would be taken for the flag `unbiased`.
 inline Tensor std(const Tensor& self, int dim) { return self.std(dim); }
 inline Tensor var(const Tensor& self, int dim) { return self.var(dim); }
-inline std::tuple<Tensor, Tensor> std_mean(const Tensor& self, int dim) { return std_mean(self, IntArrayRef{dim}); }
-inline std::tuple<Tensor, Tensor> var_mean(const Tensor& self, int dim) { return var_mean(self, IntArrayRef{dim}); }
+HUBKERNELS_LAZY
+std::tuple<Tensor, Tensor> std_mean(const Tensor& self, int dim) { return std_mean(self, IntArrayRef{dim}); }
+HUBKERNELS_LAZY
+std::tuple<Tensor, Tensor> var_mean(const Tensor& self, int dim) { return var_mean(self, IntArrayRef{dim}); }
 
 // Before torch 2.13, these also took names for the dimensions. Some code passes nullopt for them.
 #define HUBKERNELS_UNPACKED \
@@ -58,7 +65,7 @@ HUBKERNELS_OPERATOR(!=, ne, y.ne(x))
 #undef HUBKERNELS_OPERATOR
 
 // Python prints a tensor in its own way. Only TorchScript's `str` reaches the printer of ATen.
-inline std::ostream& operator<<(std::ostream& out, const Tensor& tensor) {
+HUBKERNELS_LAZY std::ostream& operator<<(std::ostream& out, const Tensor& tensor) {
   using namespace hubkernels::python;
   if (!tensor.defined()) return out << "[ Tensor (undefined) ]";
   AsFromCpp scope;
@@ -67,5 +74,4 @@ inline std::ostream& operator<<(std::ostream& out, const Tensor& tensor) {
   return out << Object::borrow(script).attr("show")(tensor).str();
 }
 
-}  // namespace bridged
 }  // namespace at

@@ -19,16 +19,16 @@ class GeneratorImpl {
   void set_current_seed(uint64_t seed) { call<bool>("manual_seed", seed); }
   uint64_t seed() { return call<uint64_t>("seed"); }
   uint64_t get_offset() const { return call<uint64_t>("get_offset"); }
-  void set_offset(uint64_t offset) { call<bool>("set_offset", offset); }
   Device device() const {
     hubkernels::python::Gil gil;
     return object_.object().attr("device").as<Device>();
   }
 
-  // Torch takes its own lock within each call, so this one is only here for the code that expects to hold it.
+  // Each call takes torch's own lock, so this one is only here for the code that expects to hold it. It would not keep
+  // an operator from coming between reading and setting the offset, so the bridge cannot set one.
   std::mutex mutex_;
 
- private:
+ protected:
   template <typename Result, typename... Argument>
   Result call(const char* method, const Argument&... arguments) const {
     hubkernels::python::Gil gil;
@@ -47,11 +47,10 @@ struct CPUGeneratorImpl : GeneratorImpl {
 struct CUDAGeneratorImpl : GeneratorImpl {
   static DeviceType device_type() { return kCUDA; }
   uint64_t philox_offset_per_thread() const { return get_offset(); }
-  void set_philox_offset_per_thread(uint64_t offset) { set_offset(offset); }
 
   // Defined in cuda/philox.h.
-  inline std::pair<uint64_t, uint64_t> philox_engine_inputs(uint64_t increment);
-  inline PhiloxCudaState philox_cuda_state(uint64_t increment);
+  HUBKERNELS_LAZY std::pair<uint64_t, uint64_t> philox_engine_inputs(uint64_t increment);
+  HUBKERNELS_LAZY PhiloxCudaState philox_cuda_state(uint64_t increment);
 };
 
 struct Generator {
@@ -66,8 +65,7 @@ struct Generator {
   void set_current_seed(uint64_t seed) { impl_->set_current_seed(seed); }
   uint64_t seed() { return impl_->seed(); }
   uint64_t get_offset() const { return impl_->get_offset(); }
-  void set_offset(uint64_t offset) { impl_->set_offset(offset); }
-  Generator clone() const { return impl_->call<Generator>("clone_state"); }
+  HUBKERNELS_LAZY Generator clone() const { return impl_->call<Generator>("clone_state"); }
   std::mutex& mutex() { return impl_->mutex_; }
   template <typename Impl>
   Impl* get() const { return static_cast<Impl*>(impl_.get()); }
@@ -110,7 +108,7 @@ struct Convert<at::Generator> {
   static Object to_python(const at::Generator& generator) {
     return generator.defined() ? generator.impl_->object_.object() : Object::none();
   }
-  static at::Generator from_python(const Object& object) {
+  HUBKERNELS_LAZY static at::Generator from_python(const Object& object) {
     at::Generator generator;
     if (object.is_none()) return generator;
     // A shared pointer made from `new` costs the compiler much less than one from make_shared.
@@ -130,7 +128,7 @@ namespace at::detail {
 inline namespace bridged {
 
 // Each thread has its own handle. Otherwise one could wait for the GIL with the mutex, and another the other way.
-inline const Generator& getDefaultCPUGenerator() {
+HUBKERNELS_LAZY const Generator& getDefaultCPUGenerator() {
   static thread_local Generator generator;
   if (!generator.defined()) {
     hubkernels::python::Gil gil;
@@ -139,7 +137,7 @@ inline const Generator& getDefaultCPUGenerator() {
   return generator;
 }
 
-inline Generator createCPUGenerator(uint64_t seed = 67280421310721) {
+HUBKERNELS_LAZY Generator createCPUGenerator(uint64_t seed = 67280421310721) {
   hubkernels::python::Gil gil;
   return hubkernels::python::import("torch").attr("Generator")().attr("manual_seed")(seed).as<Generator>();
 }

@@ -6,6 +6,18 @@
 namespace at {
 inline namespace bridged {
 
+// The sizes that two tensors broadcast to.
+HUBKERNELS_LAZY std::vector<int64_t> infer_size(IntArrayRef a, IntArrayRef b) {
+  std::vector<int64_t> sizes(std::max(a.size(), b.size()));
+  for (size_t back = 1; back <= sizes.size(); ++back) {
+    int64_t of_a = back <= a.size() ? a[a.size() - back] : 1, of_b = back <= b.size() ? b[b.size() - back] : 1;
+    TORCH_CHECK(of_a == of_b || of_a == 1 || of_b == 1, "The size of tensor a (", of_a, ") must match the size of "
+                "tensor b (", of_b, ") at non-singleton dimension ", sizes.size() - back);
+    sizes[sizes.size() - back] = of_a == 1 ? of_b : of_a;
+  }
+  return sizes;
+}
+
 // It outlives its tensor, and does not keep the tensor's memory.
 struct TensorGeometry {
   TensorGeometry() = default;

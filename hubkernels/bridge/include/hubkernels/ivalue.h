@@ -9,7 +9,6 @@
 namespace c10 {
 inline namespace bridged {
 
-// The members are templates where that spares a file which does not use them the cost of compiling them.
 struct IValue {
  private:
   template <typename T>
@@ -31,7 +30,7 @@ struct IValue {
   IValue(ScalarType type) : IValue(static_cast<int64_t>(type)) {}
   IValue(Layout layout) : IValue(static_cast<int64_t>(layout)) {}
   IValue(MemoryFormat format) : IValue(static_cast<int64_t>(format)) {}
-  IValue(const Scalar& number) {
+  HUBKERNELS_LAZY IValue(const Scalar& number) {
     if (number.isBoolean()) *this = number.toBool();
     else if (number.isFloatingPoint()) *this = number.toDouble();
     else if (number.isComplex()) value_ = number;
@@ -53,24 +52,24 @@ struct IValue {
   IValue(T*) = delete;  // A pointer would become a bool.
 
   bool isNone() const { return !value_.has_value(); }
-  bool isBool() const { return holds<bool>(); }
-  bool isInt() const { return holds<int64_t>(); }
-  bool isDouble() const { return holds<double>(); }
-  bool isString() const { return holds<std::string>(); }
-  bool isTensor() const { return holds<at::Tensor>(); }
+  HUBKERNELS_LAZY bool isBool() const { return holds<bool>(); }
+  HUBKERNELS_LAZY bool isInt() const { return holds<int64_t>(); }
+  HUBKERNELS_LAZY bool isDouble() const { return holds<double>(); }
+  HUBKERNELS_LAZY bool isString() const { return holds<std::string>(); }
+  HUBKERNELS_LAZY bool isTensor() const { return holds<at::Tensor>(); }
 
-  bool toBool() const { return get<bool>("Bool"); }
-  int64_t toInt() const { return get<int64_t>("Int"); }
-  double toDouble() const { return get<double>("Double"); }
-  const std::string& toStringRef() const { return get<std::string>("String"); }
-  std::string_view toStringView() const { return toStringRef(); }
-  const at::Tensor& toTensor() const& { return get<at::Tensor>("Tensor"); }
-  at::Tensor toTensor() && { return toTensor(); }
-  Device toDevice() const { return get<Device>("Device"); }
-  ScalarType toScalarType() const { return static_cast<ScalarType>(toInt()); }
-  Layout toLayout() const { return static_cast<Layout>(toInt()); }
-  MemoryFormat toMemoryFormat() const { return static_cast<MemoryFormat>(toInt()); }
-  Scalar toScalar() const {
+  HUBKERNELS_LAZY bool toBool() const { return get<bool>("Bool"); }
+  HUBKERNELS_LAZY int64_t toInt() const { return get<int64_t>("Int"); }
+  HUBKERNELS_LAZY double toDouble() const { return get<double>("Double"); }
+  HUBKERNELS_LAZY const std::string& toStringRef() const { return get<std::string>("String"); }
+  HUBKERNELS_LAZY std::string_view toStringView() const { return toStringRef(); }
+  HUBKERNELS_LAZY const at::Tensor& toTensor() const& { return get<at::Tensor>("Tensor"); }
+  HUBKERNELS_LAZY at::Tensor toTensor() && { return toTensor(); }
+  HUBKERNELS_LAZY Device toDevice() const { return get<Device>("Device"); }
+  HUBKERNELS_LAZY ScalarType toScalarType() const { return static_cast<ScalarType>(toInt()); }
+  HUBKERNELS_LAZY Layout toLayout() const { return static_cast<Layout>(toInt()); }
+  HUBKERNELS_LAZY MemoryFormat toMemoryFormat() const { return static_cast<MemoryFormat>(toInt()); }
+  HUBKERNELS_LAZY Scalar toScalar() const {
     if (isBool()) return toBool();
     if (isDouble()) return toDouble();
     return isInt() ? toInt() : get<Scalar>("Scalar");
@@ -101,16 +100,16 @@ struct IValue {
   }
 
   // The parameter only chooses the overload.
-  bool convert(bool*) const { return toBool(); }
-  int convert(int*) const { return static_cast<int>(toInt()); }
-  int64_t convert(int64_t*) const { return toInt(); }
-  float convert(float*) const { return static_cast<float>(toDouble()); }
-  double convert(double*) const { return toDouble(); }
-  std::string convert(std::string*) const { return toStringRef(); }
-  at::Tensor convert(at::Tensor*) const { return toTensor(); }
-  Device convert(Device*) const { return toDevice(); }
-  ScalarType convert(ScalarType*) const { return toScalarType(); }
-  Scalar convert(Scalar*) const { return toScalar(); }
+  HUBKERNELS_LAZY bool convert(bool*) const { return toBool(); }
+  HUBKERNELS_LAZY int convert(int*) const { return static_cast<int>(toInt()); }
+  HUBKERNELS_LAZY int64_t convert(int64_t*) const { return toInt(); }
+  HUBKERNELS_LAZY float convert(float*) const { return static_cast<float>(toDouble()); }
+  HUBKERNELS_LAZY double convert(double*) const { return toDouble(); }
+  HUBKERNELS_LAZY std::string convert(std::string*) const { return toStringRef(); }
+  HUBKERNELS_LAZY at::Tensor convert(at::Tensor*) const { return toTensor(); }
+  HUBKERNELS_LAZY Device convert(Device*) const { return toDevice(); }
+  HUBKERNELS_LAZY ScalarType convert(ScalarType*) const { return toScalarType(); }
+  HUBKERNELS_LAZY Scalar convert(Scalar*) const { return toScalar(); }
   template <typename T, typename = std::enable_if_t<kIsItem<T>>>
   std::vector<T> convert(std::vector<T>*) const { return get<List<T>>("a list").vec(); }
   template <typename T>

@@ -1,5 +1,5 @@
 // Turns a C++ function into the kind that the C ABI registers, which works on a stack of values.
-// A function with a Scalar or a Generator in its signature becomes a function of Python instead.
+// A function with a Scalar or a Generator in its signature, or a string as a result, becomes a function of Python.
 #pragma once
 
 #include <hubkernels/python/kernels.h>
@@ -34,20 +34,20 @@ using BoxedFunction = void (*)(StableIValue* stack, uint64_t arguments, uint64_t
 using BoxedClosure = std::function<void(StableIValue* stack, uint64_t arguments, uint64_t results)>;
 
 // The C ABI takes a bare function pointer, with no context, but `m.impl("f", &f)` knows `f` only at run
-// time. So each kernel gets a slot, and a trampoline that was compiled for that slot.
-// This is a template so that only a file that registers a kernel compiles the trampolines.
-template <size_t kSlots = 512>
+// time. So each kernel gets a slot, and a trampoline that passes that slot's number to `run`.
 class [[gnu::visibility("hidden")]] Trampolines {
  public:
-  static BoxedFunction reserve(BoxedClosure closure) {
+  HUBKERNELS_COLD static BoxedFunction reserve(BoxedClosure closure) {
     size_t slot = used_++;
     TORCH_CHECK(slot < kSlots, "One binary can register at most ", kSlots, " kernels on the stable ABI.");
     closures_[slot] = new BoxedClosure(std::move(closure));
-    return pick(slot, std::make_index_sequence<kSlots>());
+    return reinterpret_cast<BoxedFunction>(first() + 16 * slot);
   }
 
  private:
-  [[gnu::noinline]] static void run(StableIValue* stack, uint64_t arguments, uint64_t results, size_t slot) {
+  static constexpr size_t kSlots = 2048;
+
+  static void run(StableIValue* stack, uint64_t arguments, uint64_t results, size_t slot) {
     python::WithoutGil released(true);
     try {
       (*closures_[slot])(stack, arguments, results);
@@ -58,38 +58,49 @@ class [[gnu::visibility("hidden")]] Trampolines {
     }
   }
 
-  template <size_t kSlot>
-  static void trampoline(StableIValue* stack, uint64_t arguments, uint64_t results) {
-    run(stack, arguments, results, kSlot);
-  }
-
-  template <size_t... kSlot>
-  static BoxedFunction pick(size_t slot, std::index_sequence<kSlot...>) {
-    static constexpr BoxedFunction trampolines[] = {&trampoline<kSlot>...};
-    return trampolines[slot];
+  // As C++ functions, the trampolines would take two seconds to compile. Each has 16 bytes: a mark that allows an
+  // indirect call, the number as the fourth argument, and a jump.
+  [[gnu::noinline]] static uintptr_t first() {
+    uintptr_t address = 0;
+#if defined(__CUDA_ARCH__)
+#elif defined(__x86_64__)
+    asm("lea 1f(%%rip), %0; jmp 2f; .balign 16; 1: .rept %c1; 3: endbr64; mov $(3b - 1b) >> 4, %%ecx;"
+        ".byte 0xe9; .long %P2 - . - 4; .skip 2; .endr; 2:" : "=r"(address) : "i"(kSlots), "X"(&run));
+#elif defined(__aarch64__)
+    asm("adr %0, 1f; b 2f; 1: .rept %c1; 3: hint 34; mov x3, (3b - 1b) >> 4; b %c2; nop; .endr; 2:"
+        : "=r"(address) : "i"(kSlots), "X"(&run));
+#else
+#error "The bridge registers kernels on x86_64 and aarch64."
+#endif
+    return address;
   }
 
   static inline std::atomic<size_t> used_{0};
   static inline BoxedClosure* closures_[kSlots] = {};
 };
 
+// Torch leaks a copy of each string that it takes from a kernel through the C ABI.
+template <typename T> constexpr bool has_text = false;
+template <template <typename...> class Container, typename... T>
+constexpr bool has_text<Container<T...>> = ((std::is_same_v<T, char> || has_text<std::decay_t<T>>) || ...);
+
 template <typename T>
 struct Results {
   static constexpr size_t kCount = 1;
-  static TypeNames names() { return type_names<T>(); }
+  static const WriteType* types() { return kTypes<T>; }
   static void push(StableIValue* stack, const T& value) { *stack = box(value); }
 };
 
 template <>
 struct Results<void> {
   static constexpr size_t kCount = 0;
-  static TypeNames names() { return {}; }
+  static const WriteType* types() { return kTypes<>; }
 };
 
 template <typename... T>
 struct Results<std::tuple<T...>> {
   static constexpr size_t kCount = sizeof...(T);
-  static TypeNames names() { return type_names<T...>(); }
+  static const WriteType* types() { return kTypes<T...>; }
   static void push(StableIValue* stack, const std::tuple<T...>& values) {
     std::apply([&](const auto&... value) { ((*stack++ = box(value)), ...); }, values);
   }
@@ -118,9 +129,10 @@ template <typename Result, typename... Parameter>
 struct Kernel<Result (*)(Parameter...)> {
   using Returned = Results<std::decay_t<Result>>;
   using Passed = Arguments<std::index_sequence_for<Parameter...>, Stored<Parameter>...>;
-  static constexpr bool kIsBoxable = (is_boxable<std::decay_t<Result>> && ... && is_boxable<Stored<Parameter>>);
+  static constexpr bool kIsBoxable = !has_text<std::decay_t<Result>> &&
+                                     (is_boxable<std::decay_t<Result>> && ... && is_boxable<Stored<Parameter>>);
 
-  static std::string schema() { return schema_text(type_names<Parameter...>(), Returned::names()); }
+  static std::string schema() { return schema_text(kTypes<Parameter...>, Returned::types()); }
 
   template <typename Function>
   static BoxedClosure boxed(Function function) {

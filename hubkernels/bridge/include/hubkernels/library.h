@@ -3,10 +3,6 @@
 
 #include <hubkernels/aten.h>
 #include <hubkernels/kernel.h>
-#include <hubkernels/torch_factories.h>
-
-#include <map>
-#include <mutex>
 
 #define HUBKERNELS_DISPATCH_KEYS(_)                                                                      \
   _(CPU) _(CUDA) _(HIP) _(Meta) _(MPS) _(XPU) _(PrivateUse1) _(SparseCPU) _(SparseCUDA) _(BackendSelect) \
@@ -49,11 +45,19 @@ inline c10::DispatchKey dispatch_key(c10::DeviceType device) {
 
 // Torch cannot see a kernel's C++ types through the C ABI, and a kernel that disagreed with its schema would
 // read a number as a pointer. So this binary's declarations and kernels, in any order, are compared here.
-[[gnu::visibility("hidden")]] inline void check_agreement(const std::string& name, const std::string& schema) {
+[[gnu::visibility("hidden")]] HUBKERNELS_COLD inline void check_agreement(const std::string& name,
+                                                                          const std::string& schema) {
+  struct Seen {
+    std::string name, schema;
+    Seen* next;
+  };
+  static Seen* first = nullptr;
   static std::mutex mutex;
-  static std::map<std::string, std::string> first_seen;
   std::lock_guard lock(mutex);
-  const std::string& earlier = first_seen.emplace(name, schema).first->second;
+  Seen* seen = first;
+  while (seen && seen->name != name) seen = seen->next;
+  if (!seen) seen = first = new Seen{name, schema, first};
+  const std::string& earlier = seen->schema;
   TORCH_CHECK(earlier == schema, "Inferred operator schema for a C++ kernel function doesn't match the expected "
               "function schema.\n  operator: ", name, "\n  one is: ", earlier, "\n  the other is: ", schema);
 }
@@ -61,16 +65,18 @@ inline c10::DispatchKey dispatch_key(c10::DeviceType device) {
 }  // namespace hubkernels
 
 namespace torch {
+using namespace at;
+
 inline namespace bridged {
 
 class CppFunction {
  public:
   template <typename Function>
-  explicit CppFunction(Function function, std::optional<DispatchKey> key = std::nullopt) : key_(key) {
+  HUBKERNELS_COLD explicit CppFunction(Function function, std::optional<DispatchKey> key = std::nullopt)
+      : schema_(hubkernels::Kernel<Function>::schema()), key_(key) {
     using Kernel = hubkernels::Kernel<Function>;
-    schema_ = Kernel::schema();
     if constexpr (Kernel::kIsBoxable) {
-      boxed_ = hubkernels::Trampolines<>::reserve(Kernel::boxed(function));
+      boxed_ = hubkernels::Trampolines::reserve(Kernel::boxed(function));
     } else {
       register_in_python_ = [function](const std::string& name, const char* key_name) {
         return hubkernels::python::register_kernel(name, key_name, Kernel::in_python(function));
@@ -95,7 +101,7 @@ class Library {
  public:
   enum Kind { DEF, IMPL, FRAGMENT };
 
-  Library(Kind kind, std::string name, std::optional<DispatchKey> key, const char* file, uint32_t line)
+  HUBKERNELS_COLD Library(Kind kind, std::string name, std::optional<DispatchKey> key, const char* file, uint32_t line)
       : name_(std::move(name)), key_(key), file_(file), line_(line) {
     if (kind == IMPL) return;
     auto open = kind == DEF ? aoti_torch_library_init_def : aoti_torch_library_init_fragment;
@@ -104,14 +110,14 @@ class Library {
   Library(const Library&) = delete;
 
   // Kernels go before the declarations that they implement.
-  ~Library() {
+  HUBKERNELS_COLD ~Library() {
     while (!handles_.empty()) {
       aoti_torch_delete_library_object(handles_.back());
       handles_.pop_back();
     }
   }
 
-  Library& def(const std::string& declaration) {
+  HUBKERNELS_COLD Library& def(const std::string& declaration) {
     check_declaration(declaration);
     hubkernels::check(aoti_torch_library_def(declarations_, declaration.c_str()), declaration.c_str());
     return *this;
@@ -137,39 +143,42 @@ class Library {
  private:
   friend class RegisterOperators;
 
-  TorchLibraryHandle own(TorchLibraryHandle handle) { return handles_.emplace_back(handle); }
+  HUBKERNELS_COLD TorchLibraryHandle own(TorchLibraryHandle handle) { return handles_.emplace_back(handle); }
+  HUBKERNELS_COLD void keep(const hubkernels::python::Kept& registration) { in_python_.push_front(registration); }
 
-  std::string qualified(const std::string& declaration) const {
-    std::string name;
-    for (char c : declaration.substr(0, declaration.find('('))) {
-      if (!std::isspace(static_cast<unsigned char>(c))) name += c;
+  HUBKERNELS_COLD std::string qualified(const std::string& declaration) const {
+    hubkernels::Text name;
+    size_t end = std::strcspn(declaration.c_str(), "(");
+    if (declaration.find("::") > end) name.stream << name_ << "::";
+    for (size_t i = 0; i < end; ++i) {
+      if (!std::isspace(static_cast<unsigned char>(declaration[i]))) name.stream << declaration[i];
     }
-    return name.find("::") == std::string::npos ? name_ + "::" + name : name;
+    return name.str();
   }
 
-  void check_declaration(const std::string& declaration) const {
+  HUBKERNELS_COLD void check_declaration(const std::string& declaration) const {
     TORCH_CHECK(declarations_, "def(\"", declaration,
                 "\"): Cannot define an operator inside of a TORCH_LIBRARY_IMPL block.");
     TORCH_CHECK(declaration.find('(') != std::string::npos, "def(\"", declaration, "\"): This is no schema.");
-    hubkernels::check_agreement(qualified(declaration), hubkernels::as_inferred(declaration));
+    hubkernels::check_agreement(qualified(declaration), hubkernels::as_inferred(declaration.c_str()));
   }
 
   // An inferred schema does not say which arguments the kernel changes.
-  Library& def_conservatively(const std::string& text, const CppFunction& function) {
-    std::string declaration = text.find('(') == std::string::npos ? text + function.schema_ : text;
+  HUBKERNELS_COLD Library& def_conservatively(const std::string& text, const CppFunction& function) {
+    std::string declaration = text.find('(') == std::string::npos ? c10::str(text, function.schema_) : text;
     check_declaration(declaration);
-    in_python_.push_back(hubkernels::python::declare_conservatively(name_, declaration));
+    keep(hubkernels::python::declare_conservatively(name_, declaration));
     return add(text, function);
   }
 
-  Library& add(const std::string& declaration, const CppFunction& function) {
+  HUBKERNELS_COLD Library& add(const std::string& declaration, const CppFunction& function) {
     std::string name = qualified(declaration);
     TORCH_CHECK(!key_ || !function.key_ || key_ == function.key_, "impl(\"", name, "\", ...): Explicitly provided "
                 "dispatch key is inconsistent with the dispatch key of the enclosing TORCH_LIBRARY_IMPL block.");
     hubkernels::check_agreement(name, function.schema_);
     const char* key = toString(function.key_.value_or(key_.value_or(DispatchKey::CatchAll)));
     if (function.register_in_python_) {
-      in_python_.push_back(function.register_in_python_(name, key));
+      keep(function.register_in_python_(name, key));
       return *this;
     }
     // The C ABI gives each library one key, so each kernel gets a library of its own.
@@ -186,7 +195,7 @@ class Library {
   uint32_t line_;
   TorchLibraryHandle declarations_ = nullptr;
   std::vector<TorchLibraryHandle> handles_;
-  std::vector<hubkernels::python::Kept> in_python_;
+  std::list<hubkernels::python::Kept> in_python_;
 };
 
 // The way of registering that came before TORCH_LIBRARY. The operators last as long as the object.
@@ -225,7 +234,7 @@ struct StaticLibrary : torch::Library {
 }  // namespace hubkernels
 
 #define HUBKERNELS_LIBRARY(kind, name, key, m, id)                                                           \
-  static void C10_CONCATENATE(hubkernels_block_, id)(::torch::Library&);                                     \
+  [[gnu::cold]] static void C10_CONCATENATE(hubkernels_block_, id)(::torch::Library&);                       \
   static const ::hubkernels::StaticLibrary C10_CONCATENATE(hubkernels_library_, id)(                         \
       &C10_CONCATENATE(hubkernels_block_, id), ::torch::Library::kind, name, key, __FILE__, __LINE__);       \
   void C10_CONCATENATE(hubkernels_block_, id)(::torch::Library & m)

@@ -44,7 +44,31 @@ struct Thrower {
   }
 };
 
+template <typename Items>
+std::ostream& write_sequence(std::ostream& out, const Items& items) {
+  int count = 0;
+  for (const auto& item : items) {
+    if (count == 100) return out << " ...";
+    (count++ ? out << ' ' : out) << item;
+  }
+  return out;
+}
+
 }  // namespace hubkernels
+
+// Torch's logging lets any stream take these.
+namespace std {
+template <class First, class Second>
+ostream& operator<<(ostream& out, const pair<First, Second>& both) {
+  return out << '(' << both.first << ", " << both.second << ')';
+}
+template <class... Types>
+ostream& operator<<(ostream& out, const vector<Types...>& items) { return hubkernels::write_sequence(out, items); }
+template <class... Types>
+ostream& operator<<(ostream& out, const map<Types...>& items) { return hubkernels::write_sequence(out, items); }
+template <class... Types>
+ostream& operator<<(ostream& out, const set<Types...>& items) { return hubkernels::write_sequence(out, items); }
+}  // namespace std
 
 #define LOG(severity) ::hubkernels::LogLine(::hubkernels::kLog##severity, __FILE__, __LINE__).stream()
 #define LOG_IF(severity, condition) if (condition) LOG(severity)

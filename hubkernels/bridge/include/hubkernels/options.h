@@ -10,6 +10,7 @@ namespace c10 {
 inline namespace bridged {
 
 inline TypeMeta get_default_dtype();
+inline ScalarType get_default_dtype_as_scalartype() { return get_default_dtype().toScalarType(); }
 
 inline std::ostream& operator<<(std::ostream& out, Layout layout) {
   static constexpr const char* names[] = {"Strided",   "Sparse",    "SparseCsr", "Mkldnn",
@@ -51,6 +52,17 @@ struct TensorOptions {
     return with(&TensorOptions::memory_format_, format);
   }
 
+  HUBKERNELS_LAZY TensorOptions merge_in(TensorOptions other) const {
+    auto fill = [](auto& field, const auto& own) { field = field ? field : own; };
+    fill(other.dtype_, dtype_);
+    fill(other.device_, device_);
+    fill(other.layout_, layout_);
+    fill(other.requires_grad_, requires_grad_);
+    fill(other.pinned_memory_, pinned_memory_);
+    fill(other.memory_format_, memory_format_);
+    return other;
+  }
+
   TypeMeta dtype() const { return dtype_ ? scalarTypeToTypeMeta(*dtype_) : get_default_dtype(); }
   Device device() const { return device_.value_or(kCPU); }
   DeviceIndex device_index() const { return device().index(); }
@@ -60,12 +72,14 @@ struct TensorOptions {
 
   bool has_dtype() const { return dtype_.has_value(); }
   bool has_device() const { return device_.has_value(); }
+  bool is_sparse() const { return layout() == kSparse; }
+  HUBKERNELS_LAZY std::optional<TypeMeta> dtype_opt() const { return dtype_ ? std::optional(dtype()) : std::nullopt; }
   std::optional<Device> device_opt() const { return device_; }
   std::optional<Layout> layout_opt() const { return layout_; }
   std::optional<bool> pinned_memory_opt() const { return pinned_memory_; }
   std::optional<MemoryFormat> memory_format_opt() const { return memory_format_; }
 
-  friend std::ostream& operator<<(std::ostream& out, const TensorOptions& options) {
+  HUBKERNELS_LAZY friend std::ostream& operator<<(std::ostream& out, const TensorOptions& options) {
     auto note = [](const auto& field) { return field ? "" : " (default)"; };
     out << std::boolalpha << "TensorOptions(dtype=" << options.dtype() << note(options.dtype_)
         << ", device=" << options.device() << note(options.device_)

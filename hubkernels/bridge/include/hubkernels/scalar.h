@@ -52,17 +52,19 @@ class Scalar {
     return convert<T>(integer_);
   }
 
-  bool toBool() const { return to<bool>(); }
-  uint8_t toByte() const { return to<uint8_t>(); }
-  int8_t toChar() const { return to<int8_t>(); }
-  int16_t toShort() const { return to<int16_t>(); }
-  int toInt() const { return to<int>(); }
-  int64_t toLong() const { return to<int64_t>(); }
-  Half toHalf() const { return to<Half>(); }
-  BFloat16 toBFloat16() const { return to<BFloat16>(); }
-  float toFloat() const { return to<float>(); }
-  double toDouble() const { return to<double>(); }
-  complex<double> toComplexDouble() const { return to<complex<double>>(); }
+  HUBKERNELS_LAZY bool toBool() const { return to<bool>(); }
+  HUBKERNELS_LAZY uint8_t toByte() const { return to<uint8_t>(); }
+  HUBKERNELS_LAZY int8_t toChar() const { return to<int8_t>(); }
+  HUBKERNELS_LAZY int16_t toShort() const { return to<int16_t>(); }
+  HUBKERNELS_LAZY int toInt() const { return to<int>(); }
+  HUBKERNELS_LAZY int64_t toLong() const { return to<int64_t>(); }
+  HUBKERNELS_LAZY Half toHalf() const { return to<Half>(); }
+  HUBKERNELS_LAZY BFloat16 toBFloat16() const { return to<BFloat16>(); }
+  HUBKERNELS_LAZY float toFloat() const { return to<float>(); }
+  HUBKERNELS_LAZY double toDouble() const { return to<double>(); }
+  HUBKERNELS_LAZY uint64_t toUInt64() const { return to<uint64_t>(); }
+  HUBKERNELS_LAZY complex<float> toComplexFloat() const { return to<complex<float>>(); }
+  HUBKERNELS_LAZY complex<double> toComplexDouble() const { return to<complex<double>>(); }
 
   Scalar operator-() const {
     TORCH_CHECK(!isBoolean(), "torch boolean negative, the `-` operator, is not supported.");
@@ -73,7 +75,7 @@ class Scalar {
     return negated;
   }
 
-  friend std::ostream& operator<<(std::ostream& out, const Scalar& value) {
+  HUBKERNELS_LAZY friend std::ostream& operator<<(std::ostream& out, const Scalar& value) {
     if (value.isBoolean()) return out << (value.integer_ ? "true" : "false");
     if (value.isComplex()) return out << value.toComplexDouble();
     if (value.isFloatingPoint()) return out << value.real_;

@@ -1,7 +1,10 @@
 // Element types: their constants and properties, and TypeMeta, which is what `dtype()` returns.
 #pragma once
 
+#define HUBKERNELS_FOR_COMPLEX  // See our thrust/type_traits/is_trivially_relocatable.h.
 #include <c10/util/complex.h>
+#undef HUBKERNELS_FOR_COMPLEX
+
 #include <hubkernels/containers.h>
 #include <hubkernels/errors.h>
 #include <torch/headeronly/core/ScalarType.h>
@@ -76,7 +79,7 @@ class TypeMeta {
   size_t itemsize() const { return type_ == ScalarType::Undefined ? 0 : elementSize(type_); }
 
   // The name of the C++ type, as gcc spells it.
-  std::string_view name() const {
+  HUBKERNELS_LAZY std::string_view name() const {
 #define HUBKERNELS_CASE(cpp_type, name) case ScalarType::name: return spelling<cpp_type>();
     switch (type_) {
       AT_FORALL_SCALAR_TYPES_WITH_COMPLEX_AND_QINTS(HUBKERNELS_CASE)
@@ -91,7 +94,7 @@ class TypeMeta {
   friend bool operator!=(TypeMeta left, TypeMeta right) { return left.type_ != right.type_; }
   friend bool operator!=(TypeMeta left, ScalarType right) { return left.type_ != right; }
   friend bool operator!=(ScalarType left, TypeMeta right) { return left != right.type_; }
-  friend std::ostream& operator<<(std::ostream& out, TypeMeta type) { return out << type.name(); }
+  HUBKERNELS_LAZY friend std::ostream& operator<<(std::ostream& out, TypeMeta type) { return out << type.name(); }
 
  private:
   explicit TypeMeta(ScalarType type) : type_(type) {}

@@ -5,16 +5,16 @@
 
 namespace hubkernels {
 
-// `name` is the type's name in a schema. `Stored` owns its value during a call, where the type is a view.
+// `write` gives the type's name in a schema. `Stored` owns its value during a call, where the type is a view.
 // A type that the bridge cannot carry has no specialization and does not compile.
 template <typename T>
 struct SchemaType;
 
-#define HUBKERNELS_SCHEMA_TYPE(type, stored, text) \
-  template <>                                      \
-  struct SchemaType<type> {                        \
-    using Stored = stored;                         \
-    static std::string name() { return text; }     \
+#define HUBKERNELS_SCHEMA_TYPE(type, stored, text)        \
+  template <>                                             \
+  struct SchemaType<type> {                               \
+    using Stored = stored;                                \
+    static void write(std::ostream& out) { out << text; } \
   };
 HUBKERNELS_SCHEMA_TYPE(at::Tensor, at::Tensor, "Tensor")
 HUBKERNELS_SCHEMA_TYPE(at::Scalar, at::Scalar, "Scalar")
@@ -36,13 +36,19 @@ using Stored = typename SchemaType<std::decay_t<T>>::Stored;
 template <typename T>
 struct SchemaType<std::optional<T>> {
   using Stored = std::optional<std::conditional_t<std::is_const_v<T>, T, hubkernels::Stored<T>>>;
-  static std::string name() { return SchemaType<std::remove_const_t<T>>::name() + "?"; }
+  static void write(std::ostream& out) {
+    SchemaType<std::remove_const_t<T>>::write(out);
+    out << '?';
+  }
 };
 
 template <typename T>
 struct SchemaType<std::vector<T>> {
   using Stored = std::vector<hubkernels::Stored<T>>;
-  static std::string name() { return SchemaType<T>::name() + "[]"; }
+  static void write(std::ostream& out) {
+    SchemaType<T>::write(out);
+    out << "[]";
+  }
 };
 
 template <typename T>
@@ -56,43 +62,60 @@ struct SchemaType<c10::ArrayRef<T>> : SchemaType<std::vector<T>> {};
 template <typename T>
 struct SchemaType<c10::OptionalArrayRef<T>> : SchemaType<std::optional<std::vector<T>>> {};
 
-using TypeNames = std::vector<std::string>;
+using WriteType = void (*)(std::ostream&);
 
+// It ends with a null.
 template <typename... T>
-TypeNames type_names() {
-  TypeNames names;
-  for (auto* name : std::initializer_list<std::string (*)()>{&SchemaType<std::decay_t<T>>::name...})
-    names.push_back(name());
-  return names;
-}
+constexpr WriteType kTypes[] = {&SchemaType<std::decay_t<T>>::write..., nullptr};
 
 // Such as "(Tensor _0, int _1)".
-inline std::string numbered(const TypeNames& types) {
-  std::string text = "(";
-  for (size_t i = 0; i < types.size(); ++i) text += (i ? ", " : "") + types[i] + " _" + std::to_string(i);
-  return text + ")";
+HUBKERNELS_COLD inline void write_types(std::ostream& out, const WriteType* types) {
+  out << '(';
+  for (int i = 0; types[i]; ++i) {
+    types[i](out << (i ? ", " : ""));
+    out << " _" << i;
+  }
+  out << ')';
 }
 
-// Takes one list off the front of `text`, such as "(Tensor(a!)? out, *, SymInt[2] size=[1, 1])", or one bare type.
-// It keeps what decides how a value lies on the stack: here "Tensor?" and "int[]".
-inline TypeNames take_types(std::string_view& text) {
-  text.remove_prefix(std::min(text.find_first_not_of(" \t\n"), text.size()));
-  if (!text.empty() && text.front() == '(') text.remove_prefix(1);
+HUBKERNELS_COLD inline std::string schema_text(const WriteType* arguments, const WriteType* results) {
+  Text text;
+  write_types(text.stream, arguments);
+  write_types(text.stream << " -> ", results);
+  return text.str();
+}
 
-  TypeNames types;
-  enum { kBeforeType, kInName, kInSuffix, kAfterType } state = kBeforeType;
-  int depth = 0;
-  char quote = 0;
-  for (; !text.empty(); text.remove_prefix(1)) {
-    char c = text.front();
-    bool is_letter = std::isalnum(static_cast<unsigned char>(c)) || c == '_';
-    if (state == kInName && !is_letter) state = kInSuffix;
+inline bool is_in_name(char c) { return std::isalnum(static_cast<unsigned char>(c)) || c == '_'; }
+
+// Reads one type's name, and gives its last letter.
+HUBKERNELS_COLD inline const char* copy_name(std::ostream& out, const char* first) {
+  const char* last = first;
+  while (is_in_name(last[1])) ++last;
+  std::string_view name(first, last + 1 - first);
+  for (const char* integer : {"SymInt", "ScalarType", "Layout", "MemoryFormat", "DeviceIndex"}) {
+    if (name == integer) name = "int";
+  }
+  out << name;
+  return last;
+}
+
+// Reads one list, such as "(Tensor(a!)? out, *, SymInt[2] size=[1, 1])", or one bare type, and gives its end.
+// It writes what decides how a value lies on the stack: here "(Tensor? _0, int[] _1)".
+HUBKERNELS_COLD inline const char* copy_types(std::ostream& out, const char* text) {
+  text += std::strspn(text, " \t\n");
+  if (*text == '(') ++text;
+
+  out << '(';
+  enum { kBeforeType, kInSuffix, kAfterType } state = kBeforeType;
+  int depth = 0, count = 0;
+  for (char quote = 0; *text; ++text) {
+    char c = *text;
     if (quote) {
       if (c == quote) quote = 0;
     } else if (c == '"' || c == '\'') {
       quote = c;
     } else if (c == '(' || c == '[') {
-      if (depth++ == 0 && state == kInSuffix && c == '[') types.back() += "[]";
+      if (depth++ == 0 && state == kInSuffix && c == '[') out << "[]";
     } else if (c == ')' || c == ']') {
       if (depth-- == 0) break;
     } else if (depth > 0) {
@@ -100,35 +123,27 @@ inline TypeNames take_types(std::string_view& text) {
     } else if (c == ',') {
       state = kBeforeType;
     } else if (c == '?' && state == kInSuffix) {
-      types.back() += '?';
-    } else if (is_letter && state == kBeforeType) {
-      types.emplace_back(1, c);
-      state = kInName;
-    } else if (is_letter && state == kInName) {
-      types.back() += c;
-    } else if (is_letter) {
+      out << '?';
+    } else if (is_in_name(c) && state == kBeforeType) {
+      if (count++) out << " _" << count - 2 << ", ";
+      text = copy_name(out, text);
+      state = kInSuffix;
+    } else if (is_in_name(c)) {
       state = kAfterType;
     }
   }
-
-  for (std::string& type : types) {
-    for (std::string_view integer : {"SymInt", "ScalarType", "Layout", "MemoryFormat", "DeviceIndex"}) {
-      if (type.compare(0, integer.size(), integer) == 0) type.replace(0, integer.size(), "int");
-    }
-  }
-  return types;
-}
-
-inline std::string schema_text(const TypeNames& arguments, const TypeNames& results) {
-  return numbered(arguments) + " -> " + numbered(results);
+  if (count) out << " _" << count - 1;
+  out << ')';
+  return text;
 }
 
 // The declaration "f(Tensor! x) -> ()" as it would be inferred: "(Tensor _0) -> ()".
-inline std::string as_inferred(std::string_view declaration) {
-  declaration.remove_prefix(declaration.find('('));
-  TypeNames arguments = take_types(declaration);
-  if (size_t arrow = declaration.find("->"); arrow != declaration.npos) declaration.remove_prefix(arrow + 2);
-  return schema_text(arguments, take_types(declaration));
+HUBKERNELS_COLD inline std::string as_inferred(const char* declaration) {
+  Text text;
+  const char* rest = copy_types(text.stream, std::strchr(declaration, '('));
+  if (const char* arrow = std::strstr(rest, "->")) rest = arrow + 2;
+  copy_types(text.stream << " -> ", rest);
+  return text.str();
 }
 
 }  // namespace hubkernels

@@ -14,6 +14,7 @@ inline std::vector<int64_t> contiguous_strides(c10::IntArrayRef sizes) {
 }
 
 // For the CPU, this C function would bypass the dispatcher, and with it torch's modes.
+[[gnu::noinline]]
 inline AtenTensorHandle try_empty(c10::IntArrayRef sizes, std::optional<c10::ScalarType> type,
                                   std::optional<c10::Layout> layout, std::optional<c10::Device> device,
                                   std::optional<bool> pinned, std::optional<c10::MemoryFormat> format) {
@@ -34,6 +35,7 @@ inline std::optional<double> as_double(const c10::Scalar& value, bool is_type_gi
   return value.isFloatingPoint() ? std::optional(parts.real) : std::nullopt;
 }
 
+[[gnu::noinline]]
 inline AtenTensorHandle try_full(c10::IntArrayRef sizes, const c10::Scalar& value, std::optional<c10::ScalarType> type,
                                  std::optional<c10::Layout> layout, std::optional<c10::Device> device,
                                  std::optional<bool> pinned) {

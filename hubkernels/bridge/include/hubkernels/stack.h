@@ -42,7 +42,7 @@ inline StableIValue box(const std::string& text) { return box(std::string_view(t
 template <typename T> StableIValue box(const std::optional<T>& value);
 
 template <typename Items>
-StableIValue box_list(const Items& items) {
+[[gnu::noinline]] StableIValue box_list(const Items& items) {
   auto list = ask<StableListHandle>("Passing a list", torch_new_list_reserve_size, items.size());
   for (const typename Items::value_type& item : items) check(torch_list_push_back(list, box(item)), "Passing a list");
   return bits(list);

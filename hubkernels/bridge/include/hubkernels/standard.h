@@ -1,6 +1,10 @@
 // Torch's headers include these, and much code uses them without saying so. For <stdlib.h>, see stand_ins.toml.
 #pragma once
 
+#if __cplusplus < 201703L
+#error C++17 or later is required to use torch.
+#endif
+
 #include <unistd.h>
 
 #include <algorithm>

@@ -6,6 +6,7 @@
 #include <hubkernels/call.h>
 #include <hubkernels/grad_mode.h>
 #include <hubkernels/shortcuts.h>
+#include <hubkernels/storage.h>
 #include <hubkernels/strides.h>
 
 #include <utility>
@@ -15,6 +16,13 @@ inline namespace bridged {
 struct TensorIndex;
 }
 }  // namespace at::indexing
+
+namespace hubkernels {
+[[gnu::noinline]] inline void release(AtenTensorHandle handle, bool is_in_python) noexcept {
+  if (is_in_python) python::drop(handle);
+  else aoti_torch_delete_tensor_object(handle);
+}
+}  // namespace hubkernels
 
 // The undefined tensor is None.
 template <>
@@ -49,8 +57,7 @@ class Tensor {
       : handle_(other.handle_ ? other.new_handle() : nullptr), is_in_python_(other.is_in_python_) {}
   Tensor(Tensor&& other) noexcept : handle_(std::exchange(other.handle_, nullptr)), is_in_python_(other.is_in_python_) {}
   ~Tensor() {
-    if (handle_ && is_in_python_) hubkernels::python::drop(handle_);
-    else if (handle_) aoti_torch_delete_tensor_object(handle_);
+    if (handle_) hubkernels::release(handle_, is_in_python_);
   }
 
   // Assigning to a variable rebinds it. Assigning to a temporary, as in `x[0] = y`, writes the elements.
@@ -66,7 +73,7 @@ class Tensor {
   Tensor& operator=(const Scalar& value) && { return fill_(value); }
 
   // These three are the bridge's own. A null handle stands for the undefined tensor.
-  static Tensor adopt(AtenTensorHandle handle) {
+  [[gnu::noinline]] static Tensor adopt(AtenTensorHandle handle) {
     Tensor tensor;
     tensor.handle_ = handle;
     if (!tensor.ask<bool>(aoti_torch_is_defined)) tensor.reset();
@@ -92,14 +99,17 @@ class Tensor {
   int64_t storage_offset() const { return ask<int64_t>(aoti_torch_get_storage_offset); }
   bool has_storage() const { return defined() && layout() == kStrided; }
 
-  bool is_contiguous(MemoryFormat format = MemoryFormat::Contiguous) const {
+  [[gnu::noinline]] bool is_contiguous(MemoryFormat format = MemoryFormat::Contiguous) const {
     bool is_usual = format == MemoryFormat::Contiguous || format == MemoryFormat::Preserve;
     if (is_usual) return ask<bool>(aoti_torch_is_contiguous);
     return hubkernels::is_dense_in_order(sizes(), strides(), hubkernels::order_of(format), false);
   }
-  Tensor contiguous(MemoryFormat format = MemoryFormat::Contiguous) const {
+  [[gnu::noinline]] Tensor contiguous(MemoryFormat format = MemoryFormat::Contiguous) const {
     if (format == MemoryFormat::Contiguous && is_contiguous()) return *this;
     return hubkernels::call<Tensor>("dTM\0aten::contiguous\0\0memory_format\0", this, &format);
+  }
+  HUBKERNELS_LAZY MaybeOwned<Tensor> expect_contiguous(MemoryFormat format = MemoryFormat::Contiguous) const {
+    return MaybeOwned<Tensor>::owned(contiguous(format));
   }
   bool is_non_overlapping_and_dense() const {
     return layout() == kStrided && (is_contiguous() || hubkernels::is_dense_in_some_order(sizes(), strides()));
@@ -112,7 +122,7 @@ class Tensor {
     return fits ? format : MemoryFormat::Contiguous;
   }
 
-  ScalarType scalar_type() const {
+  [[gnu::noinline]] ScalarType scalar_type() const {
     return defined() ? static_cast<ScalarType>(ask<int32_t>(aoti_torch_get_dtype)) : ScalarType::Undefined;
   }
   TypeMeta dtype() const { return scalarTypeToTypeMeta(scalar_type()); }
@@ -142,7 +152,9 @@ class Tensor {
   bool is_sparse() const { return layout() == kSparse; }
   bool is_sparse_csr() const { return layout() == kSparseCsr; }
   bool is_mkldnn() const { return layout() == kMkldnn; }
-  TensorOptions options() const { return TensorOptions(scalar_type()).device(device()).layout(layout()); }
+  [[gnu::noinline]] TensorOptions options() const {
+    return TensorOptions(scalar_type()).device(device()).layout(layout());
+  }
   DeprecatedTypeProperties type() const;
   std::string toString() const;
 
@@ -188,7 +200,7 @@ class Tensor {
     return generic_packed_accessor<T, N, Traits, int64_t>();
   }
 
-  Scalar item() const {
+  [[gnu::noinline]] Scalar item() const {
     double real;
     int64_t integer;
     bool flag;
@@ -221,6 +233,12 @@ class Tensor {
   Tensor grad() const { return attribute<Tensor>("grad"); }
   bool is_nested() const { return defined() && attribute<bool>("is_nested"); }
   bool is_view() const { return attribute<Tensor>("_base").defined(); }
+  HUBKERNELS_LAZY Tensor variable_data() const { return attribute<Tensor>("data"); }
+  HUBKERNELS_LAZY Storage storage() const {
+    using namespace hubkernels::python;
+    AsFromCpp scope;
+    return Storage(Kept(tensor_class().attr("untyped_storage")(*this)));
+  }
   bool is_alias_of(const Tensor& other) const {
     hubkernels::python::AsFromCpp scope;
     return hubkernels::python::import("torch._C").attr("_is_alias_of")(*this, other).as<bool>();
@@ -345,7 +363,7 @@ inline StableIValue box_argument(char type, const void* value) {
   __builtin_unreachable();
 }
 
-[[gnu::cold]] inline python::Object argument_in_python(char type, const void* value) {
+inline python::Object argument_in_python(char type, const void* value) {
 #define HUBKERNELS_CASE(letter, ...) case letter: return python::to_python(*static_cast<const __VA_ARGS__*>(value));
   switch (type) { HUBKERNELS_BOXABLE_TYPES(HUBKERNELS_CASE) HUBKERNELS_OTHER_TYPES(HUBKERNELS_CASE) }
 #undef HUBKERNELS_CASE

@@ -27,91 +27,91 @@ struct TensorArg {
 #define HUBKERNELS_CHECK_ARGUMENT(condition, ...) \
   TORCH_CHECK(condition, __VA_ARGS__, " (while checking arguments for ", caller, ")")
 
-inline void checkDefined(CheckedFrom caller, const TensorArg& t) {
+HUBKERNELS_LAZY void checkDefined(CheckedFrom caller, const TensorArg& t) {
   HUBKERNELS_CHECK_ARGUMENT(t->defined(), "Expected tensor for ", t, " to be non-null, but it was undefined ");
 }
 
-inline void checkDim(CheckedFrom caller, const TensorArg& t, int64_t dim) {
+HUBKERNELS_LAZY void checkDim(CheckedFrom caller, const TensorArg& t, int64_t dim) {
   HUBKERNELS_CHECK_ARGUMENT(t->dim() == dim, "Expected ", dim, "-dimensional tensor, but got ", t->dim(),
                             "-dimensional tensor for ", t);
 }
 
-inline void checkDim(CheckedFrom caller, const Tensor& tensor, const char* name, int pos, int64_t dim) {
+HUBKERNELS_LAZY void checkDim(CheckedFrom caller, const Tensor& tensor, const char* name, int pos, int64_t dim) {
   checkDim(caller, {tensor, name, pos}, dim);
 }
 
-inline void checkDimRange(CheckedFrom caller, const TensorArg& t, int64_t start, int64_t end) {
+HUBKERNELS_LAZY void checkDimRange(CheckedFrom caller, const TensorArg& t, int64_t start, int64_t end) {
   HUBKERNELS_CHECK_ARGUMENT(start <= t->dim() && t->dim() < end, "Expected ", start, " to ", end - 1,
                             " dimensions, but got ", t->dim(), "-dimensional tensor for ", t);
 }
 
-inline void checkNumel(CheckedFrom caller, const TensorArg& t, int64_t numel) {
+HUBKERNELS_LAZY void checkNumel(CheckedFrom caller, const TensorArg& t, int64_t numel) {
   HUBKERNELS_CHECK_ARGUMENT(t->numel() == numel, "Expected tensor for ", t, " to have ", numel,
                             " elements; but it actually has ", t->numel(), " elements");
 }
 
-inline void checkSize(CheckedFrom caller, const TensorArg& t, IntArrayRef sizes) {
+HUBKERNELS_LAZY void checkSize(CheckedFrom caller, const TensorArg& t, IntArrayRef sizes) {
   checkDim(caller, t, sizes.size());
   HUBKERNELS_CHECK_ARGUMENT(t->sizes() == sizes, "Expected tensor of size ", sizes, ", but got tensor of size ",
                             t->sizes(), " for ", t);
 }
 
-inline void checkSize(CheckedFrom caller, const TensorArg& t, int64_t dim, int64_t size) {
+HUBKERNELS_LAZY void checkSize(CheckedFrom caller, const TensorArg& t, int64_t dim, int64_t size) {
   HUBKERNELS_CHECK_ARGUMENT(t->size(dim) == size, "Expected tensor to have size ", size, " at dimension ", dim,
                             ", but got size ", t->size(dim), " for ", t);
 }
 
-inline void checkContiguous(CheckedFrom caller, const TensorArg& t) {
+HUBKERNELS_LAZY void checkContiguous(CheckedFrom caller, const TensorArg& t) {
   HUBKERNELS_CHECK_ARGUMENT(t->is_contiguous(), "Expected contiguous tensor, but got non-contiguous tensor for ", t);
 }
 
-inline void checkScalarType(CheckedFrom caller, const TensorArg& t, ScalarType type) {
+HUBKERNELS_LAZY void checkScalarType(CheckedFrom caller, const TensorArg& t, ScalarType type) {
   HUBKERNELS_CHECK_ARGUMENT(t->scalar_type() == type, "Expected tensor for ", t, " to have scalar type ", type,
                             "; but got ", t->type(), " instead");
 }
 
-inline void checkScalarTypes(CheckedFrom caller, const TensorArg& t, ArrayRef<ScalarType> types) {
+HUBKERNELS_LAZY void checkScalarTypes(CheckedFrom caller, const TensorArg& t, ArrayRef<ScalarType> types) {
   HUBKERNELS_CHECK_ARGUMENT(std::count(types.begin(), types.end(), t->scalar_type()), "Expected tensor for ", t,
                             " to have one of the following scalar types: ", c10::Join(", ", types), "; but got ",
                             t->type(), " instead");
 }
 
-inline void checkDeviceType(CheckedFrom caller, ArrayRef<Tensor> tensors, DeviceType type) {
+HUBKERNELS_LAZY void checkDeviceType(CheckedFrom caller, ArrayRef<Tensor> tensors, DeviceType type) {
   for (const Tensor& t : tensors) {
     HUBKERNELS_CHECK_ARGUMENT(!t.defined() || t.device().type() == type, "Expected tensor to have ", type,
                               " DeviceType, but got tensor with ", t.device().type(), " DeviceType");
   }
 }
 
-inline void checkLayout(CheckedFrom caller, ArrayRef<Tensor> tensors, Layout layout) {
+HUBKERNELS_LAZY void checkLayout(CheckedFrom caller, ArrayRef<Tensor> tensors, Layout layout) {
   for (const Tensor& t : tensors) {
     HUBKERNELS_CHECK_ARGUMENT(!t.defined() || t.layout() == layout, "Expected tensor to have ", layout,
                               " Layout, but got tensor with ", t.layout(), " Layout");
   }
 }
 
-inline void checkSameDim(CheckedFrom caller, const TensorArg& a, const TensorArg& b) {
+HUBKERNELS_LAZY void checkSameDim(CheckedFrom caller, const TensorArg& a, const TensorArg& b) {
   HUBKERNELS_CHECK_ARGUMENT(a->dim() == b->dim(), "Expected tensor for ", a, " to have the same dimension as tensor for ",
                             b, "; but ", a->dim(), " does not equal ", b->dim());
 }
 
-inline void checkSameNumel(CheckedFrom caller, const TensorArg& a, const TensorArg& b) {
+HUBKERNELS_LAZY void checkSameNumel(CheckedFrom caller, const TensorArg& a, const TensorArg& b) {
   HUBKERNELS_CHECK_ARGUMENT(a->numel() == b->numel(), "Expected tensor for ", a,
                             " to have same number of elements as tensor for ", b, "; but ", a->numel(),
                             " does not equal ", b->numel());
 }
 
-inline void checkSameSize(CheckedFrom caller, const TensorArg& a, const TensorArg& b) {
+HUBKERNELS_LAZY void checkSameSize(CheckedFrom caller, const TensorArg& a, const TensorArg& b) {
   HUBKERNELS_CHECK_ARGUMENT(a->sizes() == b->sizes(), "Expected tensor for ", a, " to have same size as tensor for ",
                             b, "; but ", a->sizes(), " does not equal ", b->sizes());
 }
 
-inline void checkSameType(CheckedFrom caller, const TensorArg& a, const TensorArg& b) {
+HUBKERNELS_LAZY void checkSameType(CheckedFrom caller, const TensorArg& a, const TensorArg& b) {
   HUBKERNELS_CHECK_ARGUMENT(a->type() == b->type(), "Expected tensor for ", a, " to have the same type as tensor for ",
                             b, "; but type ", a->type(), " does not equal ", b->type());
 }
 
-inline void checkSameGPU(CheckedFrom caller, const TensorArg& a, const TensorArg& b) {
+HUBKERNELS_LAZY void checkSameGPU(CheckedFrom caller, const TensorArg& a, const TensorArg& b) {
   HUBKERNELS_CHECK_ARGUMENT(!a->is_cpu() && !b->is_cpu(),
                             a->is_cpu() ? c10::str("Tensor for ", a, " is on CPU, ") : "",
                             b->is_cpu() ? c10::str("Tensor for ", b, " is on CPU, ") : "",
@@ -123,7 +123,7 @@ inline void checkSameGPU(CheckedFrom caller, const TensorArg& a, const TensorArg
 
 #undef HUBKERNELS_CHECK_ARGUMENT
 
-inline void check_dim_size(const Tensor& tensor, int64_t rank, int64_t dim, int64_t size) {
+HUBKERNELS_LAZY void check_dim_size(const Tensor& tensor, int64_t rank, int64_t dim, int64_t size) {
   TORCH_CHECK(tensor.dim() == rank && tensor.size(dim) == size, "Expected a tensor of dimension ", rank,
               " and tensor.size[", dim, "] == ", size, " but got: dimension ", tensor.dim(), " and tensor.size[", dim,
               "] = ", tensor.size(dim));
@@ -152,22 +152,22 @@ void compare_with_first(at::CheckedFrom caller, c10::ArrayRef<at::TensorArg> arg
 namespace at {
 inline namespace bridged {
 
-inline void checkAllSameGPU(CheckedFrom caller, ArrayRef<TensorArg> arguments) {
-  hubkernels::compare_with_first(caller, arguments, checkSameGPU);
+HUBKERNELS_LAZY void checkAllSameGPU(CheckedFrom caller, ArrayRef<TensorArg> arguments) {
+  hubkernels::compare_with_first(caller, arguments, checkSameGPU<>);
 }
-inline void checkAllSameType(CheckedFrom caller, ArrayRef<TensorArg> arguments) {
-  hubkernels::compare_with_first(caller, arguments, checkSameType);
+HUBKERNELS_LAZY void checkAllSameType(CheckedFrom caller, ArrayRef<TensorArg> arguments) {
+  hubkernels::compare_with_first(caller, arguments, checkSameType<>);
 }
-inline void checkAllSameSize(CheckedFrom caller, ArrayRef<TensorArg> arguments) {
-  hubkernels::compare_with_first(caller, arguments, checkSameSize);
+HUBKERNELS_LAZY void checkAllSameSize(CheckedFrom caller, ArrayRef<TensorArg> arguments) {
+  hubkernels::compare_with_first(caller, arguments, checkSameSize<>);
 }
-inline void checkAllSameNumel(CheckedFrom caller, ArrayRef<TensorArg> arguments) {
-  hubkernels::compare_with_first(caller, arguments, checkSameNumel);
+HUBKERNELS_LAZY void checkAllSameNumel(CheckedFrom caller, ArrayRef<TensorArg> arguments) {
+  hubkernels::compare_with_first(caller, arguments, checkSameNumel<>);
 }
-inline void checkAllDefined(CheckedFrom caller, ArrayRef<TensorArg> arguments) {
+HUBKERNELS_LAZY void checkAllDefined(CheckedFrom caller, ArrayRef<TensorArg> arguments) {
   for (const TensorArg& argument : arguments) checkDefined(caller, argument);
 }
-inline void checkAllContiguous(CheckedFrom caller, ArrayRef<TensorArg> arguments) {
+HUBKERNELS_LAZY void checkAllContiguous(CheckedFrom caller, ArrayRef<TensorArg> arguments) {
   for (const TensorArg& argument : arguments) {
     if (argument->defined()) checkContiguous(caller, argument);
   }

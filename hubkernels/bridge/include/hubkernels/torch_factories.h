@@ -15,7 +15,7 @@ inline at::Tensor as_variable(at::Tensor tensor, const c10::TensorOptions& optio
 // What `torch::tensor` takes: a number, an array, or lists in braces to any depth.
 class Elements {
  public:
-  Elements() : sizes_{0}, type_(c10::kFloat) {}
+  HUBKERNELS_LAZY Elements() : sizes_{0}, type_(c10::kFloat) {}
   template <typename T, c10::ScalarType kType = c10::CppTypeToScalarType<T>::value>
   Elements(T value) : type_(kType), numbers_{value} {}
   template <typename T>
@@ -23,6 +23,7 @@ class Elements {
   template <typename T>
   Elements(const std::vector<T>& values) : Elements(c10::ArrayRef<T>(values)) {}
 
+  HUBKERNELS_LAZY
   Elements(std::initializer_list<Elements> items) : sizes_(items.begin()->sizes_), type_(items.begin()->type_) {
     for (const Elements& item : items) {
       TORCH_CHECK(!item.array_.defined(), "torch::tensor takes no array within braces");
@@ -34,7 +35,7 @@ class Elements {
     sizes_.insert(sizes_.begin(), items.size());
   }
 
-  at::Tensor to_tensor(c10::TensorOptions options) const {
+  HUBKERNELS_LAZY at::Tensor to_tensor(c10::TensorOptions options) const {
     // As in Python, and unlike at::tensor, integers become int64 and fractions get the default type.
     bool is_fraction = type_ == c10::kFloat || type_ == c10::kDouble;
     if (!options.has_dtype() && is_fraction) options = options.dtype(c10::get_default_dtype());
@@ -67,7 +68,6 @@ using namespace at;
 #include <hubkernels/generated/torch_factories.h>
 
 namespace torch {
-inline namespace bridged {
 
 using Deleter = hubkernels::Deleter;
 
@@ -85,9 +85,8 @@ inline Tensor from_blob(void* data, IntArrayRef sizes, const TensorOptions& opti
   return hubkernels::as_variable(at::from_blob(data, sizes, options), options);
 }
 
-inline Tensor tensor(const hubkernels::Elements& elements, const TensorOptions& options = {}) {
+HUBKERNELS_LAZY Tensor tensor(const hubkernels::Elements& elements, const TensorOptions& options = {}) {
   return hubkernels::as_variable(elements.to_tensor(options.requires_grad(std::nullopt)), options);
 }
 
-}  // namespace bridged
 }  // namespace torch

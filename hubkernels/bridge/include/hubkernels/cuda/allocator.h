@@ -12,7 +12,8 @@ namespace c10::cuda::CUDACachingAllocator {
 inline namespace bridged {
 
 inline void* raw_alloc(size_t bytes) {
-  return hubkernels::ask<void*>("Allocating GPU memory", aoti_torch_cuda_caching_allocator_raw_alloc, bytes);
+  return hubkernels::ask<void*>("Allocating GPU memory", HUBKERNELS_CUDA(aoti_torch_cuda_caching_allocator_raw_alloc),
+                                bytes);
 }
 
 inline void* raw_alloc_with_stream(size_t bytes, cudaStream_t stream) {
@@ -26,7 +27,7 @@ inline void emptyCache() {
 }
 
 inline void raw_delete(void* memory) {
-  hubkernels::check(aoti_torch_cuda_caching_allocator_raw_delete(memory), "Freeing GPU memory");
+  hubkernels::check(HUBKERNELS_CUDA(aoti_torch_cuda_caching_allocator_raw_delete)(memory), "Freeing GPU memory");
 }
 
 struct CUDAAllocator {

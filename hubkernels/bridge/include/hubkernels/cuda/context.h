@@ -36,7 +36,7 @@ inline int warp_size() { return getCurrentDeviceProperties()->warpSize; }
 // Torch has already given the handle the current stream and a workspace.
 inline cublasHandle_t getCurrentCUDABlasHandle() {
   return static_cast<cublasHandle_t>(
-      hubkernels::ask<void*>("getCurrentCUDABlasHandle", torch_get_current_cuda_blas_handle));
+      hubkernels::ask<void*>("getCurrentCUDABlasHandle", HUBKERNELS_CUDA(torch_get_current_cuda_blas_handle)));
 }
 
 // A cuBLAS handle is also a cuBLASLt handle.

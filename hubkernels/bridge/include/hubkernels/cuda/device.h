@@ -9,12 +9,14 @@ inline namespace bridged {
 
 inline DeviceIndex device_count() noexcept {
   int count = 0;
+  if (!hubkernels::torch_has_cuda()) return 0;
   if (cudaGetDeviceCount(&count) == cudaSuccess) return static_cast<DeviceIndex>(count);
   static_cast<void>(cudaGetLastError());
   return 0;
 }
 
 inline DeviceIndex current_device() {
+  hubkernels::need_cuda();
   return static_cast<DeviceIndex>(hubkernels::ask<int32_t>("current_device", aoti_torch_get_current_device_index));
 }
 
@@ -62,9 +64,10 @@ class OptionalCUDAGuard {
     if (index) set_index(*index);
   }
 
-  void set_index(DeviceIndex index) { guard_.reset_device(Device(kCUDA, index)); }
-  void set_device(Device device) {
+  void set_index(DeviceIndex index) { set_device(Device(kCUDA, index)); }
+  [[gnu::noinline]] void set_device(Device device) {
     TORCH_CHECK(device.is_cuda(), "CUDAGuardImpl initialized with non-CUDA DeviceType: ", device.type());
+    hubkernels::need_cuda();
     guard_.reset_device(device);
   }
 

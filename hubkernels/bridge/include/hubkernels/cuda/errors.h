@@ -12,16 +12,39 @@ AOTITorchError torch_c10_cuda_check_msg(int32_t error, const char* file, const c
 void torch_c10_cuda_free_error_msg(char* message);
 }
 
+// A torch for CPUs lacks those functions, and a binary that linked to one would not load there.
+#define HUBKERNELS_CUDA(function)                                     \
+  [] {                                                                \
+    static void* found = ::hubkernels::find_cuda_function(#function); \
+    return reinterpret_cast<decltype(&function)>(found);              \
+  }()
+
 namespace hubkernels {
+
+inline bool torch_has_cuda() {
+  static const bool has_it = dlsym(RTLD_DEFAULT, "aoti_torch_get_current_cuda_stream");
+  return has_it;
+}
+
+[[gnu::noinline]] inline void need_cuda() {
+  TORCH_CHECK(torch_has_cuda(), "This call needs CUDA, and the installed torch is for CPUs. Install a torch for CUDA.");
+}
+
+HUBKERNELS_COLD inline void* find_cuda_function(const char* name) {
+  need_cuda();
+  void* found = dlsym(RTLD_DEFAULT, name);
+  TORCH_CHECK(found, "The installed torch lacks ", name);
+  return found;
+}
 
 [[noreturn, gnu::cold, gnu::noinline]] inline void raise_cuda_error(cudaError_t error, const char* file,
                                                                     const char* function, uint32_t line) {
   // A binary may have its own copy of the runtime, whose last error torch cannot clear.
   static_cast<void>(cudaGetLastError());
   char* message = nullptr;
-  check(torch_c10_cuda_check_msg(error, file, function, line, true, &message), "A call of CUDA");
+  check(HUBKERNELS_CUDA(torch_c10_cuda_check_msg)(error, file, function, line, true, &message), "A call of CUDA");
   c10::AcceleratorError exception(error, message ? message : cudaGetErrorString(error));
-  torch_c10_cuda_free_error_msg(message);
+  HUBKERNELS_CUDA(torch_c10_cuda_free_error_msg)(message);
   throw exception;
 }
 

@@ -39,7 +39,7 @@ class CUDAStream {
   Device device() const { return Device(kCUDA, device_); }
 
   void synchronize() const {
-    hubkernels::check(torch_cuda_stream_synchronize(stream_, device_), "Synchronizing a stream");
+    hubkernels::check(HUBKERNELS_CUDA(torch_cuda_stream_synchronize)(stream_, device_), "Synchronizing a stream");
   }
   bool query() const {
     CUDAGuard guard(device_);
@@ -76,8 +76,9 @@ inline CUDAStream getStreamFromExternal(cudaStream_t stream, DeviceIndex device)
 
 inline CUDAStream getDefaultCUDAStream(DeviceIndex device = -1) { return getStreamFromExternal(nullptr, device); }
 
-inline CUDAStream getCurrentCUDAStream(DeviceIndex device = -1) {
-  void* handle = hubkernels::ask<void*>("getCurrentCUDAStream", aoti_torch_get_current_cuda_stream, device);
+[[gnu::noinline]] inline CUDAStream getCurrentCUDAStream(DeviceIndex device = -1) {
+  auto* get_current = HUBKERNELS_CUDA(aoti_torch_get_current_cuda_stream);
+  void* handle = hubkernels::ask<void*>("getCurrentCUDAStream", get_current, device);
   CUDAStream current(static_cast<cudaStream_t>(handle), device, 0);
   if (!handle) return current;
   if (CUDAStream::latest() != current) {
@@ -103,7 +104,8 @@ inline CUDAStream getStreamFromPool(bool isHighPriority = false, DeviceIndex dev
 }
 
 inline void setCurrentCUDAStream(CUDAStream stream) {
-  hubkernels::check(torch_set_current_cuda_stream(stream.stream(), stream.device_index()), "setCurrentCUDAStream");
+  auto* set_current = HUBKERNELS_CUDA(torch_set_current_cuda_stream);
+  hubkernels::check(set_current(stream.stream(), stream.device_index()), "setCurrentCUDAStream");
   CUDAStream::latest() = stream;
 }
 
@@ -120,12 +122,13 @@ inline void stream_synchronize(cudaStream_t stream) { C10_CUDA_CHECK(cudaStreamS
 class CUDAStreamGuard {
  public:
   explicit CUDAStreamGuard(CUDAStream stream)
-      : guard_(hubkernels::ask<CUDAStreamGuardOpaque*>("Setting the stream", aoti_torch_create_cuda_stream_guard,
+      : guard_(hubkernels::ask<CUDAStreamGuardOpaque*>("Setting the stream",
+                                                       HUBKERNELS_CUDA(aoti_torch_create_cuda_stream_guard),
                                                        stream.stream(), stream.device_index())),
         before_(std::exchange(CUDAStream::latest(), stream)) {}
   CUDAStreamGuard(const CUDAStreamGuard&) = delete;
   ~CUDAStreamGuard() {
-    aoti_torch_delete_cuda_stream_guard(guard_);
+    HUBKERNELS_CUDA(aoti_torch_delete_cuda_stream_guard)(guard_);
     CUDAStream::latest() = before_;
   }
 

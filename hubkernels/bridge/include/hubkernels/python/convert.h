@@ -122,7 +122,7 @@ struct Convert<c10::Scalar> {
 
 template <>
 struct Convert<c10::Device> {
-  static Object to_python(c10::Device device) {
+  [[gnu::noinline]] static Object to_python(c10::Device device) {
     static Global type{"torch", "device"};
     return type()(device.str());
   }
@@ -136,7 +136,7 @@ struct ConvertByName {
     size_t number = static_cast<size_t>(value);
     TORCH_CHECK(number < std::size(Names::kAll), "Python has no name for ", value);
     static PyObject* known[std::size(Names::kAll)];
-    if (!known[number]) known[number] = import("torch").attr(Names::kAll[number]).release();
+    if (!known[number]) known[number] = imported("torch", Names::kAll[number]).release();
     return Object::borrow(known[number]);
   }
   // An operator gives a Python kernel the number in some places, and the object in others.

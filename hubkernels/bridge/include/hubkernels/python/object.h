@@ -36,7 +36,7 @@ class Object {
     object.pointer_ = pointer;
     return object;
   }
-  static Object borrow(PyObject* pointer) {
+  [[gnu::noinline]] static Object borrow(PyObject* pointer) {
     api::retain(pointer);
     return steal(pointer);
   }
@@ -66,7 +66,7 @@ class Object {
   }
 
   // What Python's `str` gives.
-  [[gnu::noinline]] std::string str() const {
+  HUBKERNELS_COLD std::string str() const {
     Object bytes = steal(api::encode(steal(api::str(pointer_)).get(), "utf-8", "backslashreplace"));
     char* data;
     ssize_t length;
@@ -95,6 +95,7 @@ template <typename T>
 Object to_python(const T& value) { return Convert<T>::to_python(value); }
 
 inline Object import(const char* module) { return Object::steal(api::import(module)); }
+HUBKERNELS_COLD inline Object imported(const char* module, const char* name) { return import(module).attr(name); }
 
 // An attribute of a module that is looked up once: `static Global zeros{"torch", "zeros"};` and then `zeros()(3)`.
 // A static Object could deadlock on its guard, as an import releases the GIL, and would outlive Python.
@@ -104,7 +105,7 @@ struct Global {
   PyObject* found = nullptr;
 
   [[gnu::noinline]] Object operator()() {
-    if (!found) found = import(module).attr(name).release();
+    if (!found) found = imported(module, name).release();
     return Object::borrow(found);
   }
 };
@@ -113,7 +114,10 @@ struct Global {
 class Kept {
  public:
   Kept() = default;
-  explicit Kept(Object object) : pointer_(object.release(), drop) {}
+  [[gnu::noinline]] explicit Kept(Object object) : pointer_(object.release(), drop) {}
+  Kept(const Kept&) = default;
+  Kept& operator=(const Kept&) = default;
+  [[gnu::noinline]] ~Kept() {}
   explicit operator bool() const { return bool(pointer_); }
   Object object() const { return Object::borrow(pointer_.get()); }
   PyObject* get() const { return pointer_.get(); }
@@ -144,7 +148,7 @@ struct RaisedAs : Base, Raised {
 // The base for exceptions that torch itself never raises, such as KeyboardInterrupt. As with ATen, a handler
 // of c10::Error does not catch them.
 struct ForeignError : std::exception {
-  explicit ForeignError(std::string text) : message(std::move(text)) {}
+  HUBKERNELS_COLD explicit ForeignError(std::string text) : message(std::move(text)) {}
   const char* what() const noexcept override { return message.c_str(); }
   std::string message;
 };
@@ -158,7 +162,7 @@ struct ForeignError : std::exception {
 inline void throw_current() {
   PyObject *type, *pointer, *traceback;
   api::fetch_error(&type, &pointer, &traceback);
-  if (!type) throw c10::Error("The bridge used a Python object that it does not have.");
+  TORCH_CHECK(type, "The bridge used a Python object that it does not have.");
   api::normalize_error(&type, &pointer, &traceback);
   if (traceback) api::set_traceback(pointer, traceback);
   api::release(type);
@@ -166,7 +170,7 @@ inline void throw_current() {
 
   Object value = Object::steal(pointer);
 #define HUBKERNELS_THROW(error, module, name) \
-  if (value.is_instance(import(module).attr(name))) throw RaisedAs<c10::error>(value);
+  if (value.is_instance(imported(module, name))) throw RaisedAs<c10::error>(value);
   HUBKERNELS_ERRORS(HUBKERNELS_THROW)
   HUBKERNELS_THROW(Error, "builtins", "RuntimeError")
 #undef HUBKERNELS_THROW
@@ -174,12 +178,12 @@ inline void throw_current() {
 }
 
 // In a message for Python, torch turns "CUDAFloatType" into "torch.cuda.FloatTensor".
-inline Object with_type_names(Object message) {
+HUBKERNELS_COLD inline Object with_type_names(Object message) {
   const char* prefixes[][2] = {
       {"SparseCUDA", "cuda.sparse."}, {"SparseCPU", "sparse."}, {"CUDA", "cuda."}, {"CPU", ""}};
   for (auto [ours, pythons] : prefixes) {
     Object pattern = Object::steal(api::format("%s(Byte|Char|Double|Float|Int|Long|Short|Half)Type", ours));
-    message = import("re").attr("sub")(pattern, Object::steal(api::format("torch.%s\\1Tensor", pythons)), message);
+    message = imported("re", "sub")(pattern, Object::steal(api::format("torch.%s\\1Tensor", pythons)), message);
   }
   return message;
 }
@@ -187,8 +191,9 @@ inline Object with_type_names(Object message) {
 // Call this in a `catch` block. It gives the Python exception that torch would make of the C++ one.
 [[gnu::cold, gnu::noinline]] inline Object caught() {
   auto make = [](const char* module, const char* name, std::string_view text) {
+    api::clear_error();  // The C++ exception takes the place of one that the code has set itself.
     Object message = Object::steal(api::new_text(text.data(), text.size(), "backslashreplace"));
-    return import(module).attr(name)(with_type_names(message));
+    return imported(module, name)(with_type_names(message));
   };
   try {
     throw;
