@@ -5,15 +5,15 @@ from pathlib import Path
 
 from hubkernels.audit import CheckReport, check_folder, check_wheel
 from hubkernels.audit.fit import fits
-from hubkernels.errors import file_error
+from hubkernels.errors import UsageError, file_errors
 from hubkernels.hub.locate import locate
 from hubkernels.options import Texts, words
 from hubkernels.progress import SILENT, Progress
-from hubkernels.release.folder import find_variants
-from hubkernels.spaces.checkout import is_space
+from hubkernels.spaces.checkout import TRY_SECONDS, is_space
 from hubkernels.targets.hardware import find_hardware
 
 
+@file_errors()
 def check(
     target: str | Path = ".",
     *,
@@ -22,6 +22,8 @@ def check(
     hardware: Texts = None,
     strict: bool = False,
     variables: Texts = None,
+    try_app: bool = False,
+    try_limit: int = TRY_SECONDS,
     progress: Progress = SILENT,
 ) -> CheckReport:
     """Audits a wheel, a Space's checkout, or the variants of a folder or of ORG/NAME, without running them.
@@ -29,14 +31,19 @@ def check(
     A broken rule is a finding in the report. `report.raise_for_errors()` turns those into an exception.
     With `strict`, warnings count as errors. `hardware` names where it must run, such as ["zerogpu"].
     `variables` are the environment variables that a Space's lines may use as `${NAME}`.
+    `try_app` also installs a Space and starts its app, which runs its code, for `try_limit` seconds each.
     """
     machines = find_hardware(hardware)
     folder = Path(os.path.expanduser(target))  # noqa: PTH111 (Path's raises with no HOME.)
-    if hub is None and version is None and _is_space(folder):
+    if hub is None and version is None and folder.is_dir() and is_space(folder):
         from hubkernels.spaces.checking import check_space  # Checking a kernel needs none of its imports.
 
-        report: CheckReport = check_space(folder, machines, words(variables, "variables"), progress)
+        report: CheckReport = check_space(
+            folder, machines, words(variables, "variables"), progress, try_limit if try_app else None
+        )
         return report.strictly() if strict else report
+    if try_app:
+        raise UsageError(f"`--try` starts a Space's app, and {target} is no Space.", "Leave it out.")
     if Path(target).suffix == ".whl":
         report = check_wheel(Path(target).expanduser(), progress)
     else:
@@ -45,13 +52,3 @@ def check(
     for machine in machines:
         report.fits.extend(fits(report.variants, machine))
     return report.strictly() if strict else report
-
-
-def _is_space(folder: Path) -> bool:
-    """A kernel project may have a requirements.txt too."""
-    try:
-        if not folder.is_dir() or (folder / "build.toml").exists():
-            return False
-        return is_space(folder) and not find_variants(folder)
-    except OSError as error:
-        raise file_error(error) from error

@@ -80,11 +80,11 @@ class LoadError(HubkernelsError):
 
 
 @contextmanager
-def explained(lead: str, remedy: str) -> Iterator[None]:
-    """Puts `lead` before the cause of an error from the block, and offers one more remedy."""
+def explained(lead: str, remedy: str = "", kind: type[HubkernelsError] = HubkernelsError) -> Iterator[None]:
+    """Puts `lead` before the cause of such an error from the block, and offers one more remedy."""
     try:
         yield
-    except HubkernelsError as error:
+    except kind as error:
         error.reword(lead + error.cause, f"{error.remedy}\n{remedy}".strip())
         raise
 
@@ -105,3 +105,13 @@ def file_errors() -> Iterator[None]:
         yield
     except OSError as error:
         raise file_error(error) from error
+
+
+@contextmanager
+def os_errors_as(kind: type[HubkernelsError], failure: str, remedy: str) -> Iterator[None]:
+    """Turns an OSError from the block into an error that says `failure`, and then the system's reason."""
+    try:
+        yield
+    except OSError as error:
+        place = f" ({error.filename})" if error.filename and str(error.filename) not in failure else ""
+        raise kind(f"{failure}: {error.strerror or error}{place}.", remedy) from error

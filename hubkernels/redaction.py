@@ -2,6 +2,8 @@
 
 import os
 import re
+from functools import cache
+from itertools import pairwise
 from urllib.parse import unquote
 
 HIDDEN = "***"  # Stands where a URL would name another file if the secret were simply taken out.
@@ -21,9 +23,10 @@ _ISSUED_TOKEN = re.compile(
     r"\b(hf_|gh[pousr]_|github_pat_|gl[a-z]{2,4}-|pypi-|eyJ)[\w-]*[A-Za-z0-9]{20}[\w-]*"
 )
 _FORGES = re.compile(r"(.*\.)?(github\.com|gitlab\.com|bitbucket\.org|codeberg\.org|huggingface\.co)")
-_FILE_IN_REPO = re.compile(r"/resolve/[0-9a-f]{40}/.*")  # As a hub names one of our wheels.
-_BEFORE_TOKEN = ("t", "token")
-_COMMIT_OR_DIGEST = re.compile(r"[0-9a-f]{40}|[0-9a-f]{60,64}")
+# What ends a path and is no folder: a file's name, a revision, or all that names one of our wheels on a hub.
+_ENDING = re.compile(r"/resolve/[0-9a-f]{40}/.*|/[^/]*[.@][^/]*$|$")
+# A commit, a digest, a variable, or the folder that announces a token.
+_KNOWN_FOLDER = re.compile(r"[0-9a-f]{40}|[0-9a-f]{60,64}|.*\$\{\w+\}.*|token")
 _SECRET_WORD = re.compile(r"SECRET|TOKEN|(?<![a-z])([Ss]ecret|[Tt]oken)(?![A-Za-z])")
 _UUID = re.compile(r"(?i)[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 # These choose a file. Any other parameter of a URL may be a token or a signature.
@@ -44,7 +47,8 @@ def without_secrets(text: str, *, is_users_own: bool = False) -> str:
 
     `is_users_own` is for a line as the user wrote it, which no variable has been expanded in.
     """
-    _learn_environment()
+    for name, value in list(os.environ.items()):
+        _learn_variable(name, value)
     known = _credentials if is_users_own else _variables | _credentials
     text = _URL.sub(_clean_url, text)
     for value in sorted(known, key=len, reverse=True):
@@ -80,14 +84,14 @@ def login_of(url: str) -> str:
     return found[1].removesuffix("@") if found else ""
 
 
-def _learn_environment() -> None:
-    for name, value in list(os.environ.items()):
-        # A variable such as CACHE_KEY or SSH_KEY more often holds a name or a path.
-        is_mere_name = value.startswith("/") or (name.endswith("_KEY") and not _looks_random(value))
-        if is_secret_variable(name) and not is_mere_name:
-            remember_credential(value.strip(), f"${{{name}}}" if VARIABLE.match(f"${{{name}}}") else HIDDEN)
-        if "@" in value:  # Such as an index or a proxy with a login.
-            _URL.sub(_clean_url, value)
+@cache  # Each variable is examined once, and again only if its value changes.
+def _learn_variable(name: str, value: str) -> None:
+    # A variable such as CACHE_KEY or SSH_KEY more often holds a name or a path.
+    is_mere_name = value.startswith("/") or (name.endswith("_KEY") and not _looks_random(value))
+    if is_secret_variable(name) and not is_mere_name:
+        remember_credential(value.strip(), f"${{{name}}}" if VARIABLE.match(f"${{{name}}}") else HIDDEN)
+    if "@" in value:  # Such as an index or a proxy with a login.
+        _URL.sub(_clean_url, value)
 
 
 def _spellings(value: str) -> re.Pattern[str]:
@@ -131,18 +135,17 @@ def _clean_login(login: str, is_ssh: bool) -> str:
 
 def _clean_path(path: str) -> str:
     """Some private indexes take a token as the name of a folder."""
-    in_repo = _FILE_IN_REPO.search(path)
-    names = (path[: in_repo.start()] if in_repo else path).split("/")
-    cleaned = []
-    for before, name in zip(["", *names], names, strict=False):
-        is_file = name is names[-1] and re.search("[.@]", name)
-        is_secret = (
-            _looks_random(name) or _SECRET_WORD.search(name) or (before in _BEFORE_TOKEN and "-" in name)
-        )
-        is_commit = before in ("archive", "commit", "raw") or _COMMIT_OR_DIGEST.fullmatch(name)
-        is_known = is_commit or name in _BEFORE_TOKEN or VARIABLE.search(name)
-        cleaned.append(HIDDEN if is_secret and not is_known and not is_file else name)
-    return "/".join(cleaned) + (in_repo[0] if in_repo else "")
+    folders = _ENDING.split(path)[0]
+    pairs = pairwise(["", *folders.split("/")])
+    cleaned = [HIDDEN if _may_be_token(name, parent) else name for parent, name in pairs]
+    return "/".join(cleaned) + path.removeprefix(folders)
+
+
+def _may_be_token(folder: str, parent: str) -> bool:
+    if parent in ("archive", "commit", "raw") or _KNOWN_FOLDER.fullmatch(folder):  # Those hold a revision.
+        return False
+    is_announced = parent in ("t", "token") and "-" in folder  # An index has /t/torchsparse too.
+    return is_announced or _looks_random(folder) or bool(_SECRET_WORD.search(folder))
 
 
 def _clean_parameter(parameter: str) -> str:

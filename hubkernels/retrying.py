@@ -5,10 +5,9 @@ import re
 import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
 from email.utils import parsedate_to_datetime
 from http import HTTPStatus
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from hubkernels.progress import SILENT, Progress
 
@@ -19,8 +18,7 @@ LONGEST_PAUSE = 310  # The Hub's rate limits count over five minutes.
 SILENT_TRIES = 2  # Each of them takes a whole time limit.
 
 
-@dataclass(frozen=True)
-class Outage:
+class Outage(NamedTuple):
     """A failure that may pass by itself."""
 
     description: str  # For the user, so it holds no secret.

@@ -6,7 +6,7 @@ import os
 import re
 from pathlib import Path
 
-from hubkernels.errors import UsageError
+from hubkernels.errors import UsageError, os_errors_as
 from hubkernels.options import StrPath, Template
 from hubkernels.paths import DATA
 from hubkernels.project.manifest import check_name
@@ -55,7 +55,7 @@ def init(
         return re.sub("|".join(values), lambda match: values[match[0]], text)
 
     files = {}
-    try:
+    with os_errors_as(UsageError, f"Cannot write to {folder}", "Name another folder."):
         for relative, source in sorted(_sources(template).items()):
             path = folder / fill(str(relative))
             if not os.path.lexists(path):
@@ -65,10 +65,6 @@ def init(
         for path, text in files.items():
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_text(text, encoding="utf-8")
-    except OSError as error:
-        raise UsageError(
-            f"Cannot write {error.filename or folder}: {error.strerror}.", "Name another folder."
-        ) from None
     return list(files)
 
 

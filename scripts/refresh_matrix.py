@@ -14,7 +14,8 @@ from dataclasses import astuple, replace
 from typing import Any
 
 from hubkernels.paths import DATA
-from hubkernels.targets.matrix import MACHINES, load_matrix
+from hubkernels.targets.matrix import load_matrix
+from hubkernels.targets.processors import MACHINES
 from hubkernels.targets.version import Version
 from hubkernels.toolchain.wheels import LOCK, Wheel, locked_wheel, pip_environment
 
@@ -50,7 +51,7 @@ def add_release(release: Version, version: str) -> None:
     needs = " ".join(describe(Wheel("torch", version, "x86_64"))["metadata"]["requires_dist"])
     required = {Version.parse(text) for text in re.findall(r"cuda-toolkit\S*?==(\d+\.\d+)", needs)}
     for cuda in required - matrix.toolkits.keys():
-        print(f"torch {release} has CUDA {cuda}: add a table for it, then run refresh_locks.py cuda-{cuda}")
+        print(f"torch {release} has CUDA {cuda}: add a table for it, then run refresh_locks.py")
     cudas = sorted({*matrix.torch[max(matrix.torch)], *(required & matrix.toolkits.keys())})
     with (DATA / "matrix.toml").open("a") as file:
         file.write(f'"{release}" = {json.dumps([str(cuda) for cuda in cudas])}\n')

@@ -41,9 +41,10 @@ SHARED = cache_dir() / "tests"
 # The tests start Python many hundred times, so that must be quick.
 startup = str(ROOT / "tests" / "support" / "startup")
 os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), startup]))
-if os.environ.pop("PYTHONDONTWRITEBYTECODE", None):
-    os.environ["PYTHONPYCACHEPREFIX"] = str(SHARED / "bytecode")
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 gc.set_threshold(100_000)
+# An idle thread that spins takes its core from the other worker.
+os.environ |= {"OMP_WAIT_POLICY": "passive", "OPENBLAS_NUM_THREADS": "1"}
 
 # Under nohup or `&` these are ignored, and commands would inherit that. A handler is not inherited.
 for number in (signal.SIGINT, signal.SIGHUP):
@@ -138,6 +139,22 @@ def no_known_secrets():
     """A secret that one test has taught the process must not help another to hide it."""
     redaction._credentials.clear()
     redaction._variables.clear()
+    redaction._learn_variable.cache_clear()
+
+
+@pytest.fixture(scope="module")
+def empty_index():
+    """A Space's lines are resolved against no index, unless a test gives one. Builds keep pip's own."""
+    from hubkernels.sources import pip_settings
+
+    configuration = pip_settings._configuration
+
+    def of_the_test(variables):
+        is_given = dict(variables).get("PIP_CONFIG_FILE") == os.devnull
+        return configuration(variables) if is_given else {"index-url": "file:///no-index"}
+
+    with mock.patch.object(pip_settings, "_configuration", of_the_test):
+        yield
 
 
 @pytest.fixture

@@ -6,12 +6,14 @@ from collections.abc import Iterator, Mapping
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from hubkernels.audit.policy import KNOWN_BACKENDS, WheelPromise, allowed_libraries
+from packaging.version import Version
+
+from hubkernels.audit.policy import KNOWN_BACKENDS, WheelPromise, allowed_libraries, system_libraries
 from hubkernels.audit.report import Finding
 from hubkernels.binaries.cxx_names import TORCH_NAMESPACES, namespace_of, readable
 from hubkernels.binaries.elf import LIBRARY_NAME, DamagedBinary, Library, read_library
 from hubkernels.paths import read_data
-from hubkernels.release.folder import files_below
+from hubkernels.release.layout import files_below
 from hubkernels.release.variant import Variant
 
 Libraries = Mapping[str, Library]  # By path within the variant.
@@ -95,18 +97,13 @@ def _version_findings(name: str, library: Library) -> Iterator[Finding]:
     for version in sorted(library.versions - set(policy["unnumbered-versions"]["allowed"])):
         family, _, number = version.partition("_")
         limit = policy["symbol-versions"].get(family)
-        if limit is None or _at_most(number, limit):
+        is_number = re.fullmatch(r"[0-9]{1,9}(\.[0-9]{1,9})*", number)  # GLIBC_PRIVATE has none.
+        if limit is None or (is_number and Version(number) <= Version(limit)):
             continue
         symbols = [readable(each.name) for each in library.imports if each.version == version]
         for symbol in symbols or ["the library"]:
             message = f"{symbol} needs {version}, and the newest allowed is {family}_{limit}"
             yield Finding("symbol-versions", name, message)
-
-
-def _at_most(number: str, limit: str) -> bool:
-    if not re.fullmatch(r"[0-9]{1,9}(\.[0-9]{1,9})*", number):  # As in GLIBC_PRIVATE.
-        return False
-    return list(map(int, number.split("."))) <= list(map(int, limit.split(".")))
 
 
 def _needed_findings(name: str, variant: Variant, libraries: Libraries) -> Iterator[Finding]:
@@ -116,6 +113,10 @@ def _needed_findings(name: str, variant: Variant, libraries: Libraries) -> Itera
             continue
         if needed.startswith(("libpython", "libtorch_python")):
             yield Finding("python-api", name, f"needs {needed}, which ties it to one version of Python")
+        elif needed in system_libraries(variant):
+            yield Finding(
+                "needed-libraries", name, f"needs {needed}, which its users must install", "warning"
+            )
         else:
             message = f"needs {needed}, which neither the system nor {variant.backend} torch is known to have"
             yield Finding(

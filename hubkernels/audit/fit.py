@@ -55,8 +55,9 @@ def _installations(hardware: Hardware, promises: list[Variant]) -> Iterator[Inst
     pythons = hardware.python or [max((each.python for each in promises), default=Installation.python)]
 
     for (torch, cuda), python in product(sorted(builds), pythons):
-        if torch in (hardware.torch or [torch]) and cuda in (hardware.cuda or [cuda]):
-            installation = Installation(torch, "cuda", cuda, python=python, tvm_ffi=tvm_ffi)
+        is_offered = torch in (hardware.torch or [torch]) and cuda in (hardware.cuda or [cuda])
+        if is_offered and not load_matrix().predates(cuda, hardware.gpu):
+            installation = Installation(torch, "cuda", cuda, hardware.machine, python=python, tvm_ffi=tvm_ffi)
             yield installation
             if torch < _ONLY_CXX11_ABI:
                 yield replace(installation, cxx11_abi=False)
@@ -108,4 +109,4 @@ def _span(releases: list[Version]) -> str:
 def _offer(hardware: Hardware) -> str:
     offers = {"torch": hardware.torch, "CUDA": hardware.cuda, "Python": hardware.python}
     named = [f"{name} {_span(list(versions))}" for name, versions in offers.items() if versions]
-    return f"x86_64 Linux with {', '.join(named) or 'a CUDA build of torch'}"
+    return f"{hardware.machine} Linux with {', '.join(named) or 'a CUDA build of torch'}"

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from hubkernels.audit.binaries import binary_findings, read_binaries
-from hubkernels.audit.gpu_code import GpuCode, check_gpu_code
+from hubkernels.audit.gpu_code import GpuCode, check_cuda_version, check_gpu_code
 from hubkernels.audit.imports import import_findings
 from hubkernels.audit.layers import layer_findings
 from hubkernels.audit.metadata import metadata_findings, read_as_the_client
@@ -14,6 +14,7 @@ from hubkernels.audit.symbols import symbol_findings
 from hubkernels.errors import UsageError
 from hubkernels.progress import SILENT, Progress
 from hubkernels.release.folder import VariantFolder, find_variants
+from hubkernels.release.ported import Ported
 
 
 def check_folder(folder: Path, progress: Progress = SILENT) -> CheckReport:
@@ -53,8 +54,10 @@ def _check_variant(folder: VariantFolder, findings: list[Finding], progress: Pro
     findings += binary_findings(variant, libraries)
     findings += symbol_findings(variant, libraries, progress)
     code = check_gpu_code(folder.path, variant, metadata, list(libraries), findings)
+    check_cuda_version(folder.path, variant, list(libraries), findings)
 
     package = read_package(folder, variant, findings)
     findings += import_findings(package, variant, metadata)
-    findings += layer_findings(package)
+    if not Ported.of(folder):  # Such a package's `layers` are ordinary modules, and not for `kernelize`.
+        findings += layer_findings(package)
     return code

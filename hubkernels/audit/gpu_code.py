@@ -1,4 +1,4 @@
-"""The rule that a variant's metadata tells the truth about its GPU code.
+"""The rules that a variant's metadata and name tell the truth about its GPU code.
 
 The client trusts the metadata, and a launch on a GPU that the binary lacks can end the user's process.
 """
@@ -10,9 +10,10 @@ from pathlib import Path
 from kernels import Metadata
 
 from hubkernels.audit.report import Finding, Severity
+from hubkernels.binaries.cuda_needs import cuda_faults
 from hubkernels.binaries.elf import DamagedBinary
 from hubkernels.binaries.gpu_code import read_architectures, read_rocm_architectures
-from hubkernels.release.folder import METADATA_FILE
+from hubkernels.release.layout import METADATA_FILE
 from hubkernels.release.variant import Variant
 from hubkernels.targets.architecture import Architecture
 from hubkernels.targets.gpus import FUTURE_GPU, lost_gpus, supported_gpus
@@ -57,6 +58,19 @@ def check_gpu_code(
         if held and arch.partition(":")[0] not in held:  # ROCm adds features, as in gfx90a:xnack-.
             findings.append(_finding(f"declares {arch}, but the binary holds only {' '.join(held)}"))
     return GpuCode(held or declared, held or declared)
+
+
+def check_cuda_version(folder: Path, variant: Variant, binaries: list[str], findings: list[Finding]) -> None:
+    """A binary may come from another toolkit than the variant is named for, if it runs with that CUDA."""
+    if variant.backend != "cuda" or not variant.backend_version:
+        return
+    if any(each.rule in ("binary", "needed-libraries") and each.severity == "error" for each in findings):
+        return  # These name the fault already, or a file that cannot be read.
+    # A variant of several binaries may bring its own copy of a library, or choose among them as it loads.
+    severity: Severity = "error" if len(binaries) == 1 else "warning"
+    for name in binaries:
+        for fault in cuda_faults(folder / name, variant.backend_version):
+            findings.append(Finding("cuda-version", name, fault, severity))
 
 
 def _finding(message: str, severity: Severity = "error") -> Finding:

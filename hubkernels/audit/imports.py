@@ -10,7 +10,7 @@ from hubkernels.audit.metadata import backend_of
 from hubkernels.audit.package import Module, Name, Package
 from hubkernels.audit.policy import python_dependencies
 from hubkernels.audit.report import Finding, Severity
-from hubkernels.interface.imports import NeededImport, needed_imports
+from hubkernels.interface.imports import NeededImport, needed_imports, top_level_names
 from hubkernels.paths import read_data
 from hubkernels.release.variant import Variant
 
@@ -36,7 +36,7 @@ def import_findings(package: Package, variant: Variant, metadata: Metadata | Non
                         "imports", place, f"imports {source}, which is not in the variant", severity
                     )
                 continue
-            for top in _top_level_names(statement):
+            for top in top_level_names(statement):
                 is_own_module = (top,) in package.importable and top not in available
                 if top == own_name or (is_own_module and name in used):
                     # The client never imports it under its own name, so that import fails whenever it runs.
@@ -56,12 +56,6 @@ def _available(variant: Variant, metadata: Metadata | None) -> set[str]:
         known = python_dependencies(backend_of(metadata))
         names.update(module for name in metadata.python_depends for module in known.get(name, []))
     return names
-
-
-def _top_level_names(statement: ast.Import | ast.ImportFrom) -> list[str]:
-    if isinstance(statement, ast.Import):
-        return [alias.name.partition(".")[0] for alias in statement.names]
-    return [statement.module.partition(".")[0]] if statement.module else []
 
 
 def _reachable(package: Package, imports: dict[Name, list[NeededImport]], *, at_once: bool) -> set[Name]:

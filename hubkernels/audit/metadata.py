@@ -8,7 +8,8 @@ from kernels import Metadata
 from hubkernels.audit.policy import python_dependencies
 from hubkernels.audit.report import Finding
 from hubkernels.release.digest import digest_mismatches
-from hubkernels.release.folder import METADATA_FILE, VariantFolder
+from hubkernels.release.folder import VariantFolder
+from hubkernels.release.layout import METADATA_FILE
 from hubkernels.release.variant import Variant
 
 

@@ -21,6 +21,12 @@ class WheelPromise(Variant):
 
     limited_api: bool = True
     glibc: Version | None = None
+    system_libraries: tuple[str, ...] = ()
+
+
+def system_libraries(variant: Variant) -> tuple[str, ...]:
+    """Those that a wheel declares as its users' own. A variant can declare none."""
+    return variant.system_libraries if isinstance(variant, WheelPromise) else ()
 
 
 def needs_limited_api(variant: Variant) -> bool:

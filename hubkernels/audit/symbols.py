@@ -13,17 +13,18 @@ from hubkernels.audit.policy import (
     TORCH_C_SYMBOL,
     allowed_libraries,
     needs_limited_api,
+    system_libraries,
     torch_c_interface,
 )
 from hubkernels.audit.report import Finding
 from hubkernels.binaries.cxx_names import TORCH_NAMESPACES, namespace_of, readable
-from hubkernels.errors import ToolchainError
+from hubkernels.errors import ToolchainError, explained
 from hubkernels.progress import Progress
 from hubkernels.release.variant import Variant
 from hubkernels.targets.version import Version
+from hubkernels.text import abridged, listed
 
 _PYTHON_SYMBOL = re.compile(r"_?Py[A-Z_]")
-_TORCH_LIBRARY = re.compile(r"lib(torch|c10)")
 # Before glibc 2.34 these lie outside libc, in libraries that every Python process has loaded.
 _IN_EVERY_PROCESS = re.compile(r"(__)?pthread_|sem_|dl(open|close|sym|vsym|addr|error|info)$")
 # A CPU build of torch has the C interface of a CUDA build, less these.
@@ -52,8 +53,14 @@ def symbol_findings(variant: Variant, libraries: Libraries, progress: Progress) 
                 native.append(symbol)
         if needs_limited_api(variant):
             yield from _python_findings(name, of_python, variant.python)
-        if any(map(_is_torch, native)) and not any(map(_TORCH_LIBRARY.match, library.needed)):
+        if any(map(_is_torch, native)) and not library.links_torch:
             yield Finding("needed-libraries", name, "uses torch, and does not list its libraries as needed")
+        if theirs := [each for each in library.needed if each in system_libraries(variant)]:
+            unknown = [readable(symbol) for symbol in native if not _is_torch(symbol)]
+            native = list(filter(_is_torch, native))
+            if unknown:
+                message = f"counts on {listed(theirs)} for {abridged(unknown)}"
+                yield Finding("undefined-symbols", name, message, "warning")
         # A wheel that names no torch leaves nothing to look its symbols up in.
         if native and (variant.framework_version or variant.framework == "sdk"):
             yield from _native_findings(name, native, variant, progress)
@@ -151,13 +158,9 @@ def _not_exported(symbols: list[str], torch: Version, variant: Variant, progress
     machines = [variant.machine or "x86_64"]
     if variant.backend == "cuda":
         machines.append("x86_64")  # Some releases have only a CPU wheel for other machines.
-    try:
+    with explained(f"{variant} is checked against torch {torch}. ", kind=ToolchainError):
         for machine in machines:
             if symbols:
                 exported = exported_symbols(torch, progress, machine)
                 symbols = [symbol for symbol in symbols if symbol not in exported]
-    except ToolchainError as error:
-        raise ToolchainError(
-            f"{variant} is checked against torch {torch}. {error.cause}", error.remedy
-        ) from error
     return symbols

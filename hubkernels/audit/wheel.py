@@ -19,11 +19,13 @@ from hubkernels.audit.policy import WheelPromise
 from hubkernels.audit.report import CheckReport, Finding, VariantReport
 from hubkernels.audit.symbols import symbol_findings
 from hubkernels.audit.wheel_promise import promise_of
+from hubkernels.binaries.cuda_needs import cuda_faults
 from hubkernels.binaries.wheel import WheelFacts, read_wheel, refuse_oversized
-from hubkernels.errors import UsageError
+from hubkernels.errors import UsageError, os_errors_as
 from hubkernels.progress import SILENT, Progress
 from hubkernels.release.digest import hash_file
-from hubkernels.release.folder import files_below
+from hubkernels.release.layout import files_below
+from hubkernels.targets.matrix import load_matrix
 from hubkernels.targets.version import Version
 
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
@@ -36,22 +38,19 @@ def check_wheel(file: Path, progress: Progress = SILENT) -> CheckReport:
 
 def audit_wheel(file: Path, progress: Progress) -> tuple[CheckReport, WheelFacts | None]:
     """The report, and the facts that it judges. A wheel that cannot be read has none."""
-    try:
+    remedy = "Check your rights, and free some space for temporary files or set TMPDIR to another folder."
+    with os_errors_as(UsageError, f"{file} cannot be unpacked", remedy):
         if not file.is_file():
             raise UsageError(f"{file} does not exist.", "Name a wheel, such as dist/NAME.whl.")
-        parse_wheel_filename(file.name)
+        try:
+            parse_wheel_filename(file.name)
+        except InvalidWheelFilename:
+            raise UsageError(
+                f"{file.name!r} is not the name of a wheel.", "Give it the name that it was built with."
+            ) from None
         progress.activity(f"Checking {file.name}")
         with tempfile.TemporaryDirectory(prefix="hubkernels-") as temporary:
             result = _check(file, Path(temporary), progress)
-    except InvalidWheelFilename:
-        raise UsageError(
-            f"{file.name!r} is not the name of a wheel.", "Give it the name that it was built with."
-        ) from None
-    except OSError as error:
-        raise UsageError(
-            f"{file} cannot be unpacked: {error}.",
-            "Check your rights, and free some space for temporary files or set TMPDIR to another folder.",
-        ) from error
     progress.activity("")
     return result
 
@@ -83,6 +82,10 @@ def _check(file: Path, root: Path, progress: Progress) -> tuple[CheckReport, Whe
     findings += binary_findings(promise, libraries)
     findings += symbol_findings(promise, libraries, progress)
     code = check_gpu_code(root, promise, None, list(libraries), findings)
+    if promise.backend == "cuda" and not promise.backend_version:  # Then it offers itself to every CUDA.
+        for name in libraries:
+            for fault in cuda_faults(root / name, min(load_matrix().toolkits)):
+                findings.append(Finding("cuda-version", name, fault, "warning"))
     run_time = "nothing" if code.architectures or packed else wheel.run_time
     if run_time != "nothing":
         message = f"has .cu files and no GPU code in a binary, so it compiles {run_time} at run time"

@@ -9,6 +9,7 @@ from hubkernels.audit.policy import WheelPromise, torch_c_interface
 from hubkernels.audit.report import Finding
 from hubkernels.binaries.wheel import WheelFacts
 from hubkernels.sources.torch_requirement import admitted_series, required_torch
+from hubkernels.targets.processors import X86_64
 from hubkernels.targets.version import Version
 
 _OLD_MANYLINUX = {
@@ -24,7 +25,8 @@ def promise_of(wheel: WheelFacts, findings: list[Finding]) -> WheelPromise:
     promise = _promise_of_tags(wheel)
     for line in wheel.invalid_requirements:
         findings.append(Finding("wheel", "METADATA", f"pip cannot read the requirement {line[:100]!r}"))
-    wanted, named = required_torch(wheel.requirements, promise.python), wheel.named_torch
+    wanted = required_torch(wheel.requirements, promise.python, promise.machine or X86_64)
+    named = wheel.named_torch
     admitted = admitted_series(wanted)
     requirement = f"it requires torch{wanted}" if wanted else "it names no torch"
     if not admitted or (named and named not in admitted):
@@ -64,6 +66,7 @@ def _promise_of_tags(wheel: WheelFacts) -> WheelPromise:
         python=min(pythons, default=WheelPromise.python),
         limited_api=any(tag.abi in ("abi3", "none") for tag in tags),
         glibc=min(filter(None, map(_glibc, platforms)), default=None),
+        system_libraries=wheel.system_libraries,
     )
 
 

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 from pydantic import Field, PositiveFloat, TypeAdapter
 
-from hubkernels.errors import UsageError, VerifyError
+from hubkernels.errors import UsageError, VerifyError, os_errors_as
 
 FORMAT = 1
 FLOOR, KERNEL, EAGER, COMPILE = "floor", "kernel", "eager", "compile"
@@ -107,13 +107,12 @@ def read_report(path: Path) -> BenchReport:
     """A report that `hubkernels bench` wrote as JSON, perhaps on another machine."""
     remedy = "Write it with `hubkernels bench --output FILE.json`."
     try:
-        content: Any = json.loads(path.read_bytes())
+        with os_errors_as(UsageError, f"{path} cannot be read", remedy):
+            content: Any = json.loads(path.read_bytes())
         if content["format"] != FORMAT:
             raise UsageError(
                 f"{path} has format {content['format']!r}; this hubkernels reads {FORMAT}.", remedy
             )
         return TypeAdapter(BenchReport).validate_python(content)
-    except OSError as error:
-        raise UsageError(f"{path} cannot be read: {error.strerror}.", remedy) from error
     except (ValueError, LookupError, TypeError) as error:
         raise UsageError(f"{path} is not a benchmark report.", remedy) from error

@@ -8,8 +8,8 @@ import platform
 import statistics
 import time
 import warnings
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from itertools import count, pairwise
 from pathlib import Path
 from typing import Any
@@ -37,11 +37,9 @@ class CudaTimer:
         self._stream = torch.cuda.Stream()  # type: ignore[no-untyped-call]
         self._graphs: dict[str, tuple[torch.cuda.CUDAGraph, Calls]] = {}
 
-    @contextmanager
-    def session(self) -> Iterator[None]:
+    def session(self) -> AbstractContextManager[None]:
         """A backward runs on the stream of its forward, so everything happens on the one that is captured."""
-        with torch.cuda.stream(self._stream):
-            yield
+        return torch.cuda.stream(self._stream)
 
     def add(self, name: str, calls: Calls) -> None:
         for _ in range(2):  # Compiling and tuning cannot be captured.
@@ -86,14 +84,11 @@ class CpuTimer:
 
     _BATCH_SECONDS = 0.005
     _ENOUGH_SECONDS, _FEWEST_ROUNDS = 5, 3  # Large shapes stop early.
+    session = nullcontext
 
     def __init__(self) -> None:
         self.hardware = f"{_processor()}, {torch.get_num_threads()} threads"
         self._batches: dict[str, tuple[Calls, int]] = {}
-
-    @contextmanager
-    def session(self) -> Iterator[None]:
-        yield
 
     def add(self, name: str, calls: Calls) -> None:
         calls[0]()

@@ -7,7 +7,7 @@ import mmap
 import re
 import struct
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -32,72 +32,77 @@ class DamagedBinary(CheckError):
         self.reason = reason
 
 
-@dataclass(frozen=True)
-class Import:
+class Symbol(NamedTuple):
     name: str
-    version: str | None  # Such as "GLIBC_2.17". It ties the symbol to one library.
-    weak: bool  # The library loads without it.
-
-
-class Export(NamedTuple):
-    name: str
-    version: str | None  # A library can define one name in several versions.
+    # Such as "GLIBC_2.17". It ties an import to one library, which can define a name in several versions.
+    version: str | None
     kind: str  # "function", "object" or "tls_object"
     size: int
+    binding: int
+    section: int  # 0 if another library must define it.
+
+    @property
+    def weak(self) -> bool:
+        """The library loads without it."""
+        return self.binding == _WEAK
 
 
 @dataclass(frozen=True)
 class Library:
     machine: str  # As in variant names: "x86_64", "aarch64".
+    soname: str  # The name under which the loader looks for it.
     needed: tuple[str, ...]
     search_paths: tuple[str, ...]  # RPATH and RUNPATH.
     versions: frozenset[str]  # All that it needs, whether or not a symbol has them.
-    imports: tuple[Import, ...]
+    imports: tuple[Symbol, ...]
+    definitions: tuple[Symbol, ...]  # All that a stub needs in order to stand in for it at link time.
     exports: frozenset[str]
     unique: tuple[str, ...]  # Exports that a process keeps one copy of, whichever library defines them.
     executable_stack: bool
+
+    @property
+    def links_torch(self) -> bool:
+        return any(name.startswith(("libc10", "libtorch")) for name in self.needed)
+
+    @property
+    def uses_python(self) -> bool:
+        """Weak symbols count, since the bridge's own symbols of Python are weak."""
+        return any(each.name.startswith(("Py", "_Py")) for each in self.imports)
 
 
 def read_library(binary: Path) -> Library:
     """Raises `DamagedBinary`."""
     with _open(binary) as (elf, image):
         tables = _Tables(binary, elf, image)
-        versions = tables.needed_versions()
-        imports, exports, unique = [], [], []
-        for symbol in tables.symbols():
-            if not symbol.section:
-                imports.append(Import(symbol.name, versions.get(symbol.version), symbol.binding == _WEAK))
-            elif symbol.binding != _LOCAL:
-                exports.append(symbol.name)
-                if symbol.binding == _UNIQUE:
-                    unique.append(symbol.name)
+        symbols = list(tables.symbols())
+        exports = [each for each in symbols if each.section and each.binding != _LOCAL]
         search_paths = []
         for joined in tables.strings("DT_RPATH") + tables.strings("DT_RUNPATH"):
             if joined:
                 search_paths += joined.split(":")
         return Library(
-            machine=str(elf["e_machine"]).removeprefix("EM_").lower(),
+            machine=_machine(elf),
+            soname=next(iter(tables.strings("DT_SONAME")), binary.name),
             needed=tuple(tables.strings("DT_NEEDED")),
             search_paths=tuple(search_paths),
-            versions=frozenset(versions.values()),
-            imports=tuple(imports),
-            exports=frozenset(exports),
-            unique=tuple(unique),
+            versions=frozenset(tables.needed_versions().values()),
+            imports=tuple(each for each in symbols if not each.section),
+            definitions=tuple(each for each in exports if each.section != _ABSOLUTE),
+            exports=frozenset(each.name for each in exports),
+            unique=tuple(each.name for each in exports if each.binding == _UNIQUE),
             executable_stack=any(each["p_flags"] & _EXECUTABLE for each in elf.iter_segments("PT_GNU_STACK")),
         )
 
 
-def read_exports(binary: Path) -> list[Export]:
-    """All that a stub needs in order to stand in for the library at link time. Raises `DamagedBinary`."""
-    with _open(binary) as (elf, image):
-        tables = _Tables(binary, elf, image)
-        versions = tables.defined_versions()
-        exports = []
-        for symbol in tables.symbols():
-            if symbol.section not in (0, _ABSOLUTE) and symbol.binding != _LOCAL:
-                kind = _KINDS.get(symbol.kind, "function")
-                exports.append(Export(symbol.name, versions.get(symbol.version), kind, symbol.size))
-        return exports
+def machine_of(file: Path) -> str | None:
+    """Of any ELF file, also a program or an object. None for any other file."""
+    with suppress(DamagedBinary), _open(file) as (elf, _):
+        return _machine(elf)
+    return None
+
+
+def _machine(elf: Any) -> str:
+    return str(elf["e_machine"]).removeprefix("EM_").lower()
 
 
 @contextmanager
@@ -130,15 +135,6 @@ def _open(binary: Path) -> Iterator[tuple[Any, mmap.mmap]]:
             raise
         except Exception as error:  # pyelftools meets bad offsets with almost every kind of exception.
             raise DamagedBinary(binary, f"its tables are damaged ({type(error).__name__})") from error
-
-
-class _SymbolEntry(NamedTuple):
-    name: str
-    binding: int
-    kind: int
-    section: int  # 0 if another library must define it.
-    size: int
-    version: int  # A number in the table of needed or of defined versions.
 
 
 class _Tables:
@@ -174,15 +170,18 @@ class _Tables:
                 versions[number] = self._string(name)
         return versions
 
-    def symbols(self) -> Iterator[_SymbolEntry]:
+    def symbols(self) -> Iterator[Symbol]:
+        by_number = self.needed_versions() | self.defined_versions()
         table, versions = self._offset("DT_SYMTAB"), self._offset("DT_VERSYM")
         # The hash table gives the count too, except in a library that exports nothing.
         listed = next(self._elf.iter_sections("SHT_DYNSYM"), None)
         for index in range(1, (listed or self._dynamic).num_symbols()):
             name, info, home, size = self._unpack("IBxH8xQ", table + 24 * index)
-            (version,) = self._unpack("H", versions + 2 * index) if versions else (0,)
-            # The top bit of the version only hides the symbol from new links.
-            yield _SymbolEntry(self._string(name), info >> 4, info & 0xF, home, size, version & 0x7FFF)
+            (number,) = self._unpack("H", versions + 2 * index) if versions else (0,)
+            version = by_number.get(number & 0x7FFF)  # The top bit only hides the symbol from new links.
+            yield Symbol(
+                self._string(name), version, _KINDS.get(info & 0xF, "function"), size, info >> 4, home
+            )
 
     def _chain(self, layout: str, position: int) -> Iterator[tuple[int, list[int]]]:
         """Records whose last field is the distance to the next."""

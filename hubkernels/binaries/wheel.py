@@ -14,8 +14,9 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import parse_wheel_filename
 
 from hubkernels.binaries import elf
+from hubkernels.binaries.cuda_needs import cuda_ties
 from hubkernels.binaries.cxx_names import is_torchs_cxx
-from hubkernels.binaries.gpu_code import read_architectures
+from hubkernels.binaries.gpu_code import read_architectures, read_toolkit_major
 from hubkernels.binaries.run_time import Extent, compiled_at_run_time
 from hubkernels.errors import CheckError
 from hubkernels.targets.architecture import Architecture, merge_architectures
@@ -36,12 +37,15 @@ class WheelFacts:
     modules: set[str] = field(default_factory=set)  # The names that it makes importable.
     requirements: list[Requirement] = field(default_factory=list)
     invalid_requirements: list[str] = field(default_factory=list)
+    system_libraries: tuple[str, ...] = ()  # What it says that the machine must have.
     records: dict[str, bytes] = field(default_factory=dict)  # The JSON files beside its METADATA, by name.
     # A kernel's wheel packs variants for many releases of torch in PACKAGE/build/, and loads one of them.
     variants: tuple[str, ...] = ()  # Their folders, each with a final slash.
     libraries: dict[str, elf.Library] = field(default_factory=dict)  # By path, with those of the variants.
     damaged: dict[str, str] = field(default_factory=dict)  # Why each other library cannot be read.
     archs: list[Architecture] = field(default_factory=list)
+    cuda_ties: set[str] = field(default_factory=set)  # What its own libraries take from torch's CUDA.
+    toolkit_major: int = 0  # Of the newest CUDA that has compiled one of them, as far as its GPU code tells.
     run_time: Extent = "nothing"  # What it compiles when it is used.
 
     @property
@@ -66,13 +70,21 @@ class WheelFacts:
 
     @property
     def links_torch(self) -> bool:
-        return any(name.startswith(("libc10", "libtorch")) for name in self.needed)
+        return any(library.links_torch for library in self.own_libraries.values())
 
     @property
     def cuda_majors(self) -> set[int]:
-        """Only its name can tell, if its CUDA runtime is linked statically."""
+        """Those that it is tied to. Code from CUDA 12 that takes nothing from torch's CUDA has none."""
         linked = set(map(int, re.findall(r"lib(?:cudart|cublas)\.so\.([0-9]+)", " ".join(self.needed))))
-        return linked or ({self.named_cuda.major} if self.named_cuda and self.archs else set())
+        if linked or not self.archs:
+            return linked
+        if self.named_cuda:
+            return {self.named_cuda.major}
+        return (
+            {self.toolkit_major}
+            if self.toolkit_major > 12 or (self.toolkit_major and self.cuda_ties)
+            else set()
+        )
 
 
 def read_wheel(file: Path, unpacked: Path | None = None) -> WheelFacts:
@@ -134,7 +146,9 @@ def _read_metadata(archive: zipfile.ZipFile, facts: WheelFacts) -> None:
     names = [name for name in archive.namelist() if re.fullmatch(r"[^/]+\.dist-info/METADATA", name)]
     if not names:
         raise ValueError("it has no METADATA")
-    for line in map(str, BytesHeaderParser().parsebytes(archive.read(names[0])).get_all("Requires-Dist", [])):
+    metadata = BytesHeaderParser().parsebytes(archive.read(names[0]))
+    facts.system_libraries = tuple(map(str, metadata.get_all("Requires-External", [])))
+    for line in map(str, metadata.get_all("Requires-Dist", [])):
         try:
             facts.requirements.append(Requirement(line))
         except InvalidRequirement:
@@ -149,3 +163,6 @@ def _read_library(path: str, binary: Path, facts: WheelFacts) -> None:
     else:
         facts.libraries[path] = library
         facts.archs = merge_architectures([*facts.archs, *archs])
+        if not path.startswith(facts.variants):
+            facts.cuda_ties.update(cuda_ties(binary))
+            facts.toolkit_major = max(facts.toolkit_major, read_toolkit_major(binary) or 0)

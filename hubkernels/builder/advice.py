@@ -3,25 +3,24 @@
 import shlex
 import sys
 from collections.abc import Sequence
-from dataclasses import replace
 
 from hubkernels.builder.plan import Plan, units
 from hubkernels.builder.sanitizers import sanitizer_environment
-from hubkernels.compile.processor import processor_notes
-from hubkernels.errors import UsageError
+from hubkernels.compile.processor import machine_notes, processor_notes
 from hubkernels.progress import Progress
-from hubkernels.project.selection import select
 from hubkernels.project.sources import SourceTree
 from hubkernels.release.folder import find_variants
 from hubkernels.text import abridged
 
-_MANY_VARIANTS = 5
 _NAMED = 5
 
 
-def advise_before(tree: SourceTree, stale: Sequence[Plan], progress: Progress) -> None:
+def advise_before(
+    tree: SourceTree, stale: Sequence[Plan], reasons: Sequence[str], progress: Progress
+) -> None:
     if stale:
-        _offer_the_bridge(tree, stale, progress)
+        for reason in reasons:
+            progress.note(reason)
         _name_files_left_out(tree, progress)
         _point_to_debug(tree, progress)
         _name_processor_flags(tree, stale, progress)
@@ -39,26 +38,6 @@ def advise_after(tree: SourceTree, built: Sequence[Plan], progress: Progress) ->
         variables = sanitizer_environment(settings.sanitize, progress)
         prefix = " ".join(f"{name}={shlex.quote(value)}" for name, value in variables.items())
         progress.note(f"Outside `hubkernels test`, this build loads only in: {prefix} python")
-
-
-def _offer_the_bridge(tree: SourceTree, stale: Sequence[Plan], progress: Progress) -> None:
-    project = tree.project
-    tied = [plan for plan in stale if plan.steps and plan.target.variant.framework == "torch"]
-    torch = project.manifest.torch
-    if project.settings.abi != "aten" or len(tied) < _MANY_VARIANTS or not torch or torch.maxver:
-        return
-    now = select(project.manifest, replace(project.settings, shard=None)).targets
-    try:
-        bridged = select(project.manifest, replace(project.settings, shard=None, abi="auto")).targets
-    except UsageError:  # `only` asks for ATen's variants by name.
-        return
-    if len(bridged) < len(now):
-        releases = {plan.target.variant.framework_version for plan in tied}
-        progress.note(
-            f"Building {len(tied)} variants that each load in one torch only, which takes the headers of"
-            f" {len(releases)} releases. If the bridge has what this kernel uses, `--abi auto` makes"
-            f" {len(bridged)} variants in place of {len(now)}, and they also load in future releases."
-        )
 
 
 def _name_files_left_out(tree: SourceTree, progress: Progress) -> None:
@@ -85,7 +64,7 @@ def _name_processor_flags(tree: SourceTree, stale: Sequence[Plan], progress: Pro
                 tree.project.settings.link_flags,
                 *(unit.flags for unit in units(tree, plan.target)),
             ):
-                notes.update(processor_notes(flags, machine))
+                notes.update(machine_notes(flags, machine), processor_notes(flags, machine))
     for text in sorted(notes):
         progress.note(f"note: {text}")
 

@@ -8,15 +8,15 @@ from string import Template
 from typing import Any
 
 from hubkernels.builder.plan import Plan
-from hubkernels.compile.workspace import PRIVATE
+from hubkernels.compile.workspace import PRIVATE, write_files
 from hubkernels.paths import DATA
 from hubkernels.progress import Progress
 from hubkernels.project.provenance import git_provenance, has_better_provenance
 from hubkernels.project.sources import SourceTree
 from hubkernels.release.digest import digest_files
-from hubkernels.release.folder import METADATA_FILE, SYMBOLS_FILE, VariantFolder
-from hubkernels.release.layout import is_bytecode
-from hubkernels.text import listed
+from hubkernels.release.folder import SYMBOLS_FILE, VariantFolder
+from hubkernels.release.layout import METADATA_FILE, is_bytecode
+from hubkernels.text import abridged
 
 KEPT = "build.kept"  # Beside build/, so that no client loads from it and no release holds it.
 
@@ -41,9 +41,7 @@ def assemble(variant: Path, tree: SourceTree, plan: Plan, workspace: Path, progr
     new = staging / "new"
     shutil.rmtree(staging, ignore_errors=True)  # A killed build leaves it.
     try:
-        for name, content in _files(tree, plan, workspace).items():
-            (new / name).parent.mkdir(parents=True, exist_ok=True)
-            (new / name).write_bytes(content)
+        write_files(new, _files(tree, plan, workspace))
         write_symbols(new, map(tree.read, tree.native_files))
         metadata = _metadata(new, tree, plan) | git_provenance(tree)
         (new / METADATA_FILE).write_text(json.dumps(metadata, indent=2) + "\n")
@@ -86,10 +84,9 @@ def _set_aside(variant: Path, foreign: list[str], kept: Path, progress: Progress
     names = (f"{variant.name}.{number}" for number in count(1))
     name = next(name for name in names if name not in taken)
     shutil.move(variant, kept / name)
-    more = f" and {len(foreign) - 3} more" if len(foreign) > 3 else ""
     progress.note(
         f"warning: build/{variant.name} held files that hubkernels did not write"
-        f" ({listed(foreign[:3])}{more}), so it was moved to {KEPT}/{name}"
+        f" ({abridged(foreign, 3)}), so it was moved to {KEPT}/{name}"
     )
 
 

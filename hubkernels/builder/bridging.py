@@ -9,10 +9,11 @@ from dataclasses import replace
 
 from hubkernels import bridge
 from hubkernels.builder.plan import Plan, plan, syntax_checks
+from hubkernels.builder.sharing import share_binaries
 from hubkernels.builder.step import SourceError, Step
 from hubkernels.builder.workspace import Workspace, project_workspace
 from hubkernels.compile.workspace import PRIVATE, short_hash
-from hubkernels.errors import CompileError, UsageError
+from hubkernels.errors import CompileError
 from hubkernels.progress import Progress
 from hubkernels.project.project import Project
 from hubkernels.project.selection import Target, select
@@ -24,6 +25,11 @@ _VERDICTS = f"{PRIVATE}/bridge-verdicts.json"
 _VERDICTS_KEPT = 32
 _PLACEHOLDERS = f"{PRIVATE}/placeholders"
 _HEADER_FOLDERS = re.compile(rf"{re.escape(PRIVATE)}/tools/(bridge|torch-stable-abi)/")
+_PYBIND11_HEADER = re.compile(rf"{re.escape(PRIVATE)}/tools/torch-[^/]+/pybind11/")
+_NO_PYBIND11 = (
+    "A variant must load in every Python, and pybind11 itself cannot. Use only what the bridge has of it,"
+    " as `hubkernels gaps` shows, or register operators with TORCH_LIBRARY."
+)
 
 
 def settle_abi(tree: SourceTree, progress: Progress, *, builds_all: bool) -> Project:
@@ -36,14 +42,9 @@ def settle_abi(tree: SourceTree, progress: Progress, *, builds_all: bool) -> Pro
     project = tree.project
     if project.settings.abi != "auto":
         return project
-    whole = replace(project.settings, shard=None)
-    try:
-        targets = select(project.manifest, whole).targets
-    except UsageError:  # `only` may name variants that exist only once a backend has fallen back.
-        targets, builds_all = select(project.manifest, replace(whole, only=())).targets, False
-
+    selection = share_binaries(select(project.manifest, project.settings), tree)
     fallen = []
-    for backend, bridged in _bridged_by_backend(targets).items():
+    for backend, bridged in _bridged_by_backend(selection.targets).items():
         if reason := _obstacle(tree, bridged, progress, builds_all):
             progress.note(f"The {backend} variants are built with ATen, one for each torch: {reason}")
             fallen.append(backend)
@@ -105,7 +106,7 @@ def _placeholders(output: str) -> str:
 def _with_gaps(error: SourceError, plans: Sequence[Plan], workspace: Workspace) -> CompileError:
     bridged = [each for each in plans if each.target.bridged]
     if not any(step.output in error.logs for each in bridged for step in each.steps):
-        return error
+        return CompileError(error.cause, _NO_PYBIND11) if _PYBIND11_HEADER.search(error.cause) else error
     gaps = _gaps(error)
     if not gaps:
         hint = "If this compiles with `--abi aten`, the bridge is the cause."
@@ -136,9 +137,11 @@ def _obstacle(tree: SourceTree, targets: list[Target], progress: Progress, build
     if torch and torch.maxver:
         return "a variant on the stable ABI would load in releases beyond torch.maxver."
     if builds_all:
-        steps = [step for target in targets for step in plan(tree, target).steps if not step.links]
+        steps = [step for target in targets for step in plan(tree, target).steps]
     else:
         steps = syntax_checks(tree, targets[-1])
+    # A file that includes nothing of torch would fail with ATen too.
+    steps = [step for step in steps if tools.bridge_headers() in step.tools]
     # An output's name stands for its command and its tools, the bridge among them.
     key = short_hash([tree.content_hash(tree.native_files), [step.output for step in steps]])
     with project_workspace(tree, progress) as workspace:

@@ -1,7 +1,9 @@
 """`build`: plan, compile what is stale, assemble."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from typing_extensions import Unpack
 
@@ -11,14 +13,16 @@ from hubkernels.builder.bridging import naming_gaps, settle_abi
 from hubkernels.builder.compiler_warnings import record_messages, show_messages
 from hubkernels.builder.plan import Plan, plan
 from hubkernels.builder.precompiling import check_share, precompile_share
+from hubkernels.builder.sharing import misfit, share_binaries
 from hubkernels.builder.workspace import Workspace, project_workspace
 from hubkernels.compile.launcher import launcher_command
-from hubkernels.options import BuildOptions, MatrixOptions, Sanitizer, StrPath, refuse_unknown
+from hubkernels.options import MatrixOptions, StrPath, refuse_unknown
 from hubkernels.progress import SILENT, Progress
 from hubkernels.project.frameworks import Skipped
 from hubkernels.project.project import Project, load_project
 from hubkernels.project.selection import Selection, select, select_to_build
 from hubkernels.project.sources import SourceTree
+from hubkernels.release.variant import Variant
 from hubkernels.toolchain.tools import Tool
 
 
@@ -39,33 +43,21 @@ def build(
     project: Project | StrPath = ".",
     *,
     here: bool | None = None,
-    debug: bool | None = None,
-    sanitize: Sanitizer | None = None,
     precompile: str | None = None,
     progress: Progress = SILENT,
-    **options: Unpack[BuildOptions],
+    **options: Any,
 ) -> BuildResult:
-    """Fill `build/<variant>/` of a project. Nothing there changes unless every selected variant compiles.
-
-    Each of `here`, `debug` and `sanitize` also writes compile_commands.json into the project.
-
-    Args:
-        here: Build only the variant for this machine's torch and GPUs.
-        debug: Keep symbols, line information and assertions.
-        sanitize: Build the CPU code with this sanitizer.
-        precompile: "I/N" only compiles part I of N of the files into the compiler cache.
-    """
-    refuse_unknown(options, BuildOptions)
-    project = _loaded(project).override(debug=debug, sanitize=sanitize, **options)
+    """`hubkernels.build` for a kernel project. That describes the options, and has checked their names."""
+    project = _loaded(project).override(**options)
     if here:
         from hubkernels.builder.here import for_this_machine  # Only this needs to know the machine.
 
         project = for_this_machine(project, options)
     if precompile is not None:
-        check_share(precompile, project.settings)
+        check_share(precompile, project.settings, progress)
     tree = SourceTree(project)
     project = settle_abi(tree, progress, builds_all=not (project.settings.shard or precompile))
-    selection = select_to_build(project, progress)
+    selection = share_binaries(select_to_build(project, progress), tree).shard(project.settings.shard)
     plans = [plan(tree, target) for target in selection.targets]
 
     with project_workspace(tree, progress) as workspace:
@@ -73,21 +65,20 @@ def build(
             with naming_gaps(plans, workspace):
                 precompile_share(precompile, plans, workspace)
             return BuildResult((), selection.skipped)
-        if here or debug or sanitize:  # First, as an editor helps most while the code does not compile.
+        # First, as an editor helps most while the code does not compile.
+        if here or project.settings.debug or project.settings.sanitize:
             from hubkernels.builder.compile_commands import write_database
 
             write_database(project, plans, workspace)
-        variants = _update(plans, workspace)
+        variants = _update(project, plans, selection.reasons, workspace)
     return BuildResult(variants, () if here else selection.skipped)
 
 
-def variants(
-    project: Project | StrPath = ".", *, progress: Progress = SILENT, **options: Unpack[MatrixOptions]
-) -> Selection:
-    """What `build` would make, and what it would skip. `abi="auto"` has the compilers check the source."""
-    refuse_unknown(options, MatrixOptions)
-    project = settle_abi(SourceTree(_loaded(project).override(**options)), progress, builds_all=False)
-    return select(project.manifest, project.settings)
+def variants(root: Path, progress: Progress, **options: Any) -> Selection:
+    """What `build` would make, and what it would skip. The compilers check a source that uses ATen."""
+    tree = SourceTree(load_project(root).override(**options))
+    project = settle_abi(tree, progress, builds_all=False)
+    return share_binaries(select(project.manifest, project.settings), tree).shard(project.settings.shard)
 
 
 def prefetch(
@@ -98,7 +89,8 @@ def prefetch(
     tree = SourceTree(_loaded(project).override(**options))
     project = settle_abi(tree, progress, builds_all=False)
     tools: set[Tool] = set()
-    for target in select_to_build(project, progress).targets:
+    selection = share_binaries(select_to_build(project, progress), tree).shard(project.settings.shard)
+    for target in selection.targets:
         for step in plan(tree, target).steps:
             tools |= step.tools
     for tool in sorted(tools):
@@ -117,21 +109,52 @@ def _loaded(project: Project | StrPath) -> Project:
     return project if isinstance(project, Project) else load_project(project)
 
 
-def _update(plans: list[Plan], workspace: Workspace) -> tuple[BuiltVariant, ...]:
+def _update(
+    project: Project, plans: list[Plan], reasons: Sequence[str], workspace: Workspace
+) -> tuple[BuiltVariant, ...]:
     tree, progress = workspace.tree, workspace.progress
-    folders = {tree.project.root / "build" / each.target.variant.name: each for each in plans}
-    stale = {}
-    for folder, wanted in folders.items():
-        if not is_current(folder, tree, wanted, workspace.folder):
-            stale[folder] = wanted
-    to_build = list(stale.values())
+    stale = _stale(plans, workspace)
+    advise_before(tree, stale, reasons, progress)
+    # A typo also ends the bridge's trial. One variant shows it, before every torch has been downloaded.
+    _compile(_one_of_each_backend(stale, project.settings.aten_backends), workspace)
+    _compile(stale, workspace)
+    if parted := _parted(stale, workspace):
+        plans = [parted.get(each.target.variant, each) for each in plans]
+        stale = _stale(plans, workspace)
+        _compile(stale, workspace)
 
-    advise_before(tree, to_build, progress)
-    with naming_gaps(to_build, workspace):
-        workspace.run(step for each in to_build for step in each.steps)
-    for folder, wanted in stale.items():
-        record_messages(wanted, workspace)
-        assemble(folder, tree, wanted, workspace.folder, progress)
+    for each in stale:
+        record_messages(each, workspace)
+        assemble(_folder(each, tree), tree, each, workspace.folder, progress)
     show_messages(plans, workspace)
-    advise_after(tree, to_build, progress)
-    return tuple(BuiltVariant(folder.name, folder, folder in stale) for folder in folders)
+    advise_after(tree, stale, progress)
+    return tuple(BuiltVariant(each.target.variant.name, _folder(each, tree), each in stale) for each in plans)
+
+
+def _folder(wanted: Plan, tree: SourceTree) -> Path:
+    return tree.project.root / "build" / wanted.target.variant.name
+
+
+def _stale(plans: list[Plan], workspace: Workspace) -> list[Plan]:
+    tree = workspace.tree
+    return [each for each in plans if not is_current(_folder(each, tree), tree, each, workspace.folder)]
+
+
+def _compile(plans: list[Plan], workspace: Workspace) -> None:
+    with naming_gaps(plans, workspace):
+        workspace.run(step for each in plans for step in each.steps)
+
+
+def _one_of_each_backend(plans: list[Plan], backends: Sequence[str]) -> list[Plan]:
+    last = {each.target.variant.backend: each for each in plans}
+    return [each for backend, each in last.items() if backend in backends]
+
+
+def _parted(compiled: list[Plan], workspace: Workspace) -> dict[Variant, Plan]:
+    """A plan of its own for each variant that the shared binary turns out not to serve."""
+    parted = {}
+    for each in compiled:
+        if each.target.shared and (reason := misfit(workspace.folder / each.steps[-1].output, each.target)):
+            workspace.progress.note(reason)
+            parted[each.target.variant] = plan(workspace.tree, each.target.unshared())
+    return parted

@@ -5,21 +5,22 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from hubkernels.builder.headers import framework_headers
+from hubkernels.builder.headers import Preprocessing, framework_headers
 from hubkernels.builder.profiles import Profile
 from hubkernels.builder.step import KERNEL_ID, Step, object_path, tool_path
 from hubkernels.compile.flags import COMPRESS_GPU_CODE, PRIVATE_STATICS, QUIET_NVCC, gencode_flags
 from hubkernels.compile.jobs import GIB
-from hubkernels.compile.processor import for_any_processor
+from hubkernels.compile.processor import for_any_processor, for_machine
 from hubkernels.compile.workspace import short_hash
 from hubkernels.errors import ProjectError
 from hubkernels.project.selection import Target
 from hubkernels.project.sources import Reach
 from hubkernels.release.variant import Variant
 from hubkernels.targets.architecture import Architecture
+from hubkernels.targets.processors import own_machine
 from hubkernels.targets.version import Version
 from hubkernels.toolchain import tools
-from hubkernels.toolchain.cuda import TARGET
+from hubkernels.toolchain.cuda import TARGET, TARGET_FLAG
 from hubkernels.toolchain.cutlass import INCLUDES
 
 _HOST_FLAGS = (
@@ -74,30 +75,14 @@ class Unit:
         return choices[-1:] == ["true"] or any(flag in _COMPILE_RELOCATABLE for flag in self.flags)
 
 
-@dataclass(frozen=True)
-class Preprocessing:
-    """Where a file's headers are, and which macros it gets."""
-
-    options: tuple[str, ...]
-    tools: tuple[tools.Tool, ...]
-    standard: str  # Of C++.
-    framework: str | None  # For people: "torch 2.13".
-    cuda: Version | None
-
-
 def preprocessing(unit: Unit, target: Target) -> Preprocessing:
     """It holds only what the file needs, so that variants share its object where they can."""
     variant, needs = target.variant, unit.reach.needs
     assert variant.machine
-    used = [tools.compiler(variant.machine)]
-    options = [*unit.include_options, *_definitions(unit, variant)]
-    standard, framework = "20", None
-    if "torch" in needs:
-        headers = framework_headers(target)
-        used += headers.tools
-        options += headers.options
-        standard, framework = headers.standard, headers.label
-    cuda = variant.backend_version if unit.is_cuda or "cuda" in needs else None
+    framework = framework_headers(target) if "torch" in needs else Preprocessing()
+    used = [tools.compiler(variant.machine), *framework.tools]
+    options = [*unit.include_options, *_definitions(unit, variant), *framework.options]
+    cuda = target.toolkit if unit.is_cuda or "cuda" in needs else None
     if cuda:
         used.append(tools.cuda(cuda))
         if unit.cutlass:
@@ -106,14 +91,14 @@ def preprocessing(unit: Unit, target: Target) -> Preprocessing:
         if "cuda-extras" in needs:
             used.append(tools.cuda_extras(cuda))
             options.append(f"-I{tool_path(used[-1])}/{TARGET}/include")
-    return Preprocessing(tuple(options), tuple(used), standard, framework, cuda)
+    return replace(framework, tools=tuple(used), options=tuple(options), cuda=cuda)
 
 
 def compile_step(unit: Unit, target: Target, profile: Profile) -> Step:
     machine, found = target.variant.machine, preprocessing(unit, target)
     assert machine
     _refuse_sanitizers(unit, profile)
-    unit = replace(unit, flags=tuple(for_any_processor(unit.flags, machine)))
+    unit = replace(unit, flags=tuple(for_any_processor(for_machine(unit.flags, machine), machine)))
     options = [*profile.defaults, *found.options]
     if unit.is_cuda:
         assert found.cuda
@@ -122,14 +107,22 @@ def compile_step(unit: Unit, target: Target, profile: Profile) -> Step:
         language = "-xc" if unit.source.endswith(".c") else f"-std=gnu++{found.standard}"
         command = [cxx(machine), language, *_HOST_FLAGS, *options, *unit.flags, *profile.host_flags]
 
-    # The id is not in the command yet, so a file that uses it is told apart by its variant.
-    owner = target.variant.name if "name" in unit.reach.needs else ""
+    # The id is not in the command yet, so a file that uses it is told apart by its binary.
+    owner = target.build if "name" in unit.reach.needs else ""
     output = object_path(unit.source, [unit.source, command, [tool.pin for tool in found.tools], owner])
     if unit.content:  # Ninja goes by a file's time, and would miss a change that comes with an older one.
         command.append(f"-DHUBKERNELS_CONTENT_{unit.content}")
     command += ["-MD", "-MF", f"{output}.d", "-c", unit.path, "-o", output]
     label = _label(unit.source, found, machine)
-    return Step(label, output, tuple(command), frozenset(found.tools), _memory_guess(unit))
+    archs = len(unit.archs) if unit.is_cuda else 0
+    return Step(
+        label,
+        output,
+        tuple(command),
+        frozenset(found.tools),
+        _memory_guess(unit, target),
+        architectures=archs,
+    )
 
 
 def _definitions(unit: Unit, variant: Variant) -> list[str]:
@@ -161,7 +154,7 @@ def nvcc(machine: str, cuda: Version, archs: Sequence[Architecture]) -> list[str
         f"{tool_path(tools.cuda(cuda))}/bin/nvcc",
         # ccache knows this flag only as two words. Otherwise its key depends on the system's gcc.
         *("-ccbin", cxx(machine)),
-        f"--target-directory={TARGET.removeprefix('targets/')}",
+        TARGET_FLAG,
         f"-Xcompiler={','.join(_HOST_FLAGS)}",
         COMPRESS_GPU_CODE,
         QUIET_NVCC,
@@ -220,14 +213,16 @@ def _label(source: str, found: Preprocessing, machine: str) -> str:
         facts.append(found.framework)
     if found.cuda:
         facts.append(f"CUDA {found.cuda}")
-    if machine != "x86_64":
+    if machine != own_machine():
         facts.append(machine)
     return f"{source} ({', '.join(facts)})" if facts else source
 
 
-def _memory_guess(unit: Unit) -> int:
+def _memory_guess(unit: Unit, target: Target) -> int:
     memory = GIB // 2
-    if "torch" in unit.reach.needs:
+    if "torch" in unit.reach.needs and target.bridged:
+        memory += GIB // 2
+    elif "torch" in unit.reach.needs:
         memory += 2 * GIB if unit.is_cuda else GIB
     if unit.is_cuda:
         memory += 3 * GIB if unit.cutlass else GIB

@@ -9,6 +9,7 @@ from hubkernels.builder.commands import Unit, preprocessing
 from hubkernels.builder.plan import Plan, units
 from hubkernels.builder.step import KERNEL_ID, tool_path
 from hubkernels.builder.workspace import Workspace
+from hubkernels.compile.processor import for_machine
 from hubkernels.compile.workspace import PRIVATE
 from hubkernels.errors import HubkernelsError
 from hubkernels.project.project import Project
@@ -102,7 +103,7 @@ def _arguments(unit: Unit, target: Target, workspace: Path) -> list[str]:
         words += [f"--cuda-path={toolkit}", "--cuda-host-only", "--no-cuda-version-check", "-nocudalib"]
         words += ["-Wno-unknown-cuda-version", f"-idirafter{_STAND_INS}"]
         words += ["-Xclang", "-fcuda-allow-variadic-functions"]  # CUDA's own headers have some.
-    return [*words, *found.options, *_kept_flags(unit.flags)]
+    return [*words, *found.options, *_kept_flags(for_machine(unit.flags, target.variant.machine))]
 
 
 def _kept_flags(flags: Sequence[str]) -> Iterator[str]:

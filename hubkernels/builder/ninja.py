@@ -1,6 +1,7 @@
 """Writes the Ninja file for a list of steps, and runs it under the supervisor."""
 
 import json
+import math
 import os
 import shlex
 import subprocess
@@ -83,8 +84,10 @@ def run_steps(
     progress: Progress,
     keep_going: bool,
     variables: Mapping[str, str],
+    *,
+    spread: bool = True,
 ) -> None:
-    """Runs those that are stale, and raises if one fails."""
+    """Runs those that are stale, and raises if one fails. With `spread`, one file may use several cores."""
     (workspace / _NINJA_FILE).write_bytes(os.fsencode(_render(steps)))
     (workspace / PRIVATE / "turn").write_bytes(python_script(turn.__name__))
     (workspace / PRIVATE / "launch").write_bytes(_launch_script(launcher))
@@ -97,16 +100,32 @@ def run_steps(
     if settings.verbose:
         progress.note(f"The commands run in {workspace}")
     supervisor = _NinjaSupervisor(stale, settings, workspace, progress, keep_going)
-    width = supervisor.width([supervisor.peaks.need(step.output, step.memory) for step in stale])
+    needs = {step: supervisor.peaks.need(step.output, step.memory) for step in stale}
+    command = [*_NINJA, f"-j{supervisor.width(list(needs.values()))}", f"-k{0 if keep_going else 1}"]
+    threads = _nvcc_threads(needs, supervisor) if spread else 1
+    if threads > 1:  # The object is the same, so the flag stays out of what Ninja and ccache compare.
+        environment["NVCC_APPEND_FLAGS"] = f"--threads={threads}"
     log = workspace / PRIVATE / "ninja.log"
-    with log.open("wb") as output:
-        code = supervisor.run(
-            [*_NINJA, f"-j{width}", f"-k{0 if keep_going else 1}"], environment, workspace, output
-        )
+    try:
+        with log.open("wb") as output:
+            code = supervisor.run(command, environment, workspace, output)
+    except CompileError:
+        if threads == 1 or not any(job.starved for job in supervisor.finished):
+            raise
+        progress.note("Trying again with one architecture at a time, which needs less memory")
+        return run_steps(steps, workspace, settings, launcher, progress, keep_going, variables, spread=False)
     if supervisor.rejected:
         raise supervisor.rejected
     if code:
         raise _ninja_error(log.read_text("utf-8", errors="replace"), workspace)
+
+
+def _nvcc_threads(needs: Mapping[Step, int], supervisor: Supervisor) -> int:
+    """How many architectures of one file to compile at once, if there are fewer .cu files than cores."""
+    of_cuda = [need for step, need in needs.items() if step.architectures > 1]
+    if not of_cuda:
+        return 1
+    return max(1, min(math.ceil(supervisor.jobs / len(of_cuda)), supervisor.memory // sum(of_cuda)))
 
 
 def _render(steps: Iterable[Step]) -> str:

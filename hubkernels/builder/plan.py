@@ -27,7 +27,7 @@ _BINDING = "\0torch"  # The [torch] table among the kernel sections, by a name t
 @dataclass(frozen=True)
 class Plan:
     target: Target
-    id: str  # The op namespace. Except with `here`, it changes with anything that goes into the variant.
+    id: str  # The op namespace. Except with `here`, it changes with anything that goes into the binary.
     steps: tuple[Step, ...]  # The link comes last. A Python-only variant has none.
     stamp: dict[str, object]  # What its metadata has under "hubkernels".
 
@@ -45,9 +45,9 @@ def plan(tree: SourceTree, target: Target) -> Plan:
         files = units(tree, target, in_place=profile.debuggable)
         compiles = [(unit, compile_step(unit, target, profile)) for unit in files]
         steps = [step for _, step in compiles]
-        steps += link_steps(compiles, variant, project.settings.link_flags, profile)
+        steps += link_steps(compiles, target, project.settings.link_flags, profile)
     recipe = [(step.command, sorted(tool.pin for tool in step.tools)) for step in steps]
-    unique = short_hash([_RECIPE, _templates(), tree.fingerprint, variant.name, recipe])
+    unique = short_hash([_RECIPE, _templates(), tree.fingerprint, target.build, recipe])
 
     stamp: dict[str, object] = {"source": tree.fingerprint}
     if marks:

@@ -5,16 +5,18 @@ from collections.abc import Sequence
 
 from hubkernels.builder.plan import Plan
 from hubkernels.builder.workspace import Workspace
+from hubkernels.compile.launcher import launcher_command
 from hubkernels.compile.workspace import PRIVATE
 from hubkernels.errors import CompileError, UsageError
+from hubkernels.progress import Progress
 from hubkernels.project.selection import parse_shard
 from hubkernels.project.settings import Settings
 
 
-def check_share(share: str, settings: Settings) -> None:
+def check_share(share: str, settings: Settings, progress: Progress) -> None:
     parse_shard(share)
-    if settings.launcher == "none":
-        raise UsageError("`precompile` fills a compiler cache, and there is none.", "Leave out --launcher.")
+    if not launcher_command(settings.launcher, progress):
+        raise UsageError("`precompile` fills a compiler cache, and there is none.", "Pass --launcher ccache.")
 
 
 def precompile_share(share: str, plans: Sequence[Plan], workspace: Workspace) -> None:

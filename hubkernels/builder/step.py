@@ -23,6 +23,7 @@ class Step:
     tools: frozenset[Tool]
     memory: int  # A guess in bytes, for when it has never run.
     objects: tuple[str, ...] = ()  # What a link takes.
+    architectures: int = 0  # How many nvcc compiles it for.
 
     @property
     def links(self) -> bool:
@@ -32,9 +33,9 @@ class Step:
 class SourceError(CompileError):
     """A compiler has rejected the code, and would do so again on any machine."""
 
-    def __init__(self, cause: str, remedy: str = "", logs: dict[str, str] | None = None) -> None:
+    def __init__(self, cause: str, remedy: str = "") -> None:
         super().__init__(cause, remedy)
-        self.logs = logs or {}  # Of the steps that failed, by their output.
+        self.logs: dict[str, str] = {}  # Of the steps that failed, by their output.
 
 
 def tool_path(tool: Tool) -> str:

@@ -1,6 +1,5 @@
 """The folder in which a project is compiled: a copy of its sources, and links to its tools."""
 
-import shutil
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -8,8 +7,7 @@ from pathlib import Path
 
 from hubkernels.builder.step import Step, tool_path
 from hubkernels.compile.launcher import launcher_command
-from hubkernels.compile.workspace import PRIVATE, open_workspace
-from hubkernels.errors import CompileError
+from hubkernels.compile.workspace import PRIVATE, open_workspace, write_files
 from hubkernels.paths import DATA
 from hubkernels.progress import Progress
 from hubkernels.project.sources import SourceTree
@@ -60,21 +58,13 @@ class Workspace:
         for header in (DATA / "include").rglob("*.h"):  # Those of upstream's `torch-stable-abi-shim`.
             files[f"{PRIVATE}/{header.relative_to(DATA)}"] = header.read_bytes()
         files[f"{PRIVATE}/exports"] = _EXPORTS
-        for name, content in files.items():
-            _write_if_changed(self.folder / name, content)
+        write_files(self.folder, files)
 
 
 @contextmanager
 def project_workspace(tree: SourceTree, progress: Progress) -> Iterator[Workspace]:
-    project = tree.project
-    try:
-        with open_workspace(project.manifest.general.name, project.root, progress) as folder:
-            yield Workspace(tree, folder, progress)
-    except OSError as error:
-        raise CompileError(
-            f"Cannot write {error.filename or 'the build'}: {error.strerror}.",
-            "Check the free space and your rights there.",
-        ) from error
+    with open_workspace(tree.project.manifest.general.name, tree.project.root, progress) as folder:
+        yield Workspace(tree, folder, progress)
 
 
 def _remove_other_sources(workspace: Path, kept: set[str]) -> None:
@@ -83,11 +73,3 @@ def _remove_other_sources(workspace: Path, kept: set[str]) -> None:
         for path in [top, *top.rglob("*")]:
             if path.is_file() and path.relative_to(workspace).as_posix() not in kept:
                 path.unlink()
-
-
-def _write_if_changed(path: Path, content: bytes) -> None:
-    """Ninja goes by a file's time, which here follows its content, whatever git or an editor did."""
-    if not path.is_file() or path.read_bytes() != content:
-        shutil.rmtree(path, ignore_errors=True)  # It may have been a folder.
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(content)

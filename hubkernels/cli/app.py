@@ -8,12 +8,12 @@ import pkgutil
 import signal
 import sys
 from importlib import import_module
-from typing import Annotated, NoReturn
+from typing import Annotated
 
 import typer
 
 from hubkernels.cli import commands
-from hubkernels.errors import HubkernelsError, file_error
+from hubkernels.errors import HubkernelsError, file_errors
 from hubkernels.text import printable
 
 app = typer.Typer(
@@ -61,11 +61,11 @@ def main() -> None:
         if signal.getsignal(number) == signal.SIG_DFL:
             signal.signal(number, lambda received, _: sys.exit(128 + received))
     try:
-        _app_for(sys.argv[1:])(prog_name="hubkernels")
+        with file_errors():  # Any read or write can meet a full disk or a lack of rights.
+            _app_for(sys.argv[1:])(prog_name="hubkernels")
     except HubkernelsError as error:
-        _fail(error)
-    except OSError as error:  # Any read or write can meet a full disk or a lack of rights.
-        _fail(file_error(error))
+        print(f"error: {printable(str(error))}", file=sys.stderr)
+        sys.exit(error.exit_code)
 
 
 def _app_for(arguments: list[str]) -> typer.Typer:
@@ -81,8 +81,3 @@ def _app_for(arguments: list[str]) -> typer.Typer:
         else:  # It is only listed.
             quick.command(command.callback.__name__, help=command.callback.__doc__)(lambda: None)
     return quick
-
-
-def _fail(error: HubkernelsError) -> NoReturn:
-    print(f"error: {printable(str(error))}", file=sys.stderr)
-    sys.exit(error.exit_code)

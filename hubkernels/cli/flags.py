@@ -1,129 +1,73 @@
 """Arguments and flags that several commands share."""
 
 import functools
-import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from inspect import Parameter, Signature, signature
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, get_args, get_origin
 
 from typer import Argument, Option
 
 from hubkernels.errors import UsageError
+from hubkernels.options import (
+    ExtensionOptions,
+    Flag,
+    SourceBuildOptions,
+    SourceDevelopOptions,
+    SourceMatrixOptions,
+    WheelOptions,
+)
 
 Project = Annotated[Path, Argument(help="The folder that holds build.toml.")]
+_SOURCE_HELP = "The folder that holds build.toml, or what `wheel` takes. Default: the current folder."
+Source = Annotated[str, Argument(metavar="[SOURCE]", help=_SOURCE_HELP, show_default=False)]
+Sources = Annotated[list[str] | None, Argument(metavar="[SOURCE]...", help=_SOURCE_HELP)]
 Target = Annotated[
     str, Argument(metavar="PATH_OR_REPO", help="A project, build or variant folder, or ORG/NAME on the hub.")
 ]
-Hub = Annotated[
-    str | None,
-    Option("--hub", metavar="URL|DIR", help="The hub. Default: HF_ENDPOINT, else huggingface.co."),
-]
-KernelVersion = Annotated[
-    int | None, Option("--version", min=0, help="The kernel's major version. Default: the newest.")
-]
 Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
-AllowPrivate = Annotated[
-    bool, Option("--allow-private", help="Make wheels public even if their source is not.")
-]
-Variables = Annotated[
-    list[str] | None,
-    Option("--env", metavar="NAME", help="Let the Space's lines use this variable as ${NAME}. Repeatable."),
-]
-
-Only = Annotated[
-    list[str] | None, Option("--only", metavar="GLOB", help="Only variants whose name matches. Repeatable.")
-]
 
 
-def _repeatable(flag: str, metavar: str, text: str) -> object:
-    return Annotated[list[str] | None, Option(flag, metavar=metavar, help=f"{text} Repeatable.")]
+@functools.cache
+def flag(kind: object, usage: str, text: str, least: int | None = None) -> Parameter:
+    """A flag whose value has the type `kind`. The other arguments are those of a `Flag`."""
+    names, _, metavar = usage.partition(" ")
+    text = f"{text} Repeatable." if kind == list[str] else text
+    option = Option(None, *names.split(","), metavar=metavar or None, min=least, help=text)
+    # typer reads an option more quickly from a default than from an annotation. `add` gives it its name.
+    return Parameter("unnamed", Parameter.KEYWORD_ONLY, default=option, annotation=kind)
 
 
-def _single(flag: str, metavar: str, text: str) -> object:
-    return Annotated[str | None, Option(flag, metavar=metavar, help=text)]
+def of(dictionary: type) -> dict[str, Parameter]:
+    """The flag for each keyword of a dictionary in hubkernels/options.py."""
+    return {name: _flag_for(*get_args(option)) for name, option in dictionary.__annotations__.items()}
 
 
-def _switch(flag: str, text: str) -> object:
-    return Annotated[bool | None, Option(flag, help=text)]
+def _flag_for(allowed: object, described: Flag) -> Parameter:
+    kinds = {get_origin(each) or each for each in get_args(allowed)}
+    repeats = Sequence in kinds or Mapping in kinds
+    return flag(list[str] if repeats else bool if bool in kinds else int if int in kinds else str, *described)
 
 
-Hardware = Annotated[
-    list[str] | None,
-    Option(
-        "--for",
-        metavar="HARDWARE",
-        help="zerogpu, t4, a10g, l4, l40s, a100, h100, h200, or spaces for all of them. Repeatable.",
-    ),
-]
-
-# The flag for each key of the dictionaries in hubkernels/options.py.
-_GPUS = {
-    "archs": _repeatable("--arch", "9.0", "Only this GPU architecture, such as 8.6 or 9.0+PTX."),
-    "hardware": Hardware,
+MATRIX, BUILD, DEVELOP = of(SourceMatrixOptions), of(SourceBuildOptions), of(SourceDevelopOptions)
+EXTENSION, WHEEL = of(ExtensionOptions), of(WheelOptions)
+HUB = flag(str, "--hub URL|DIR", "The hub. Default: HF_ENDPOINT, else huggingface.co.")
+ON_HUB = {
+    "hub": HUB,
+    "version": flag(int, "--version", "The kernel's major version. Default: the newest.", least=0),
 }
-_ABI = {
-    "abi": _single(
-        "--abi", "aten|stable|auto", "stable: build ATen code once for every torch. auto: if that works."
-    ),
-}
-_LIMITS = {
-    "jobs": Annotated[
-        int | None,
-        Option("--jobs", "-j", min=1, help="Files to compile at once. Default: one for each core."),
-    ],
-    "memory": _single("--memory", "8G", "Memory for all compilers. Default: what is free."),
-    "time_limit": Annotated[
-        int | None, Option("--time-limit", metavar="SECONDS", min=1, help="Time for one file. Default: 3600.")
-    ],
-    "launcher": _single(
-        "--launcher", "COMMAND", "What runs each compiler: ccache (the default), sccache, none."
-    ),
-}
-MATRIX = {
-    "only": Only,
-    **_GPUS,
-    "torch": _repeatable("--torch", "X.Y", "Only this torch version."),
-    "cuda": _repeatable("--cuda", "X.Y", "Only this CUDA version."),
-    "machines": _repeatable("--machine", "NAME", "x86_64 (the default) or aarch64."),
-    "shard": _single("--shard", "I/N", "Only part I of N of the matrix."),
-    **_ABI,
-}
-_COMPILE = {
-    **_LIMITS,
-    "cutlass": _repeatable("--cutlass", "NAME=DIR", "A local CUTLASS, as in cutlass_4_0=../cutlass."),
-    "verbose": _switch("--verbose", "Show every command and all its output."),
-}
-_DEBUGGING = {
-    "debug": _switch("--debug", "Keep symbols, line information and assertions."),
-    "sanitize": _single("--sanitize", "address|undefined", "Build CPU code with this sanitizer."),
-}
-BUILD = {**MATRIX, **_COMPILE}
-LOCAL_BUILD = {
-    "here": _switch("--here", "Only the variant for this machine's torch and GPU."),
-    **BUILD,
-    **_DEBUGGING,
-    "precompile": _single("--precompile", "I/N", "Only compile part I of N of the files, into ccache."),
-}
-DEVELOP = {**_GPUS, **_ABI, **_COMPILE, **_DEBUGGING}
-EXTENSION = {
-    "torch": _single("--torch", "X.Y", "Default: the installed one."),
-    "cuda": _single("--cuda", "X.Y|none", "Default: that of the torch."),
-    "python": _single("--python", "X.Y", "Default: the running one."),
-    **_GPUS,
-    **_ABI,
-    "include": _repeatable("--include", "DIR", "A folder of third-party headers."),
-    "headers": _repeatable("--headers", "NAME", "Pinned: boost, cudnn, eigen, glm, nccl or sparsehash."),
-    "cxx_flags": _repeatable("--cxx-flags", "FLAGS", "More flags for gcc and g++."),
-    "cuda_flags": _repeatable("--cuda-flags", "FLAGS", "More flags for nvcc."),
-    "link_flags": _repeatable("--link-flags", "FLAGS", "More flags for each link."),
-    "patch": _repeatable("--patch", "FILE", "A diff to apply to a copy of the source."),
-    **_LIMITS,
+ALLOW_PRIVATE = flag(bool, "--allow-private", "Make wheels public even if their source is not.")
+WITH = flag(list[str], "--with PACKAGE", "What a build needs and does not declare.")
+FOR_A_SPACE = {
+    "variables": flag(list[str], "--env NAME", "A variable for the lines' ${NAME}, or for a try."),
+    "try_app": flag(bool, "--try", "Also install the Space and start its app. This runs its code."),
+    "try_limit": flag(int, "--try-limit SECONDS", "For installing, and for starting. Default: 600.", least=1),
 }
 
 Command = Callable[..., None]
 
 
-def add(group: Mapping[str, object]) -> Callable[[Command], Command]:
+def add(group: Mapping[str, Parameter]) -> Callable[[Command], Command]:
     """Gives a command a group of flags. Those that the user names reach it as `**options`."""
 
     def decorate(command: Command) -> Command:
@@ -137,12 +81,9 @@ def add(group: Mapping[str, object]) -> Callable[[Command], Command]:
             command(**arguments)
 
         # typer finds a command's flags in its signature, whose last parameter here is `**options`.
-        parameters = list(inspect.signature(command).parameters.values())[:-1]
-        for name, flag in group.items():
-            parameters.append(
-                inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=flag)
-            )
-        vars(run)["__signature__"] = inspect.Signature(parameters)
+        parameters = list(signature(command).parameters.values())[:-1]
+        parameters += [each.replace(name=name) for name, each in group.items()]
+        vars(run)["__signature__"] = Signature(parameters)
         run.__annotations__ = {each.name: each.annotation for each in parameters}
         return run
 

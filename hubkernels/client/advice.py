@@ -12,9 +12,9 @@ from hubkernels.hub.connection import Hub
 from hubkernels.hub.download import download
 from hubkernels.hub.failures import RequestFailure
 from hubkernels.hub.stock_choice import judge_names
-from hubkernels.release.folder import METADATA_FILE, VariantFolder
+from hubkernels.release.folder import VariantFolder
 from hubkernels.release.gpu_fit import unserved_gpus
-from hubkernels.release.layout import SOURCE_FOLDER
+from hubkernels.release.layout import METADATA_FILE, SOURCE_FOLDER
 from hubkernels.release.variant import Variant
 from hubkernels.release.versions import versions_in
 from hubkernels.targets.machine import Machine

@@ -1,13 +1,12 @@
 """Builds a kernel for the machine that is about to load it, from a copy of its source in the cache."""
 
 import hashlib
-import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
-from types import ModuleType
+from pathlib import Path
 
 from hubkernels import builder
-from hubkernels.client.load import load_folder
+from hubkernels.compile.workspace import write_files
 from hubkernels.errors import LoadError, ProjectError, UsageError, file_errors
 from hubkernels.options import Abi, Texts
 from hubkernels.progress import SILENT, Progress
@@ -19,28 +18,13 @@ from hubkernels.targets.machine import Machine, this_machine
 from hubkernels.toolchain.store import keep, open_entry
 
 
-def get_local_kernel(
-    project: str | os.PathLike[str] = ".",
-    *,
-    hardware: str | Sequence[str] | None = None,
-    abi: Abi | None = None,
-    trust_remote_code: bool | Sequence[str] = False,
-    progress: Progress = SILENT,
-) -> ModuleType:
-    """Build a kernel project for this machine, unless that is done, and load it. Its folder is only read.
-
-    Args:
-        project: The folder that holds build.toml.
-        hardware: Names as for `--for`, whose GPUs to build for in place of the visible ones.
-        abi: As for `--abi`. Default: the project's setting.
-        trust_remote_code: For the kernels that it depends on, as in `get_kernel`.
-    """
+def build_project_here(project: Path, hardware: Texts, abi: Abi | None, progress: Progress) -> Path:
+    """The folder of the variant. The project's own folder is only read."""
     loaded = load_project(project).override(abi=abi)
     # The build runs in a copy, from which a relative path would lead nowhere.
     cutlass = {name: str(loaded.root / folder) for name, folder in loaded.settings.cutlass.items()}
     limits = replace(loaded.settings, cutlass=cutlass)
-    built = build_here(source_files(loaded), this_machine(), progress, hardware, limits)
-    return load_folder(built.path, trust_remote_code=trust_remote_code)
+    return build_here(source_files(loaded), this_machine(), progress, hardware, limits).path
 
 
 def build_here(
@@ -61,11 +45,7 @@ def build_here(
     try:
         with file_errors(), entry as folder:
             keep(folder)
-            for name, content in source.items():
-                copy = folder / name
-                if not copy.is_file() or copy.read_bytes() != content:
-                    copy.parent.mkdir(parents=True, exist_ok=True)
-                    copy.write_bytes(content)
+            write_files(folder, source)
             project = load_project(folder)
             settings = (limits or project.settings).for_request(request)
             return builder.build(replace(project, settings=settings), progress=progress).variants[0]

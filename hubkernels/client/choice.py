@@ -1,19 +1,22 @@
 """Which variant of one commit this machine loads. `kernels` judges the names, and we the GPU code."""
 
+from __future__ import annotations
+
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from hubkernels.client.cache import RepoCache
 from hubkernels.client.files import CachedFolder
 from hubkernels.errors import HubkernelsError, LoadError
-from hubkernels.hub.connection import Hub
 from hubkernels.hub.failures import Fault
 from hubkernels.hub.stock_choice import judge_names
-from hubkernels.release.gpu_fit import architectures_of, unserved_gpus
 from hubkernels.targets.machine import Machine
 from hubkernels.text import listed
+
+if TYPE_CHECKING:
+    from hubkernels.hub.connection import Hub
 
 
 @dataclass(frozen=True)
@@ -37,8 +40,7 @@ class Choice:
         return caveats
 
 
-@dataclass(frozen=True)
-class GpuCheck:
+class GpuCheck(NamedTuple):
     """Takes the place of the stock check on CUDA, which believes the metadata and initializes CUDA."""
 
     machine: Machine
@@ -52,6 +54,8 @@ class GpuCheck:
         """The reason for each compute capability here that the variant cannot run on."""
         if not self.applies:
             return {}
+        from hubkernels.release.gpu_fit import architectures_of, unserved_gpus
+
         try:
             return unserved_gpus(variant.name, architectures_of(variant), self.machine)
         except HubkernelsError as damage:

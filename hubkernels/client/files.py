@@ -1,29 +1,44 @@
 """A release's files in the cache. Downloading them and repairing them are one job."""
 
+from __future__ import annotations
+
 import logging
+import shlex
 import time
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import kernels
 
 from hubkernels.client.cache import RepoCache
-from hubkernels.errors import LoadError
-from hubkernels.hub.answers import RemoteFile
-from hubkernels.hub.connection import Hub
-from hubkernels.hub.download import download
+from hubkernels.errors import LoadError, os_errors_as
 from hubkernels.hub.failures import Fault, RequestFailure
-from hubkernels.release.content_ids import has_content
-from hubkernels.release.folder import METADATA_FILE
-from hubkernels.release.layout import is_bytecode
+from hubkernels.release.digest import has_content
+from hubkernels.release.layout import METADATA_FILE, is_bytecode
+
+if TYPE_CHECKING:
+    from hubkernels.hub.answers import RemoteFile
+    from hubkernels.hub.connection import Hub
 
 logger = logging.getLogger("hubkernels")
 
 
 class UnwritableCache(LoadError):
     """It is full or read-only. What it holds can still be loaded."""
+
+
+def read_metadata(variant: Path, source: str) -> kernels.Metadata:
+    """`source` is the repository or the folder that the variant comes from."""
+    try:
+        return kernels.Metadata.read_from_file(variant / METADATA_FILE)
+    except (OSError, ValueError) as error:
+        raise LoadError(
+            f"{source} has no usable {METADATA_FILE} in {variant.name}: {error}",
+            f"`hubkernels check {shlex.quote(source)}` looks for faults in its files.",
+        ) from error
 
 
 @dataclass(frozen=True)
@@ -34,7 +49,7 @@ class CachedFolder:
     files: dict[str, str]  # Each one's hash. Empty when only the stock client has seen the hub's listing.
 
     @classmethod
-    def download(cls, hub: Hub, repo_id: str, commit: str, folder: str) -> "CachedFolder":
+    def download(cls, hub: Hub, repo_id: str, commit: str, folder: str) -> CachedFolder:
         listing = hub.files(repo_id, commit, folder)
         files = {name: file.content for name, file in listing.items() if not is_bytecode(name)}
         cached = cls(repo_id, commit, folder, files)
@@ -50,13 +65,7 @@ class CachedFolder:
         return self.path.name
 
     def read_metadata(self) -> kernels.Metadata:
-        try:
-            return kernels.Metadata.read_from_file(self.path / METADATA_FILE)
-        except (OSError, ValueError) as error:
-            raise LoadError(
-                f"{self.repo_id} has no usable {METADATA_FILE} in {self.name}: {error}",
-                f"`hubkernels check {self.repo_id}` shows its publisher what is wrong.",
-            ) from error
+        return read_metadata(self.path, self.repo_id)
 
     def is_ready(self) -> bool:
         """Checks what the digest does not cover. `kernels` checks the rest on every load."""
@@ -71,28 +80,26 @@ class CachedFolder:
         if not self.files:
             return False
         cache, started = RepoCache(self.repo_id), time.time()
-        try:
-            with cache.locked(self.commit, self.folder):
-                wrong, strays = self._wrong(), self._strays()
-                self._fetch(hub, wrong, listing, started)
-                for name in strays:
-                    self._set_aside(name, self.path / name)
-                # The metadata comes last, so that a folder which has it has everything.
-                for name in sorted(wrong, key=lambda name: name == METADATA_FILE):
-                    self._set_aside(name, self.path / name)
-                    cache.link(self.path / name, self.files[name])
-                self._drop_bytecode()
-        except OSError as error:
-            raise UnwritableCache(
-                f"Cannot write {self.repo_id} to the cache at {cache.root}: {error.strerror}.",
-                "Free some space there, or set KERNELS_CACHE to a folder that you can write.",
-            ) from error
+        failure = f"Cannot write {self.repo_id} to the cache at {cache.root}"
+        remedy = "Free some space there, or set KERNELS_CACHE to a folder that you can write."
+        with os_errors_as(UnwritableCache, failure, remedy), cache.locked(self.commit, self.folder):
+            wrong, strays = self._wrong(), self._strays()
+            self._fetch(hub, wrong, listing, started)
+            for name in strays:
+                self._set_aside(name, self.path / name)
+            # The metadata comes last, so that a folder which has it has everything.
+            for name in sorted(wrong, key=lambda name: name == METADATA_FILE):
+                self._set_aside(name, self.path / name)
+                cache.link(self.path / name, self.files[name])
+            self._drop_bytecode()
         return bool(wrong or strays)
 
     def _fetch(
         self, hub: Hub, names: list[str], listing: Mapping[str, RemoteFile] | None, waiting_since: float
     ) -> None:
         """Bring these files' contents into the cache's blobs, unless another release has brought them."""
+        from hubkernels.hub.download import download
+
         cache = RepoCache(self.repo_id)
         by_content = {self.files[name]: name for name in names}
         needed = [

@@ -1,19 +1,24 @@
 """`build=True`: a variant made here from the source that a release carries."""
 
+from __future__ import annotations
+
 import logging
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from hubkernels.client.choice import Choice, Chooser
 from hubkernels.client.files import CachedFolder
 from hubkernels.errors import LoadError
-from hubkernels.hub.answers import RemoteFile
-from hubkernels.hub.connection import Hub
 from hubkernels.progress import Progress
 from hubkernels.release.layout import SOURCE_FOLDER
 from hubkernels.targets.machine import Machine
+
+if TYPE_CHECKING:
+    from hubkernels.hub.answers import RemoteFile
+    from hubkernels.hub.connection import Hub
 
 logger = logging.getLogger("hubkernels")
 

@@ -4,26 +4,29 @@ The notes, each for one hub: `heads` has the branches' commits, `trust` the comm
 their publisher was trusted, and `loaded` the last commit of each branch that arrived whole.
 """
 
+from __future__ import annotations
+
 import logging
 import os
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple
 
 from huggingface_hub import constants
 
-from hubkernels.client.advice import no_variant_error
 from hubkernels.client.choice import Choice, Chooser
 from hubkernels.client.files import CachedFolder, UnwritableCache
 from hubkernels.client.from_source import build_now, built_before
 from hubkernels.errors import LoadError, UsageError
-from hubkernels.hub.connection import Hub, checked_endpoint, default_hub
 from hubkernels.hub.failures import RequestFailure
-from hubkernels.hub.names import choose_version, is_commit
-from hubkernels.hub.transport import in_background
+from hubkernels.hub.names import checked_endpoint, choose_version, is_commit
 from hubkernels.release.versions import versions_in
 from hubkernels.targets.machine import Machine
+
+if TYPE_CHECKING:
+    from hubkernels.hub.connection import Hub
 
 logger = logging.getLogger("hubkernels")
 
@@ -34,8 +37,7 @@ _down_until: dict[str, float] = {}
 _warned: set[tuple[str, ...]] = set()
 
 
-@dataclass(frozen=True)
-class LoadRequest:
+class LoadRequest(NamedTuple):
     repo_id: str
     version: int | None = None
     revision: str | None = None
@@ -126,6 +128,8 @@ class Resolver:
         return None
 
     def _from_hub_or_cache(self) -> Choice:
+        from hubkernels.hub.connection import default_hub
+
         spare = self._spare
         is_offline = constants.is_offline_mode()
         if spare and (is_offline or time.monotonic() < _down_until.get(self.endpoint, 0)):
@@ -194,10 +198,14 @@ class Resolver:
             misfits[name] = choice
         if request.build and (built := build_now(hub, self.chooser, its_commit)):
             return self._record(newest, its_commit, built)
+        from hubkernels.client.advice import no_variant_error
+
         raise no_variant_error(hub, self.chooser, newest, its_commit, misfits, request.build)
 
     def _ask_heads_and_trust(self, hub: Hub) -> dict[str, str]:
         """Both questions go out together. A refusal of either counts even if the other meets an outage."""
+        from hubkernels.hub.transport import in_background
+
         request = self.request
         heads = in_background(lambda: request.ask_heads(hub))
 

@@ -1,27 +1,24 @@
 """A kernel and those that it depends on, each as a folder on this machine."""
 
 import os
-import shlex
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import NamedTuple
 
 import kernels
 
 from hubkernels.client.choice import GpuCheck
-from hubkernels.client.files import CachedFolder
+from hubkernels.client.files import CachedFolder, read_metadata
 from hubkernels.client.resolve import LoadRequest, Resolver
-from hubkernels.errors import HubError, LoadError, UsageError
-from hubkernels.hub.connection import default_hub
+from hubkernels.errors import HubError, LoadError, UsageError, explained
 from hubkernels.hub.failures import RequestFailure
 from hubkernels.hub.names import require_repo_id
 from hubkernels.hub.stock_choice import judge_names
-from hubkernels.release.folder import METADATA_FILE, find_variants
 from hubkernels.targets.machine import Machine
 
 
-@dataclass(frozen=True)
-class Node:
+class Node(NamedTuple):
     path: Path
     metadata: kernels.Metadata
     dependencies: dict[str, "Node"]  # By repository. Two kernels may need two versions of one.
@@ -69,6 +66,8 @@ class TreeResolver:
 
     def from_folder(self, folder: Path) -> Node:
         """A project, build or variant folder."""
+        from hubkernels.release.folder import find_variants
+
         gpus = GpuCheck(self.machine, self.check_arch)
         found = {variant.name: variant.path for variant in find_variants(folder)}
         accepted, rejected = judge_names(found)
@@ -76,7 +75,7 @@ class TreeResolver:
         if folder in found.values():  # The stock client too loads a variant's own folder whatever its name.
             candidates = [folder]
         for variant in candidates:
-            _read_metadata(variant)
+            read_metadata(variant, str(folder))
             unserved = gpus.unserved(variant)
             if not gpus.rules_out(unserved):
                 return self._node(variant)
@@ -89,12 +88,10 @@ class TreeResolver:
 
     def repair(self, variant: CachedFolder) -> bool:
         """True if anything was wrong."""
-        try:
+        from hubkernels.hub.connection import default_hub
+
+        with explained(f"The cached copy of {variant.repo_id} is damaged. ", kind=HubError):
             return variant.make_whole(default_hub())
-        except HubError as error:
-            raise HubError(
-                f"The cached copy of {variant.repo_id} is damaged. {error.cause}", error.remedy
-            ) from error
 
     def _ready(self, variant: CachedFolder) -> CachedFolder:
         if not variant.is_ready():
@@ -102,25 +99,12 @@ class TreeResolver:
         return variant
 
     def _node(self, path: Path, cached: CachedFolder | None = None) -> Node:
-        metadata, dependencies = _read_metadata(path), {}
+        metadata, dependencies = read_metadata(path, str(path)), {}
         for wanted in metadata.kernel_depends:
             require_repo_id(wanted.repo_id)
-            version, revision = (
-                getattr(wanted.version, "version", None),
-                getattr(wanted.version, "revision", None),
-            )
-            dependencies[wanted.repo_id] = self.from_hub(wanted.repo_id, version, revision)
+            pin = getattr(wanted.version, "version", None), getattr(wanted.version, "revision", None)
+            dependencies[wanted.repo_id] = self.from_hub(wanted.repo_id, *pin)
         return Node(path, metadata, dependencies, cached)
-
-
-def _read_metadata(variant: Path) -> kernels.Metadata:
-    try:
-        return kernels.Metadata.read_from_file(variant / METADATA_FILE)
-    except (OSError, ValueError) as error:
-        raise LoadError(
-            f"{variant} has no usable {METADATA_FILE}: {error}",
-            f"`hubkernels check {shlex.quote(str(variant))}` looks for faults in its files.",
-        ) from error
 
 
 def _local_kernels() -> dict[str, str]:

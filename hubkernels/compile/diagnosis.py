@@ -18,7 +18,7 @@ _OUT_OF_MEMORY = re.compile(
 )
 _IN_SOURCE = re.compile(r"[:(]\d+\)?: (fatal |catastrophic )?error\b")
 MISSING_HEADER = re.compile(r"fatal error: (\S+): No such file")
-_MISSING_LIBRARY = re.compile(r"cannot find -l([^\s:]+).*")
+MISSING_LIBRARY = re.compile(r"cannot find -l([^\s:]+).*")
 _COLOUR = re.compile(r"\x1b\[[0-9;]*[mK]")  # Packages pass -fdiagnostics-color=always.
 _CONTEXT_LINES = 4
 _KILLED = 137  # The exit code after SIGKILL, which is what the system sends when memory runs out.
@@ -36,7 +36,7 @@ def ran_out_of_memory(log: str, code: int) -> bool:
 
 def first_error(log: str) -> str:
     """With the indented lines that show its place. If there is none to be found, the end of the log."""
-    lines = [line[:_WIDTH] for line in log.strip().splitlines()]
+    lines = list(map(_shortened, log.strip().splitlines()))
     start = next((index for index, line in enumerate(lines) if _is_error(line)), None)
     if start is None:
         return "\n".join(lines[-_CONTEXT_LINES:]) or "The compiler printed nothing."
@@ -65,13 +65,18 @@ def explain(job: Job, log: Path, header_remedy: str) -> CompileError:
     error, remedy = first_error(said), "Correct that and build again."
     if header := MISSING_HEADER.search(error):
         remedy = header_remedy.format(header=header[1])
-    elif library := _MISSING_LIBRARY.search(said):
+    elif library := MISSING_LIBRARY.search(said):
         error = library[0]
         remedy = f"The library {library[1]} is not in the package, torch or CUDA, so users would lack it."
     elif "No space left" in said:
         remedy = "Free some space (`hubkernels cache prune`), or move the cache with HUBKERNELS_CACHE."
     action = label if job.request.links else f"compile {label}"  # A link's label begins with "link".
     return CompileError(f"Cannot {action}:\n{error}", f"{remedy} Full log: {log}")
+
+
+def _shortened(line: str) -> str:
+    """The linker names the function first, and a template's name can be longer than all that we show."""
+    return re.sub(r":\(\.[^\s()]{100,}\)", "", line)[:_WIDTH]
 
 
 def _quotes_source(line: str) -> bool:

@@ -37,7 +37,7 @@ def link_flags(stubs: str, *, driver: str = "g++", cxx: bool = True, portable: b
         flags.append("-nostdlib++")
     if cxx:
         # The stub comes before the archive, so that the archive gives only what manylinux lacks, as
-        # toolchain/libstdcxx.py explains. -xnone ends any -x that would have these files read as source.
+        # toolchain/stubs.py explains. -xnone ends any -x that would have these files read as source.
         flags += ["-xnone", f"{stubs}/streams.o", f"{stubs}/libstdc++.so.6", "-l:libstdc++.a", "-lgcc"]
     # Torch loads OpenMP. Newer glibc has the others in libc itself, so builds no longer name them.
     return [*flags, "-Wl,--as-needed", "-lgomp", "-lm", "-lpthread", "-ldl", "-lrt", "-lutil"]

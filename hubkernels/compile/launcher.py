@@ -9,7 +9,8 @@ from hubkernels.compile.workspace import TEMPORARY
 from hubkernels.errors import UsageError
 from hubkernels.paths import cache_dir
 from hubkernels.progress import Progress
-from hubkernels.toolchain.host import ccache
+from hubkernels.toolchain.conda import install_lock
+from hubkernels.toolchain.locks import find_lock
 
 # With these, the system's headers, libraries or flags would get into a binary.
 _LEAKS = (
@@ -20,11 +21,12 @@ _LEAKS = (
 )
 
 
-def launcher_command(launcher: str, progress: Progress) -> list[str]:
-    if launcher == "ccache":
-        return [str(ccache(progress))]
+def launcher_command(launcher: str | None, progress: Progress) -> list[str]:
+    """The default is our own ccache. On a machine for which we pin none, "ccache" names the system's."""
+    if launcher in (None, "ccache") and find_lock("ccache"):
+        return [str(install_lock("ccache", progress) / "bin" / "ccache")]
     try:
-        words = [] if launcher == "none" else shlex.split(launcher)
+        words = [] if launcher is None or launcher == "none" else shlex.split(launcher)
     except ValueError as error:
         raise UsageError(
             f"The launcher {launcher!r} is not a command: {error}.", "Check its quotes."
@@ -54,6 +56,8 @@ def clean_environment(workspace: Path) -> dict[str, str]:
         # ccache distrusts a header that was just written, but nothing edits the workspace's copies.
         # It would also hash LANG, which differs between machines and which LC_ALL overrides.
         "CCACHE_SLOPPINESS": "include_file_ctime,include_file_mtime,locale",
+        # Compilers allocate a lot. With huge pages and larger steps, they spend less time on page faults.
+        "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1:glibc.malloc.top_pad=33554432",
         **kept,
         "LC_ALL": "C",  # We read the compilers' messages.
         "NINJA_STATUS": "",

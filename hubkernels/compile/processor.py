@@ -7,11 +7,35 @@ from collections.abc import Iterator, Sequence
 _PORTABLE = {"x86_64": "x86-64-v2", "aarch64": "armv8-a"}
 # These are also found within a word, as in nvcc's -Xcompiler=-O3,-march=native.
 _NATIVE = re.compile(r"(?<![\w-])-m(arch|tune|cpu)=native\b")
-_DEMANDING = re.compile(r"(?<![\w-])-m(?:avx[\w.-]*|amx[\w-]+|arch=(?!native|x86-64(?:-v2)?(?![\w-]))[\w-]+)")
+_DEMANDING = re.compile(
+    r"(?<![\w-])-m(?:avx[\w.-]*|amx[\w-]+|(?:arch|cpu)=(?!native|(?:x86-64(?:-v2)?|armv8-a)(?![\w+-]))[\w.+-]+)"
+)
+# They choose among x86's instructions. One that would change what the code means is left for gcc to refuse.
+_ONLY_X86 = re.compile(
+    r"(?<![\w-])(?:-m(?:no-)?(?:(?:avx|s?sse|amx-|fma|bmi|xsave|prefer-avx|prefer-vector-width=)[\w.-]*"
+    r"|64|abm|adx|aes|crc32|cx16|f16c|gfni|lzcnt|mmx|movbe|pclmul|popcnt|prfchw|rdrnd|rdseed|sha|vaes|vpclmulqdq"
+    r"|vzeroupper|fpmath=sse|arch=(?!armv|native)[\w-]+"
+    r"|tune=(?:intel|nocona|core|nehalem|\w*(?:bridge|well|lake|rapids)|[bz][dn]ver)[\w-]*)"
+    r"|-fcf-protection(?:=\w+)?)(?![\w=-])"
+)
+_ONLY_ARM = re.compile(r"(?<![\w-])-m(?:arch=armv|(?:cpu|tune)=(?:cortex|neoverse|grace))[\w.+-]*")
+_FOREIGN = {"x86_64": _ONLY_ARM, "aarch64": _ONLY_X86}
+# It changes nothing, and gcc and nvcc both take it. So it can stand anywhere, also after -Xcompiler.
+_NO_FLAG = "-UHUBKERNELS_LEFT_OUT"
 _GPU_OPTIONS = ("-arch", "--gpu-architecture")
 
 
-def for_any_processor(arguments: Sequence[str], machine: str = "x86_64") -> list[str]:
+def for_machine(arguments: Sequence[str], machine: str) -> list[str]:
+    """Without the flags that only the other machine's compiler has."""
+    return [_FOREIGN[machine].sub(_NO_FLAG, word) for word in arguments]
+
+
+def machine_notes(arguments: Sequence[str], machine: str) -> Iterator[str]:
+    if flags := dict.fromkeys(_FOREIGN[machine].findall(" ".join(arguments))):
+        yield f"{' '.join(flags)} was left out, since the compiler for {machine} has no such flag"
+
+
+def for_any_processor(arguments: Sequence[str], machine: str) -> list[str]:
     """nvcc's -arch=native is dropped, which leaves the architectures that the build itself names."""
 
     def portable(native: re.Match[str]) -> str:
@@ -20,9 +44,9 @@ def for_any_processor(arguments: Sequence[str], machine: str = "x86_64") -> list
     return [_NATIVE.sub(portable, word) for word in _without_native_gpu(arguments)]
 
 
-def processor_notes(arguments: Sequence[str], machine: str = "x86_64") -> Iterator[str]:
+def processor_notes(arguments: Sequence[str], machine: str) -> Iterator[str]:
     """A flag that names its instructions stays, since the package may choose among its files at run time."""
-    text = " ".join(arguments)
+    text = " ".join(for_machine(arguments, machine))
     if "arch" in _NATIVE.findall(text):
         yield f"-march=native became -march={_PORTABLE[machine]}, so that other processors run the code"
     if len(_without_native_gpu(arguments)) < len(arguments):

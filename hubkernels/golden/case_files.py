@@ -10,7 +10,7 @@ from typing import TypeVar
 
 import torch
 
-from hubkernels.errors import HubkernelsError, ProjectError
+from hubkernels.errors import HubkernelsError, ProjectError, os_errors_as
 from hubkernels.golden.cases import Benchmark, Case
 from hubkernels.text import printable
 
@@ -68,12 +68,10 @@ def describe_error(error: BaseException) -> str:
 
 def _files(cases: Path) -> list[Path]:
     """A folder that cannot be listed must not pass for an empty one, as it would with `glob`."""
-    try:
+    with os_errors_as(ProjectError, f"Cannot read {cases}", "Make it readable."):
         if not cases.is_dir():
             return [cases] if cases.is_file() else []
         return sorted(file for file in cases.iterdir() if file.match("[!.]*.py"))
-    except OSError as error:
-        raise ProjectError(f"Cannot read {cases}: {error.strerror}.", "Make it readable.") from error
 
 
 def _run(file: Path) -> ModuleType:

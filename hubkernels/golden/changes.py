@@ -11,9 +11,7 @@ from hubkernels.golden.vectors import Vector, call_key, load_vectors
 
 def changed_results(old: Path | bytes, new: Path | bytes) -> list[str]:
     """The calls that both files hold, and for which `new` expects something that `old` would fail."""
-    expected_now = {}
-    for vector in load_vectors(new):
-        expected_now[call_key(vector)] = vector
+    expected_now = {call_key(vector): vector for vector in load_vectors(new)}
     changes = []
     for was in load_vectors(old):
         now = expected_now.get(call_key(was))

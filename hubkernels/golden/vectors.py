@@ -67,7 +67,7 @@ def load_vectors(golden: Path | bytes) -> list[Vector]:
                 f"{name}: format {index['format']!r} is not format {FORMAT}, which this hubkernels reads.",
                 HOW_TO_UPGRADE,
             )
-        return [_Decoder(tensors, entry["memory"]).vector(entry["fields"]) for entry in index["vectors"]]
+        return [_decode_vector(tensors, entry) for entry in index["vectors"]]
     except VerifyError:
         raise
     except Exception as error:  # From safetensors, json or torch, for any part that is not as written.
@@ -115,25 +115,23 @@ class _Encoder:
         return self._places[key]
 
 
-class _Decoder:
-    def __init__(self, tensors: dict[str, Tensor], memory: list[str]) -> None:
-        self._memory = [tensors[name].clone() for name in memory]
+def _decode_vector(tensors: dict[str, Tensor], entry: dict[str, Any]) -> Vector:
+    memory = [tensors[name].clone() for name in entry["memory"]]
 
-    def vector(self, fields: dict[str, Any]) -> Vector:
-        return Vector(**{name: self._decode(value) for name, value in fields.items()})
-
-    def _decode(self, value: Any) -> Any:
+    def decode(value: Any) -> Any:
         match value:
             case {"view": [place, shape, stride, offset]}:
-                return self._memory[place].as_strided(shape, stride, offset)
+                return memory[place].as_strided(shape, stride, offset)
             case {"dtype": name} if isinstance(dtype := vars(torch).get(name), torch.dtype):
                 return dtype
             case {"dict": items}:
-                return {key: self._decode(item) for key, item in items}
+                return {key: decode(item) for key, item in items}
             case {"tuple": items}:
-                return tuple(map(self._decode, items))
+                return tuple(map(decode, items))
             case list():
-                return list(map(self._decode, value))
+                return list(map(decode, value))
             case dict():
                 raise ValueError(f"unknown value {value}")
         return value
+
+    return Vector(**{name: decode(value) for name, value in entry["fields"].items()})

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from contextlib import redirect_stdout
 from dataclasses import replace
 from pathlib import Path
-from types import ModuleType
 from typing import Literal
 
 import torch
@@ -63,11 +62,6 @@ def verify(
         )
     with file_errors(), interpreting_triton(folder, progress):
         return verify_vectors(Kernel.load(folder), vectors, device, progress)
-
-
-def verify_kernel(module: ModuleType, golden: Path | bytes, *, progress: Progress = SILENT) -> Verification:
-    """Verifies a loaded kernel against golden vectors: its own, or those of an earlier release."""
-    return verify_vectors(Kernel.of(module), load_vectors(golden), None, progress)
 
 
 def verify_vectors(

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 from datetime import datetime
-from typing import TypeVar
+from typing import Literal, TypeVar
 
 from huggingface_hub.utils import parse_datetime  # type: ignore[attr-defined]
 
@@ -11,19 +11,18 @@ from hubkernels.hub.failures import Fault
 from hubkernels.hub.names import is_commit
 
 T = TypeVar("T")
+Visibility = Literal["public", "gated", "private"]
 
 
 @dataclass(frozen=True)
 class RepoState:
     commit: str
-    private: bool  # Or gated: not everyone may read it.
-    gated: bool = False  # It is listed in public, and strangers can ask for access.
+    visibility: Visibility  # A gated repo is listed in public, and strangers can ask for access.
 
     @classmethod
     def parse(cls, answer: object) -> "RepoState":
-        repo = checked(answer, dict)
-        private, gated = bool(repo.get("private")), bool(repo.get("gated"))
-        return cls(hash_in(repo, "sha"), private or gated, gated and not private)
+        repo, commit = checked(answer, dict), hash_in(answer, "sha")
+        return cls(commit, "private" if repo.get("private") else "gated" if repo.get("gated") else "public")
 
 
 @dataclass(frozen=True)
@@ -35,12 +34,10 @@ class Refs:
 
     @classmethod
     def parse(cls, answer: object) -> "Refs":
-        def targets(kind: str) -> dict[str, str]:
-            return {
-                field(ref, "name", str): hash_in(ref, "targetCommit") for ref in field(answer, kind, list)
-            }
+        def targets(refs: list[object]) -> dict[str, str]:
+            return {field(ref, "name", str): hash_in(ref, "targetCommit") for ref in refs}
 
-        return cls(targets("branches"), targets("tags"))
+        return cls(targets(field(answer, "branches", list)), targets(field(answer, "tags", list)))
 
 
 @dataclass(frozen=True)
@@ -67,7 +64,7 @@ class RemoteFile:
     path: str
     size: int
     blob_id: str
-    content: str  # Its content id: see release/content_ids.py.
+    content: str  # Its content id: see release/digest.py.
     damaged: bool  # The embedded hub says so of a file whose contents its directory has lost.
 
     @classmethod
@@ -89,13 +86,10 @@ def folder_name(entry: object) -> str | None:
 
 def is_trusted(answer: object, organization: str) -> bool:
     """Only an answer that is about the organization can withdraw its trust."""
-    overview = checked(answer, dict)
-    if (
-        "trustedKernelPublisher" not in overview
-        and field(overview, "name", str).lower() != organization.lower()
-    ):
+    trust = checked(answer, dict).get("trustedKernelPublisher")
+    if trust is None and field(answer, "name", str).lower() != organization.lower():
         raise Fault.unreadable()
-    return overview.get("trustedKernelPublisher") is True
+    return trust is True
 
 
 def checked(value: object, kind: type[T]) -> T:

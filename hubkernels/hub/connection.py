@@ -7,7 +7,7 @@ from contextlib import AbstractContextManager, closing, contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, TypeVar
-from urllib.parse import quote, urlsplit
+from urllib.parse import quote
 
 from huggingface_hub import constants, get_token
 from huggingface_hub.utils import httpx  # type: ignore[attr-defined]
@@ -15,7 +15,8 @@ from huggingface_hub.utils import httpx  # type: ignore[attr-defined]
 from hubkernels.errors import UsageError
 from hubkernels.hub import answers, failures, transport
 from hubkernels.hub.answers import HistoryEntry, Refs, RemoteFile, RepoState
-from hubkernels.hub.failures import Fault, RequestFailure
+from hubkernels.hub.failures import Fault, RequestFailure, tolerating
+from hubkernels.hub.names import checked_endpoint
 from hubkernels.hub.transport import Answer, in_time
 from hubkernels.hub.writer_process import WriterProcess, loopback_client
 from hubkernels.progress import SILENT, Progress
@@ -96,10 +97,16 @@ class Hub:
 
     def info(self, repo_id: str, revision: str | None = None) -> RepoState:
         path = self.api_path(repo_id, "revision", revision) if revision else self.api_path(repo_id)
-        return self.read(repo_id, path, RepoState.parse)
+        return self._read(repo_id, path, RepoState.parse)
+
+    def find(self, repo_id: str, revision: str | None = None) -> RepoState | None:
+        """None if there is no such repo, or none that we may see."""
+        with tolerating("RepoNotFound"):
+            return self.info(repo_id, revision)
+        return None
 
     def refs(self, repo_id: str) -> Refs:
-        return self.read(repo_id, self.api_path(repo_id, "refs"), Refs.parse)
+        return self._read(repo_id, self.api_path(repo_id, "refs"), Refs.parse)
 
     def branches(self, repo_id: str) -> dict[str, str]:
         return self.refs(repo_id).branches
@@ -128,13 +135,13 @@ class Hub:
         owner = repo_id.partition("/")[0]
         try:
             path = f"api/organizations/{owner}/overview"
-            return self.read(repo_id, path, lambda answer: answers.is_trusted(answer, owner))
+            return self._read(repo_id, path, lambda answer: answers.is_trusted(answer, owner))
         except RequestFailure as failure:
             if failure.status == 404 and failure.is_refusal:  # A person's account.
                 return False
             raise
 
-    def read(self, repo_id: str, path: str, parse: Callable[[Any], T] = lambda answer: answer) -> T:
+    def _read(self, repo_id: str, path: str, parse: Callable[[Any], T]) -> T:
         def attempt() -> T:
             with self.explained(repo_id), self.get(path) as answer:
                 return parse(answer.json())
@@ -172,13 +179,10 @@ class Hub:
 
     def _tree(self, repo_id: str, commit: str, folder: str, query: str, parse: Callable[[Any], T]) -> list[T]:
         path = self.api_path(repo_id, "tree", commit, *filter(None, [folder]))
-        try:
+        with tolerating("EntryNotFound"):
             # Git has no empty folders, but a commit may hold nothing at all.
             return self._listing(repo_id, path, parse, query, may_be_empty=not folder)
-        except RequestFailure as failure:
-            if failure.code == "EntryNotFound":
-                return []
-            raise
+        return []
 
     def _listing(
         self, repo_id: str, path: str, parse: Callable[[Any], T], query: str = "", may_be_empty: bool = False
@@ -238,22 +242,6 @@ def default_hub() -> Hub:
 def is_url(hub: str | Path) -> bool:
     """USER:PASSWORD@HOST counts as one, so that it is neither printed nor made into a directory."""
     return re.search(r"://|^[^/]*:/?[^/]*@", str(hub)) is not None
-
-
-def checked_endpoint(url: str | Path | None = None) -> str:
-    """None is the stock clients' hub."""
-    endpoint = str(constants.ENDPOINT if url is None else url).rstrip("/")
-    try:
-        parts = urlsplit(endpoint)
-        valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
-    except ValueError:
-        valid = False
-    if not valid or not endpoint.isprintable() or re.search(r"[@?#\s]", endpoint):
-        raise UsageError(  # The address is not echoed, because it may hold a password.
-            "The hub's address is not of the form http://HOST[:PORT] or https://HOST[:PORT].",
-            "Correct --hub or HF_ENDPOINT. A token goes in HF_TOKEN.",
-        )
-    return endpoint
 
 
 def _login_for(endpoint: str) -> Callable[[], str | None]:

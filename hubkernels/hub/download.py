@@ -11,7 +11,7 @@ from threading import Event
 from hubkernels.hub.answers import RemoteFile
 from hubkernels.hub.connection import Hub
 from hubkernels.hub.failures import Fault, RequestFailure
-from hubkernels.release.content_ids import has_content
+from hubkernels.release.digest import has_content
 
 FILES_AT_ONCE = 8
 

@@ -1,8 +1,8 @@
 """Tells a hub's outage, which passes, from its refusal, which stands, and words both for the user."""
 
 import re
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -156,6 +156,16 @@ class RequestFailure(HubError):
             f"{cannot}: {hub} refused ({detail}).",
             "Check that the address (--hub or HF_ENDPOINT) is a hub's, and the request within its limits.",
         )
+
+
+@contextmanager
+def tolerating(*answers: str | int) -> Iterator[None]:
+    """Like `suppress`, for a request that fails with one of these codes or statuses."""
+    try:
+        yield
+    except RequestFailure as failure:
+        if failure.code not in answers and failure.status not in answers:
+            raise
 
 
 def retrying(attempt: Callable[[], T], progress: Progress = SILENT) -> T:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from hubkernels.errors import UsageError, file_error
+from hubkernels.errors import UsageError
 from hubkernels.hub.connection import Hub, open_hub
 from hubkernels.hub.names import choose_version, is_repo_id, split_revision
 from hubkernels.hub.snapshot import Snapshot
@@ -29,27 +29,19 @@ def locate(
     With `fitting`, the copy holds only the variants that fit this machine, and empty folders for the rest.
     A name that is both a folder and a repository is the folder, unless a hub or a version is given.
     """
-    path = os.path.expanduser(target)  # noqa: PTH111 (Path's raises with no HOME.)
+    path = Path(os.path.expanduser(target))  # noqa: PTH111 (Path's raises with no HOME.)
     may_be_repo = isinstance(target, str) and is_repo_id(target.partition("@")[0])
     hub_is_meant = may_be_repo and (hub is not None or version is not None)
-    try:
-        is_folder, is_file = Path(path).is_dir(), Path(path).is_file()
-    except OSError as error:
-        raise file_error(error) from error
-    if is_folder and not hub_is_meant:
-        yield Path(path).resolve()
+    if path.is_dir() and not hub_is_meant:
+        yield path.resolve()
         return
-    if not may_be_repo or (is_file and hub is None):
+    if not may_be_repo or (path.is_file() and hub is None):
         raise UsageError(
             f"{str(target)!r} is neither a folder nor a repository name.",
             "Give a project, build or variant folder, or ORG/NAME.",
         )
     repo_id, revision = split_revision(str(target), version)
-    try:
-        scratch = tempfile.TemporaryDirectory(prefix="hubkernels-")
-    except OSError as error:
-        raise file_error(error) from error
-    with scratch as temporary:
+    with tempfile.TemporaryDirectory(prefix="hubkernels-") as temporary:
         folder = Path(temporary)
         with open_hub(hub, progress=progress) as connection:
             snapshot = Snapshot(connection, repo_id, _commit(connection, repo_id, version, revision), folder)

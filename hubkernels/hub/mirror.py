@@ -47,7 +47,7 @@ def mirror(
     with open_hub(hub, progress=progress) as source:
         refs, commits = _choose(source, repo_id, revisions)
         heads = {commit.id for commit in commits} if revisions else set(refs.values())
-        private = source.info(repo_id, commits[0].id).private
+        private = source.info(repo_id, commits[0].id).visibility != "public"
         copy = MirroredRepo(directory, repo_id, private=private)
         listings, sizes = {}, []
         for number, commit in enumerate(commits, 1):

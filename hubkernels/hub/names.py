@@ -1,8 +1,11 @@
-"""How repositories, versions and commits are named on a hub."""
+"""How a hub, and its repositories, versions and commits, are named."""
 
 import re
 from collections.abc import Iterable
+from pathlib import Path
+from urllib.parse import urlsplit
 
+from huggingface_hub import constants
 from huggingface_hub.errors import HFValidationError
 from huggingface_hub.utils import validate_repo_id  # type: ignore[attr-defined]
 
@@ -49,3 +52,19 @@ def choose_version(repo_id: str, branches: Iterable[str], version: int | None) -
         known = listed(reversed(versions))
         raise UsageError(f"{repo_id} has no version {version}.", f"Choose one of its versions: {known}.")
     return versions[0] if version is None else version
+
+
+def checked_endpoint(url: str | Path | None = None) -> str:
+    """None is the stock clients' hub."""
+    endpoint = str(constants.ENDPOINT if url is None else url).rstrip("/")
+    try:
+        parts = urlsplit(endpoint)
+        valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        valid = False
+    if not valid or not endpoint.isprintable() or re.search(r"[@?#\s]", endpoint):
+        raise UsageError(  # The address is not echoed, because it may hold a password.
+            "The hub's address is not of the form http://HOST[:PORT] or https://HOST[:PORT].",
+            "Correct --hub or HF_ENDPOINT. A token goes in HF_TOKEN.",
+        )
+    return endpoint

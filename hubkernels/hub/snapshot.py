@@ -3,11 +3,12 @@
 from collections.abc import Iterable
 from pathlib import Path
 
-from hubkernels.errors import HubError
+from hubkernels.errors import HubError, os_errors_as
 from hubkernels.hub.connection import Hub
 from hubkernels.hub.download import download
-from hubkernels.hub.failures import RequestFailure
-from hubkernels.release.content_ids import has_content
+from hubkernels.hub.failures import tolerating
+from hubkernels.release.digest import has_content
+from hubkernels.release.folder import PublishedFolder, VariantFolder
 from hubkernels.release.layout import variant_of
 
 
@@ -22,15 +23,15 @@ class Snapshot:
     def variants(self) -> list[str]:
         return sorted({name for path in self.files if (name := variant_of(path))})
 
+    def variant_folders(self) -> list[VariantFolder]:
+        sizes = {path: file.size for path, file in self.files.items()}
+        return [PublishedFolder(name, sizes, self.read_intact) for name in self.variants]
+
     def download(self, paths: Iterable[str]) -> None:
         files = {self.folder / path: self.files[path] for path in paths}
-        try:
+        remedy = "Free some space there. TMPDIR says where temporary files go."
+        with os_errors_as(HubError, f"Cannot download {self.repo_id} to {self.folder}", remedy):
             download(self.hub, self.repo_id, self.commit, files)
-        except OSError as error:
-            raise HubError(
-                f"Cannot download {self.repo_id} to {self.folder}: {error.strerror}.",
-                "Free some space there. TMPDIR says where temporary files go.",
-            ) from error
 
     def at(self, commit: str) -> "Snapshot":
         """Another commit of the same repository, with its downloads beside this one's."""
@@ -40,11 +41,8 @@ class Snapshot:
 
     def at_if_kept(self, commit: str) -> "Snapshot | None":
         """None if the hub no longer has the commit, because the history was squashed."""
-        try:
+        with tolerating("RevisionNotFound"):
             return self.at(commit)
-        except RequestFailure as failure:
-            if failure.code != "RevisionNotFound":
-                raise
         return None
 
     def content(self, path: str) -> str | None:

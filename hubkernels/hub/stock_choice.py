@@ -4,7 +4,6 @@ from collections.abc import Iterable
 from contextlib import suppress
 
 from hubkernels.hub.kernels_internals import CHANGED, private_module
-from hubkernels.release.variant import Variant
 from hubkernels.targets.machine import this_machine
 
 
@@ -28,7 +27,8 @@ def _ask_the_client(names: list[str]) -> tuple[list[str], dict[str, str]]:
 
 
 def _predict(names: list[str]) -> tuple[list[str], dict[str, str]]:
-    from hubkernels.release.choice import Installation, predict_choice  # Most loads are spared this import.
+    from hubkernels.release.choice import Installation, predict_choice  # Most loads are spared these imports.
+    from hubkernels.release.variant import Variant
 
     variants = list(filter(None, map(Variant.named, names)))
     accepted = predict_choice(variants, Installation.of(this_machine()))

@@ -11,11 +11,10 @@ from hubkernels.hub import writing
 from hubkernels.hub.answers import RemoteFile
 from hubkernels.hub.connection import Hub, is_url, open_hub
 from hubkernels.hub.download import download
-from hubkernels.hub.failures import RequestFailure
+from hubkernels.hub.failures import tolerating
 from hubkernels.hub.names import require_repo_id
 from hubkernels.progress import SILENT, Progress
-from hubkernels.release.content_ids import has_content
-from hubkernels.release.digest import hash_file
+from hubkernels.release.digest import has_content, hash_file
 from hubkernels.text import listed
 
 BRANCH = "main"
@@ -31,18 +30,14 @@ class WheelRepo:
         self.files: dict[str, RemoteFile] = {}
 
     def refresh(self) -> None:
-        try:
-            state = self.hub.info(self.repo_id, BRANCH)
-        except RequestFailure as failure:
-            if failure.code != "RepoNotFound":
-                raise
-            return
-        if state.private:
+        state = self.hub.find(self.repo_id, BRANCH)
+        if state and state.visibility != "public":
             raise HubError(
                 f"{self.repo_id} is private or gated, and a Space's pip downloads with no token.",
                 "Make it public, or name another with `--repo`.",
             )
-        self.commit, self.files = state.commit, self.hub.files(self.repo_id, state.commit)
+        if state:
+            self.commit, self.files = state.commit, self.hub.files(self.repo_id, state.commit)
 
     @property
     def description(self) -> str:
@@ -62,13 +57,9 @@ class WheelRepo:
     def upload(self, wheels: Mapping[str, Path]) -> dict[str, str]:
         """Adds those that it lacks, by their path there, in one commit. Returns the URL of each."""
         for _ in range(_RACES):
-            try:
+            with tolerating(HTTPStatus.CONFLICT, HTTPStatus.PRECONDITION_FAILED):
                 # After an outage, the next attempt finds the commit if it landed all the same.
                 self.hub.retrying(lambda: self._commit(wheels))
-            except RequestFailure as failure:
-                if failure.status not in (HTTPStatus.CONFLICT, HTTPStatus.PRECONDITION_FAILED):
-                    raise
-            else:
                 return {path: self.url(path, file) for path, file in wheels.items()}
         raise HubError(
             f"Cannot write to {self.repo_id}: others keep changing it.",
@@ -88,12 +79,9 @@ class WheelRepo:
         self.refresh()
         if self.commit:
             return
-        try:
+        with tolerating(HTTPStatus.CONFLICT):
             writing.create_repo(self.hub, self.repo_id)
             self.hub.progress.note(f"Created the model repo {self.repo_id}")
-        except RequestFailure as failure:
-            if failure.status != HTTPStatus.CONFLICT:
-                raise
         self.refresh()  # An organization's default may have made it private.
         if not self.commit:
             raise HubError(f"{self.repo_id} is someone else's private repo.", "Name another with `--repo`.")

@@ -25,6 +25,7 @@ T = TypeVar("T")
 OLDEST_FOR_KERNELS = "2.4"
 WRITE_SECONDS = 120  # The Hub gives a commit 60 s.
 SLOWEST_BYTES_PER_SECOND = 20_000
+_WORTH_A_REQUEST = 100_000  # Bytes.
 
 
 @dataclass(frozen=True)
@@ -156,7 +157,13 @@ def _preupload(
 ) -> list[CommitOperationAdd]:
     """Returns the files, since the call marks them, and it may run in another process."""
     # A .gitignore on the branch must not keep a file out of a release.
-    api.preupload_lfs_files(repo_id, files, gitignore_content="# Nothing is ignored.", **options)
+    send = partial(api.preupload_lfs_files, repo_id, gitignore_content="# Nothing is ignored.", **options)
+    # Variants share a binary. Asked about all its copies at once, a hub would want each of them.
+    large = [each for each in files if each.upload_info.size >= _WORTH_A_REQUEST]
+    distinct = {each.upload_info.sha256: each for each in large}
+    if len(distinct) < len(large):
+        send(additions=distinct.values())
+    send(additions=files)
     return files
 
 

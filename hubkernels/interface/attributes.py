@@ -30,7 +30,8 @@ class AttributeReads:
     @property
     def optional(self) -> frozenset[str]:
         """Those that it can do without, and all that lies below them."""
-        below = {path for path in self._read if self._tested.intersection(_prefixes(path))}
+        tested = tuple(f"{path}." for path in self._tested)
+        below = {path for path in self._read if path.startswith(tested)}
         return self._of_the_user(self._tested | below | (self._tried - self._read))
 
     def _of_the_user(self, paths: set[str]) -> frozenset[str]:
@@ -156,8 +157,3 @@ def _path(node: ast.expr, paths: dict[str, str]) -> str | None:
             start = _path(owner, paths)
             return None if start is None else f"{start}.{name}".lstrip(".")
     return None
-
-
-def _prefixes(path: str) -> list[str]:
-    parts = path.split(".")
-    return [".".join(parts[:length]) for length in range(1, len(parts) + 1)]

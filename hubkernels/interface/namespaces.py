@@ -47,7 +47,8 @@ class Namespaces(griffe.Extension):
         if path not in self._modules:
             self._modules[path] = None
             parts = path.split(".")
-            for file in ("/".join([*parts[1:], "__init__.py"]), "/".join(parts[1:]) + ".py"):
+            sources = "/".join([*parts[1:], "__init__.py"]), "/".join(parts[1:]) + ".py"
+            for file in (*sources, *(f"{name}i" for name in sources)):  # A compiled module has only a stub.
                 source = self._read(file) if parts[0] == ROOT else None
                 if source is not None:
                     self._visit(parts, Path(file), source)
@@ -70,7 +71,10 @@ class Namespaces(griffe.Extension):
         return public
 
     def find(self, module: griffe.Module, expression: object, depth: int = 0) -> griffe.Object | None:
-        """What a name such as `a.b` stands for in `module`, through imports and assignments."""
+        """What a name such as `a.b` stands for in `module`, through imports and assignments.
+
+        For a name that leads out of the package, it is the assignment that does so.
+        """
         found: griffe.Object | None = module
         for name in str(expression).split("."):
             if not isinstance(found, griffe.Module) or not name.isidentifier() or depth > _LONGEST_CHAIN:
@@ -85,23 +89,8 @@ class Namespaces(griffe.Extension):
             source = self.module(home)
             return self.find(source, name, depth) if source else self.module(member.target_path)
         if isinstance(member, griffe.Attribute) and isinstance(member.value, _NAME):
-            return self.find(member.module, member.value, depth)
+            return self.find(member.module, member.value, depth) or member
         return member
-
-    def last_assignment(self, module: griffe.Module, name: str, depth: int = 0) -> griffe.Attribute | None:
-        """Like `find`, but for a name that leads out of the package: the assignment that does so."""
-        path, _, last = name.rpartition(".")
-        home = self.find(module, path) if path else module
-        member = home.members.get(last) if isinstance(home, griffe.Module) else None
-        if depth > _LONGEST_CHAIN:
-            return None
-        if isinstance(member, griffe.Alias):
-            path, _, last = member.target_path.rpartition(".")
-            source = self.module(path)
-            return self.last_assignment(source, last, depth + 1) if source else None
-        if not isinstance(member, griffe.Attribute):
-            return None
-        return self.last_assignment(member.module, str(member.value), depth + 1) or member
 
     def definitions(self, path: str) -> list[griffe.Object]:
         """All that a name can stand for, whichever branches ran. Stubs are left out."""

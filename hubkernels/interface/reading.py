@@ -2,7 +2,8 @@
 
 import ast
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import cache, partial
 
@@ -13,6 +14,7 @@ from hubkernels.interface.classes import class_symbol, function_symbol, instance
 from hubkernels.interface.model import LAYER_FLAGS, Interface, Symbol
 from hubkernels.interface.namespaces import (
     OPS,
+    ROOT,
     UNREADABLE,
     FunctionNode,
     Namespaces,
@@ -24,8 +26,8 @@ from hubkernels.interface.signatures import parameters_of, with_arguments, writt
 from hubkernels.interface.values import spelling
 from hubkernels.release.folder import VariantFolder
 from hubkernels.release.package import PackageFiles
+from hubkernels.release.ported import Ported
 
-_DEFINITION = griffe.Function | griffe.Class | griffe.Module
 _MAKE_NO_API = ("getLogger", "get_logger", "TypeVar", "ParamSpec")
 _BINDS_AT_RUN_TIME = ("globals", "locals", "vars", "setattr", "exec")
 
@@ -36,11 +38,12 @@ def interface_of(folder: VariantFolder) -> Interface:
         files = PackageFiles(folder)
     except ValueError as error:
         raise SyntaxError(str(error)) from error
-    return read_interface(files.read)
+    ported = Ported.of(folder) or Ported()
+    return read_interface(files.read, ported.compiled, ported.modules)
 
 
-def read_interface(read: Reader) -> Interface:
-    """Raises SyntaxError."""
+def read_interface(read: Reader, compiled: Sequence[str] = (), lazy: Sequence[str] = ()) -> Interface:
+    """The `compiled` and the `lazy` submodules count too, whatever `__all__` says. Raises SyntaxError."""
     names = Namespaces(read)
     try:
         package = names.module()
@@ -51,9 +54,26 @@ def read_interface(read: Reader) -> Interface:
         layers = names.find(package, "layers") if "layers" in members else None
         if isinstance(layers, griffe.Module):  # `kernelize` finds the layers whatever `__all__` says.
             members["layers"] = _module(names, layers, has_layers=True)
+        for path in compiled:
+            if module := names.module(f"{ROOT}.{path}"):
+                unlisted = [name for name in names.exports(module) if not _is_exported(names, module, name)]
+                symbols |= {f"{path}.{name}": _symbol(names, module, name) for name in unlisted}
+                if module.name not in names.exports(package):
+                    members[module.name] = _module(names, module)
+        for path in set(lazy).difference(names.exports(package)):
+            with suppress(*UNREADABLE):
+                if module := names.module(f"{ROOT}.{path}"):
+                    members[path] = _module(names, module)
         return Interface(symbols, _summary(package), members)
     except (ValueError, RecursionError) as error:  # Null bytes, or nesting past Python's limit.
         raise SyntaxError(f"Python cannot read it ({type(error).__name__}: {error})") from error
+
+
+def _is_exported(names: Namespaces, module: griffe.Module, name: str) -> bool:
+    package = names.module()
+    return bool(
+        package and name in names.exports(package) and names.find(package, name) is names.find(module, name)
+    )
 
 
 def _listed(names: Namespaces, package: griffe.Module) -> Iterator[tuple[str, Symbol]]:
@@ -71,8 +91,7 @@ def _listed(names: Namespaces, package: griffe.Module) -> Iterator[tuple[str, Sy
 def _symbol(names: Namespaces, module: griffe.Module, name: str) -> Symbol:
     if operator := _operator(names, module, name):
         return Symbol("function", operator=operator, nature="a function")
-    found = names.find(module, name)
-    if found := found if isinstance(found, _DEFINITION) else names.last_assignment(module, name):
+    if found := names.find(module, name):
         return _defined(names, found)
     is_bound = name in module.members or "." in name or _binds_at_run_time(module)
     return Symbol("value", nature=None if is_bound else "undefined")
@@ -127,14 +146,14 @@ def _assigned(names: Namespaces, module: griffe.Module, value: ast.expr) -> Symb
 
 def _operator(names: Namespaces, package: griffe.Module, name: str) -> str:
     """The operator of this build that a name stands for, if it does."""
-    assignment = names.last_assignment(package, name)
-    if assignment is None:
+    assignment = names.find(package, name)
+    if not isinstance(assignment, griffe.Attribute):
         return ""
     parts = str(assignment.value).split(".")
     if not all(part.isidentifier() for part in parts):
         return ""
     for length in range(1, len(parts)):
-        owner = names.last_assignment(assignment.module, ".".join(parts[:length]))
+        owner = names.find(assignment.module, ".".join(parts[:length]))
         if owner is not None and owner.path == f"{OPS}.ops":
             return ".".join(parts[length:]).removesuffix(".default")
     return ""
@@ -180,7 +199,7 @@ def _module_members(
 
 def _is_for_own_use(names: Namespaces, module: griffe.Module, name: str, used: set[str]) -> bool:
     """A logger. In a submodule also a Triton kernel, a name from `_ops`, or an import that it uses."""
-    found = names.find(module, name) or names.last_assignment(module, name)
+    found = names.find(module, name)
     node = found and syntax_of(found)
     if isinstance(node, ast.Assign | ast.AnnAssign) and node.value and last_name(node.value) in _MAKE_NO_API:
         return True

@@ -13,7 +13,7 @@ from hubkernels.targets.version import Version
 from hubkernels.text import listed
 
 _FIRST_STABLE_ABI = Version(2, 9)
-_FIRST_BRIDGED = Version.parse(bridge.OLDEST_TORCH)
+FIRST_BRIDGED = Version.parse(bridge.OLDEST_TORCH)
 
 
 @dataclass(frozen=True)
@@ -61,16 +61,22 @@ def frameworks_of(
 def _bridged(
     torch: Torch, backend: Backend, releases: list[Version], settings: Settings
 ) -> Iterator[Framework | Skipped]:
-    older = [release for release in releases if release < _FIRST_BRIDGED]
+    older = [release for release in releases if release < FIRST_BRIDGED]
     # Each older release costs a download and a build, so it is made only for someone who has named it.
     if settings.abi == "auto" and settings.versions("torch"):
         yield from (Framework("torch", release) for release in older)
-    elif older:
-        reason = f"the bridge needs torch {_FIRST_BRIDGED}; `--abi auto` builds those that `--torch` names"
-        yield Skipped(f"{backend} for torch {listed(older)}", reason)
+    elif unserved := [release for release in older if not _is_published(release, settings)]:
+        reason = f"the bridge needs torch {FIRST_BRIDGED}; name them with `--torch`, without `--abi stable`"
+        yield Skipped(f"{backend} for torch {listed(unserved)}", reason)
     if older != releases:
-        oldest = max(_FIRST_BRIDGED, torch.minver or _FIRST_BRIDGED)
+        oldest = max(FIRST_BRIDGED, torch.minver or FIRST_BRIDGED)
         yield Framework("torch-stable-abi", oldest, bridged=True)
+
+
+def _is_published(release: Version, settings: Settings) -> bool:
+    """With "auto", the selection then adds the branch's variants for it."""
+    prefix = f"torch{release.compact}-"
+    return settings.abi == "auto" and any(name.startswith(prefix) for name in settings.published)
 
 
 def _torch_releases(torch: Torch, backend: Backend, settings: Settings, matrix: Matrix) -> list[Version]:

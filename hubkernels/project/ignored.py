@@ -37,16 +37,19 @@ class Ignored:
             progress.note(f"Not published, because git ignores it: {self.names(found)}")
         return found
 
-    def refuse(self, needed: Iterable[Path]) -> None:
-        """Raises if git ignores any of the files that a build cannot do without."""
+    def refuse(self, needed: Iterable[Path], who: str = "The build") -> None:
+        """Raises if git ignores any of the files that `who` cannot do without."""
         if found := [path for path in needed if path in self]:
-            raise ProjectError(
-                f"The build needs {self.names(found)}, which git ignores, so it is not published.",
-                KEEP_REMEDY,
-            )
+            cause = f"{who} needs {self.names(found)}, which git ignores, so it is not published."
+            raise ProjectError(cause, KEEP_REMEDY)
 
 
 NOTHING_IGNORED = Ignored(Path())
+
+
+def outside_link(link: Path) -> ProjectError:
+    cause = f"{link} links to a place outside the project, whose content could be published."
+    return ProjectError(cause, "Replace the link with a copy.")
 
 
 def ignored_files(project: Path, within: Path | None = None) -> Ignored:
@@ -57,7 +60,7 @@ def ignored_files(project: Path, within: Path | None = None) -> Ignored:
     folder = within if within and checkout_of(within) else project
     if not checkout_of(folder):
         return Ignored(project)
-    with explained(f"Cannot tell which files of {project} git ignores. ", ""):
+    with explained(f"Cannot tell which files of {project} git ignores. "):
         paths = frozenset(_ignored_in_checkout(folder))
         if not paths.isdisjoint([project, *project.parents]):
             is_own_checkout = folder != project and checkout_of(project) != checkout_of(folder)

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from hubkernels.errors import ProjectError
+from hubkernels.project.ignored import outside_link
 from hubkernels.project.manifest import Manifest
 from hubkernels.project.settings import Settings, read_settings
 from hubkernels.project.toml_file import read_toml, validate
@@ -40,9 +41,7 @@ class Project:
         """A file that may get published, so no link may bring it in from elsewhere on this machine."""
         path = self.root / name
         if not self.holds(path):
-            raise ProjectError(
-                f"{path} links to a place outside the project.", "Replace the link with a copy."
-            )
+            raise outside_link(path)
         try:
             if not stat.S_ISREG(path.stat().st_mode):  # Reading a pipe would never end.
                 raise ProjectError(f"{path} is not a regular file.", "Remove it, or replace it with one.")

@@ -7,7 +7,8 @@ from typing import Any
 from hubkernels.errors import UsageError
 from hubkernels.git import ask_git, checkout_of
 from hubkernels.project.sources import SourceTree
-from hubkernels.release.folder import SIGNATURE_FILE, VariantFolder
+from hubkernels.release.folder import VariantFolder
+from hubkernels.release.layout import SIGNATURE_FILE
 
 
 @lru_cache(maxsize=1)  # Every variant of a build asks.

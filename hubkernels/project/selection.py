@@ -9,7 +9,7 @@ from typing import Any
 
 from hubkernels.errors import HOW_TO_UPGRADE, ProjectError, UsageError
 from hubkernels.progress import Progress
-from hubkernels.project.frameworks import Framework, Skipped, frameworks_of
+from hubkernels.project.frameworks import FIRST_BRIDGED, Framework, Skipped, frameworks_of
 from hubkernels.project.manifest import Backend, Manifest, Section
 from hubkernels.project.project import Project
 from hubkernels.project.settings import Settings
@@ -22,14 +22,42 @@ from hubkernels.text import listed
 
 _OTHER_COMPILERS = {"metal": "Xcode on macOS", "rocm": "AMD's hipcc", "xpu": "Intel's oneAPI compiler"}
 
+SectionArchs = dict[str, tuple[Architecture, ...]]
+
+
+@dataclass(frozen=True)
+class SharedBinary:
+    """The binary of one toolkit, in the variants of several CUDA versions."""
+
+    toolkit: Version
+    served: tuple[Version, ...]
+    own_sections: SectionArchs  # What the variant would get from the toolkit in its name.
+
 
 @dataclass(frozen=True)
 class Target:
     """A variant to build, with the architectures of each kernel section that goes into it."""
 
     variant: Variant
-    sections: dict[str, tuple[Architecture, ...]] = field(default_factory=dict)
+    sections: SectionArchs = field(default_factory=dict)
     bridged: bool = False  # Its ATen code is compiled against the bridge.
+    shared: SharedBinary | None = None
+
+    @property
+    def toolkit(self) -> Version | None:
+        """The CUDA that compiles it."""
+        return self.shared.toolkit if self.shared else self.variant.backend_version
+
+    @property
+    def build(self) -> str:
+        """Equal for the variants that hold one binary: "torch-stable-abi210-cu126+128+130-x86_64-linux"."""
+        if not self.shared:
+            return self.variant.name
+        served = "+".join(cuda.compact for cuda in self.shared.served)
+        return re.sub("-cu[0-9]+-", f"-cu{served}-", self.variant.name)
+
+    def unshared(self) -> "Target":
+        return replace(self, sections=self.shared.own_sections, shared=None) if self.shared else self
 
     @property
     def archs(self) -> list[Architecture]:
@@ -49,6 +77,8 @@ class Target:
             "stable_abi": variant.stable_abi,
             "bridged": self.bridged,
             "cuda": str(variant.backend_version) if variant.backend_version else None,
+            "toolkit": str(self.toolkit) if self.toolkit else None,
+            "build": self.build,
             "machine": variant.machine,
             "archs": [str(arch) for arch in self.archs],
         }
@@ -58,12 +88,23 @@ class Target:
 class Selection:
     targets: tuple[Target, ...]
     skipped: tuple[Skipped, ...]
+    reasons: tuple[str, ...] = ()  # Why its CUDA variants need more than one binary.
 
-    def shard(self, text: str) -> "Selection":
-        """Part I of N. Neighbours stay together, because they share a toolkit and objects."""
-        (part, parts), count = parse_shard(text), len(self.targets)
-        start, end = math.ceil(count * (part - 1) / parts), math.ceil(count * part / parts)
-        return replace(self, targets=self.targets[start:end])
+    def shard(self, text: str | None) -> "Selection":
+        """Part I of N. Neighbours stay together, because they share a toolkit and objects.
+
+        The variants of one binary are parted only if a shard would otherwise be empty.
+        """
+        if text is None:
+            return self
+        part, parts = parse_shard(text)
+        keys = [target.build for target in self.targets]
+        if len(set(keys)) < parts:
+            keys = [target.variant.name for target in self.targets]
+        distinct = list(dict.fromkeys(keys))
+        start, end = (math.ceil(len(distinct) * each / parts) for each in (part - 1, part))
+        mine = [target for target, key in zip(self.targets, keys, strict=True) if key in distinct[start:end]]
+        return replace(self, targets=tuple(mine))
 
 
 def parse_shard(text: str) -> tuple[int, int]:
@@ -74,11 +115,12 @@ def parse_shard(text: str) -> tuple[int, int]:
 
 
 def select(manifest: Manifest, settings: Settings, matrix: Matrix | None = None) -> Selection:
-    """The variants that the settings ask for, within their shard."""
+    """The variants that the settings ask for, in all shards, and each with a binary of its own."""
     settings.check()
+    matrix = matrix or load_matrix()
     targets, skipped = [], []
     for backend in dict.fromkeys(manifest.general.backends):
-        for entry in _of_backend(backend, manifest, settings, matrix or load_matrix()):
+        for entry in _of_backend(backend, manifest, settings, matrix):
             if isinstance(entry, Skipped):
                 skipped.append(entry)
             else:
@@ -88,13 +130,16 @@ def select(manifest: Manifest, settings: Settings, matrix: Matrix | None = None)
             skipped.append(Skipped(f"kernel.{name}", "[torch-noarch] compiles nothing; use [torch]"))
     if settings.universal and not (manifest.tvm_ffi or manifest.mlx_noarch):
         targets.append(Target(Variant.parse("torch-universal")))
-    selection = Selection(_matching(targets, settings.only), tuple(skipped))
-    return selection if settings.shard is None else selection.shard(settings.shard)
+    if settings.abi == "auto":
+        names = [target.variant.name for target in targets]
+        more = [*_asked_by_name(names, manifest, settings, matrix), *_relied_on(manifest, settings, matrix)]
+        targets += {each.variant: each for each in more if each.variant.name not in names}.values()
+    return Selection(_matching(targets, settings.only, skipped), tuple(skipped))
 
 
 def select_to_build(project: Project, progress: Progress) -> Selection:
-    """As `select`, but it is an error if there is nothing to build. One shard of several may be empty."""
-    whole = select(project.manifest, replace(project.settings, shard=None))
+    """As `select`, but it is an error if there is nothing to build."""
+    whole = select(project.manifest, project.settings)
     if not whole.targets:
         reasons = "\n".join(f"  {skipped.name}: {skipped.reason}" for skipped in whole.skipped)
         raise ProjectError(
@@ -110,18 +155,43 @@ def select_to_build(project: Project, progress: Progress) -> Selection:
             f"warning: torch {torch} is newer than this hubkernels knows, so its headers are not pinned."
             f" Name its CUDA versions with --cuda, or use a newer hubkernels. {HOW_TO_UPGRADE}"
         )
-    return whole if project.settings.shard is None else whole.shard(project.settings.shard)
+    return whole
 
 
-def _matching(targets: list[Target], patterns: Sequence[str]) -> tuple[Target, ...]:
-    found = []
-    for target in targets:
-        if any(fnmatchcase(target.variant.name, pattern) for pattern in patterns or ["*"]):
-            found.append(target)
+def _asked_by_name(
+    names: list[str], manifest: Manifest, settings: Settings, matrix: Matrix
+) -> Iterator[Target]:
+    """ATen's variants for the patterns of `only` that match none of `names`, such as "torch213-*"."""
+    unmet = [pattern for pattern in settings.only if not any(fnmatchcase(name, pattern) for name in names)]
+    if unmet:
+        for target in select(manifest, replace(settings, abi="aten", only=()), matrix).targets:
+            if is_selected(target.variant.name, unmet):
+                yield target
+
+
+def _relied_on(manifest: Manifest, settings: Settings, matrix: Matrix) -> Iterator[Target]:
+    """The branch's variants for a torch before the bridge. Their users would otherwise keep older code."""
+    if settings.published:
+        cuda = tuple(settings.versions("cuda") or matrix.toolkits)
+        for target in select(manifest, replace(settings, abi="aten", only=(), cuda=cuda), matrix).targets:
+            is_older = target.torch is not None and target.torch < FIRST_BRIDGED
+            if is_older and target.variant.name in settings.published and not target.variant.stable_abi:
+                yield target
+
+
+def is_selected(variant: str, only: Sequence[str]) -> bool:
+    """With no pattern, every variant is."""
+    return not only or any(fnmatchcase(variant, pattern) for pattern in only)
+
+
+def _matching(targets: list[Target], patterns: Sequence[str], skipped: list[Skipped]) -> tuple[Target, ...]:
+    found = [target for target in targets if is_selected(target.variant.name, patterns)]
     if targets and not found:
         names = listed(target.variant.name for target in targets)
+        meant = [each for each in skipped if is_selected(each.name, patterns)]
+        reasons = "".join(f"\n  {each.name}: {each.reason}" for each in meant)
         raise UsageError(
-            f"No variant matches {' or '.join(map(repr, patterns))}.",
+            f"No variant matches {' or '.join(map(repr, patterns))}.{reasons}",
             f"A pattern matches a whole name, as '*-cpu-*' does. The variants are: {names}.",
         )
     return tuple(found)
@@ -162,11 +232,12 @@ def _compiled(
         yield Skipped(backend, _why_no_cuda(frameworks, settings, matrix))
 
     sections = manifest.sections(backend)
-    for machine in dict.fromkeys(settings.machines):
+    for machine in settings.all_machines:
+        asked = settings.on(machine).all_archs
         for cuda, framework in sorted(pairs, key=lambda pair: (pair[0], pair[1].version)):
             variant = framework.variant(cuda, machine)
             target = Target(variant, dict.fromkeys(sections, ()), framework.bridged)
-            yield _with_archs(target, sections, settings.all_archs, matrix.toolkits[cuda]) if cuda else target
+            yield with_archs(target, sections, asked, matrix.toolkits[cuda]) if cuda else target
 
 
 def _cuda_versions(
@@ -195,13 +266,14 @@ def _why_no_cuda(frameworks: list[Framework], settings: Settings, matrix: Matrix
     return "no selected torch has a selected CUDA within general.cuda's bounds"
 
 
-def _with_archs(
+def with_archs(
     target: Target, sections: dict[str, Section], asked: list[Architecture], toolkit: Toolkit
 ) -> Target | Skipped:
+    """The target with the sections and architectures that this toolkit gives it."""
     variant = target.variant
     cuda, machine = toolkit.version, str(variant.machine)
     if machine not in toolkit.machines:
-        return Skipped(variant.name, f"CUDA {cuda} cannot be cross-built for {machine}; CUDA 13 can")
+        return Skipped(variant.name, f"builds for {machine} start at CUDA 13")
     sections = {name: each for name, each in sections.items() if _within(cuda, each.cuda_minver, None)}
     if not sections:
         return Skipped(variant.name, "every section has a newer cuda-minver")

@@ -3,7 +3,7 @@
 import os
 import re
 import shlex
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Annotated, Any, Literal, get_args
@@ -11,13 +11,13 @@ from typing import Annotated, Any, Literal, get_args
 from pydantic import Field
 
 from hubkernels.errors import UsageError
-from hubkernels.options import Abi, Sanitizer, words
+from hubkernels.options import Abi, Sanitizer, StrPath, as_list, words
 from hubkernels.paths import read_data
 from hubkernels.project.manifest import Dependency, Words
 from hubkernels.project.toml_file import ArchitectureText, Table, VersionText, from_text, read_toml, validate
 from hubkernels.targets.architecture import Architecture
 from hubkernels.targets.hardware import find_hardware
-from hubkernels.targets.matrix import MACHINES
+from hubkernels.targets.processors import MACHINES
 from hubkernels.targets.request import CPU_VARIANTS, NO_CUDA, Request
 from hubkernels.targets.version import Version, parse_versions
 from hubkernels.text import suggest
@@ -37,8 +37,10 @@ class Settings(Request):
 
     shard: str | None = None  # "I/N"
     universal: bool = False  # Also package the Python alone, for all that no binary covers.
-    abi: Abi = "aten"
+    more_pythons: tuple[Version, ...] = ()  # Beside `python`, for a package that needs a wheel for each.
+    abi: Abi = "auto"
     aten_backends: tuple[str, ...] = ()  # Those for which "auto" has found the bridge wanting.
+    published: tuple[str, ...] = ()  # The variants of the branch that the build is for.
     here: bool = False  # The build is for trying on this machine.
     debug: bool = False
     sanitize: Sanitizer | None = None
@@ -46,7 +48,7 @@ class Settings(Request):
     jobs: int | None = None  # None: one for each core.
     memory: int | None = None  # Bytes. None: what is free.
     time_limit: int = 3600
-    launcher: str = "ccache"
+    launcher: str | None = None  # None: our own ccache, on a machine for which we pin one.
     cutlass: Mapping[str, str] = field(default_factory=dict)  # Local copies, by the name in `depends`.
     include: tuple[Path, ...] = ()  # Folders of third-party headers, for a package.
     headers: tuple[str, ...] = ()  # Names from data/headers.toml.
@@ -54,6 +56,9 @@ class Settings(Request):
     cuda_flags: tuple[str, ...] = ()
     link_flags: tuple[str, ...] = ()
     patch: tuple[Path, ...] = ()
+    config_settings: tuple[str, ...] = ()  # Each is KEY=VALUE.
+    system_libs: tuple[str, ...] = ()
+    build_requirements: tuple[str, ...] = ()  # Those that a package's build does not declare.
 
     def override(self, **options: Any) -> "Settings":
         """With the options that were given, in the forms that hubkernels/options.py allows."""
@@ -71,6 +76,8 @@ class Settings(Request):
             asked = Request(hardware=changes["hardware"])
             implied = {kind: () for kind in ("torch", "cuda") if asked.versions(kind)}
             implied["archs"] = ()
+            if not all(each.hosts_spaces for each in asked.hardware):
+                implied["machines"] = ()
         if changes.get("no_cuda"):
             implied["only"] = CPU_VARIANTS
         return replace(self, **(implied | changes))
@@ -87,7 +94,8 @@ class Settings(Request):
             case "torch" | "cuda":
                 value = parse_versions(words(value, name))
             case "python":
-                value = Version.parse(" ".join(words(value, name)))
+                first, *more = dict.fromkeys(map(Version.parse, words(value, name)))
+                return {"python": first, "more_pythons": tuple(more)}
             case "archs":
                 value = tuple(map(Architecture.parse, words(value, name)))
             case "hardware":
@@ -108,16 +116,27 @@ class Settings(Request):
                 copies = {_one_of(key, _CUTLASS, "a name from `depends`"): value[key] for key in value}
                 value = {**self.cutlass, **{key: os.path.realpath(path) for key, path in copies.items()}}
             case "include":
-                value = tuple(map(_folder, _one_or_more(value)))
+                remedy = "`--include` takes a folder of headers."
+                value = tuple(_existing(path, os.path.isdir, "folder", remedy) for path in as_list(value))
             case "patch":
-                value = tuple(map(_patch_file, _one_or_more(value)))
+                remedy = "`--patch` takes what `git diff` prints, saved as a file."
+                value = tuple(_existing(path, os.path.isfile, "file", remedy) for path in as_list(value))
+            case "config_settings":
+                value = tuple(_matching(str(text), r"(?s)[^=]+=.*", "KEY=VALUE") for text in as_list(value))
+            case "build_requirements":  # A requirement may hold commas and spaces, so a text is not split.
+                value = tuple(as_list(value))
+            case "system_libs":
+                form = (
+                    "a library's file as the loader finds it, such as libEGL.so.1. `ldconfig -p` lists them"
+                )
+                value = tuple(_matching(word, r"lib[\w.+-]+\.so[.0-9]*", form) for word in words(value, name))
             case "headers":
                 known = tuple(read_data("headers"))
                 value = tuple(
                     _one_of(word.lower(), known, "a library of ours") for word in words(value, name)
                 )
             case "cxx_flags" | "cuda_flags" | "link_flags":
-                value = tuple(flag for text in _one_or_more(value) for flag in shlex.split(text))
+                value = tuple(flag for text in as_list(value) for flag in shlex.split(str(text)))
         return {name: value}
 
 
@@ -161,19 +180,14 @@ def _one_of(text: str, choices: tuple[str, ...], what: str) -> str:
     return text
 
 
-def _one_or_more(value: Any) -> list[Any]:
-    return [value] if isinstance(value, str | os.PathLike) else list(value)
+def _matching(text: str, pattern: str, what: str) -> str:
+    if not re.fullmatch(pattern, text, re.ASCII):
+        raise ValueError(f"{text!r} is not {what}")
+    return text
 
 
-def _patch_file(path: str | os.PathLike[str]) -> Path:
-    file = Path(os.path.realpath(path))
-    if not os.path.isfile(file):  # noqa: PTH113 (never raises)
-        raise UsageError(f"{file} is not a file.", "`--patch` takes what `git diff` prints, saved as a file.")
-    return file
-
-
-def _folder(path: str | os.PathLike[str]) -> Path:
-    folder = Path(os.path.realpath(path))
-    if not os.path.isdir(folder):  # noqa: PTH112 (never raises)
-        raise UsageError(f"{folder} is not a folder.", "`--include` takes a folder of headers.")
-    return folder
+def _existing(path: StrPath, is_there: Callable[[str], bool], kind: str, remedy: str) -> Path:
+    real = os.path.realpath(path)
+    if not is_there(real):
+        raise UsageError(f"{real} is not a {kind}.", remedy)
+    return Path(real)

@@ -12,13 +12,13 @@ import posixpath
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from functools import cache, cached_property
 from pathlib import Path
+from typing import NamedTuple
 
-from hubkernels.errors import ProjectError, UsageError
+from hubkernels.errors import UsageError
 from hubkernels.progress import Progress
-from hubkernels.project.ignored import Ignored, ignored_files
+from hubkernels.project.ignored import Ignored, ignored_files, outside_link
 from hubkernels.project.project import Project, unreadable
 
 _INCLUDE = re.compile(r'^[ \t]*#[ \t]*include\b[ \t]*(?:[<"]([^>"\n]+)[>"]|(\w+))', re.MULTILINE)
@@ -41,8 +41,7 @@ _HIDDEN_INPUT = re.compile(r"^-+(pre-)?include|^-I|^-isystem|^-imacros|_EXTENSIO
 _EVERYTHING = frozenset({"torch", "cuda", "backend", "name"})
 
 
-@dataclass(frozen=True)
-class Reach:
+class Reach(NamedTuple):
     """What compiling one file can touch."""
 
     files: frozenset[str]
@@ -51,8 +50,7 @@ class Reach:
     needs: frozenset[str]
 
 
-@dataclass(frozen=True)
-class _Scan:
+class _Scan(NamedTuple):
     headers: list[str]
     included_macros: list[str]
     defines: list[tuple[str, str]]  # Of macros that stand for a file's name.
@@ -73,6 +71,9 @@ class SourceTree:
         if name not in self._contents:
             self._contents[name] = self.project.read(name)
         return self._contents[name]
+
+    def text(self, name: str) -> str:
+        return self.read(name).decode("utf-8-sig", "surrogateescape")
 
     def content_hash(self, names: Iterable[str]) -> str:
         hashes = [(name, self._hash(name)) for name in sorted(names)]
@@ -139,34 +140,34 @@ class SourceTree:
         return {path.relative_to(package).as_posix(): path.relative_to(root).as_posix() for path in paths}
 
     @cached_property
+    def ignored(self) -> Ignored:
+        """Raises UsageError if git cannot tell."""
+        return ignored_files(self.project.root)
+
+    @cached_property
     def ignored_package_files(self) -> list[Path]:
         """The variants go without these, which git ignores."""
         try:
-            ignored = ignored_files(self.project.root)
+            found = [path for path in self._with_pyext if path in self.ignored]
         except UsageError:  # Building needs no git. `publish` asks again, and does not go on without it.
             return []
-        found = [path for path in self._with_pyext if path in ignored]
         # A package that needs some of them can still be built and used here, but not published.
-        if found and any(path in ignored for path in self._needed_files(ignored)):
-            return []
-        return found
+        return [] if found and any(path in self.ignored for path in self._needed_files()) else found
 
-    def check_publishable(self, progress: Progress) -> Ignored:
+    def check_publishable(self, progress: Progress) -> None:
         """Raises if the build needs a file that git ignores, and names those that it can do without."""
-        ignored = ignored_files(self.project.root)
-        if ignored.paths and not self.project.manifest.foreign_framework:
-            ignored.refuse(self._needed_files(ignored))
-            ignored.left_out(self.ignored_package_files, progress)
-        return ignored
+        if self.ignored.paths and not self.project.manifest.foreign_framework:
+            self.ignored.refuse(self._needed_files())
+            self.ignored.left_out(self.ignored_package_files, progress)
 
-    def _needed_files(self, ignored: Ignored) -> set[Path]:
+    def _needed_files(self) -> set[Path]:
         """What the compilers read, and the modules that are imported by those which git does not ignore."""
         from hubkernels.interface.imports import needed_files  # Most builds are spared its imports.
 
         root = self.project.root
         imported = {self.project.package / "__init__.py"}
         for path in self._with_pyext:
-            if path.suffix == ".py" and path not in ignored:
+            if path.suffix == ".py" and path not in self.ignored:
                 imported.update(needed_files(path, self.read(path.relative_to(root).as_posix())))
         compiled = {root / name for name in ("build.toml", *self.native_files)}
         return compiled | imported.intersection(self._with_pyext)
@@ -208,14 +209,14 @@ class SourceTree:
             if path.name.startswith(".") or path.name == "__pycache__":
                 continue
             if path.is_symlink() and not self.project.holds(path):
-                raise ProjectError(f"{path} links to a place outside the project.", "Replace it with a copy.")
+                raise outside_link(path)
             if not path.is_dir():
                 yield path
             elif path.resolve() not in above:
                 yield from self._walk(path, above | {path.resolve()})
 
     def _scan_file(self, name: str) -> _Scan:
-        text = self.read(name).decode("utf-8-sig", "surrogateescape")
+        text = self.text(name)
         includes = _INCLUDE.findall(text)
         return _Scan(
             [header for header, _ in includes if header],
@@ -240,8 +241,8 @@ def source_files(project: Project) -> dict[str, bytes]:
     files = {name: tree.read(name) for name in names}
     # Of the settings, only these decide whether the code builds. The others are about the author's machine.
     lines = []
-    if project.settings.abi != "aten":
-        lines.append('abi = "auto"')  # Unlike "stable", it also serves a torch that is older than the bridge.
+    if project.settings.abi == "aten":  # In place of "stable", the default also serves an older torch.
+        lines.append('abi = "aten"')
     if project.settings.link_flags:
         lines.append(f"link-flags = {json.dumps(project.settings.link_flags, ensure_ascii=False)}")
     if lines:

@@ -62,6 +62,7 @@ T = TypeVar("T", bound=Table)
 
 
 def read_toml(path: Path) -> dict[str, Any]:
+    """Raises OSError too."""
     try:
         if path.stat().st_size > MAX_BYTES:
             raise ProjectError(f"{path} is larger than 1 MiB.", "Check that it is the right file.")
@@ -73,10 +74,6 @@ def read_toml(path: Path) -> dict[str, Any]:
         found = error.doc[error.pos : error.pos + 1]
         hint = "" if found.isascii() else f" It has a {unicodedata.name(found, 'special character')} there."
         raise ProjectError(f"{path} is not valid TOML: {error}.{hint}", "Correct that line.") from None
-    except OSError as error:
-        raise ProjectError(
-            f"Cannot read {path}: {error.strerror}.", "Make it a file that you can read."
-        ) from None
 
 
 def validate(schema: type[T], values: Any, path: Path, within: tuple[str, ...] = ()) -> T:

@@ -1,5 +1,1 @@
 """Turns built variants into a release, and puts it on a hub so that no reader gets half a variant."""
-
-from hubkernels.publisher.publishing import PublishResult, publish
-
-__all__ = ["PublishResult", "publish"]

@@ -2,12 +2,12 @@
 
 import hashlib
 import re
-from collections.abc import Iterator
+from functools import partial
 from http import HTTPStatus
 from pathlib import Path
 
 from hubkernels.client.cache import RepoCache
-from hubkernels.errors import HubError
+from hubkernels.errors import HubError, explained
 from hubkernels.hub.connection import Hub
 from hubkernels.hub.failures import RequestFailure
 from hubkernels.hub.snapshot import Snapshot
@@ -16,7 +16,7 @@ from hubkernels.publisher.commits import BranchWriter, Overtaken, Step, is_done,
 from hubkernels.publisher.inferred_record import record_of
 from hubkernels.release.layout import CARD_FILE
 from hubkernels.release.main_card import MAIN_CARD_TITLE, plan_main_card
-from hubkernels.release.record import RECORD_FILE, Record
+from hubkernels.release.record import RECORD_FILE
 from hubkernels.release.versions import version_branches, version_of
 
 CARD_REMEDY = "To replace it, move what should stay to CARD.md, and publish with --overwrite-card."
@@ -67,21 +67,15 @@ def announce(
     `replaced` is the branch as it was before.
     """
     RepoCache(repo_id).forget("heads")
-    try:
+    lead = f"{branch} of {repo_id} is up to date, but the card on main may not be. "
+    with explained(lead, "The next publish updates it.", HubError):
         if version_of(branch) is not None:
-            until_committed(
-                hub, repo_id, lambda folder: _show_newest_card(hub, repo_id, folder, replaced, overwrite_card)
-            )
+            until_committed(hub, repo_id, partial(_show_newest_card, hub, repo_id, replaced, overwrite_card))
         _delete_drafts(hub, repo_id, branch)
-    except HubError as error:
-        raise HubError(
-            f"{branch} of {repo_id} is up to date, but the card on main may not be. {error.cause}",
-            f"{error.remedy} The next publish updates it.",
-        ) from error
 
 
 def _show_newest_card(
-    hub: Hub, repo_id: str, folder: Path, replaced: Snapshot | None, overwrite_card: bool
+    hub: Hub, repo_id: str, replaced: Snapshot | None, overwrite_card: bool, folder: Path
 ) -> None:
     branches = hub.branches(repo_id)
     versions = version_branches(branches)
@@ -92,7 +86,10 @@ def _show_newest_card(
     record = record_of(newest)
     commits = [newest.commit, replaced.commit if replaced else None, record.previous]
     commits += [branches[name] for name in versions[1:2]]
-    plan = plan_main_card(main, newest, record, _records(main, commits))
+    releases = map(
+        main.at_if_kept, dict.fromkeys(filter(None, commits))
+    )  # Each is read only if it is needed.
+    plan = plan_main_card(main, newest, record, map(record_of, filter(None, releases)))
     if plan is None:
         return
     if plan.is_edited and not overwrite_card:
@@ -112,12 +109,6 @@ def _show_newest_card(
         edits = f" Its edits stay in {main.commit[:12]}." if plan.is_edited else ""
         names = " and ".join(replaced_paths)
         hub.progress.note(f"Replaced {names} on main with the card of {versions[0]}.{edits}")
-
-
-def _records(main: Snapshot, commits: list[str | None]) -> Iterator[Record]:
-    for commit in dict.fromkeys(filter(None, commits)):
-        if release := main.at_if_kept(commit):
-            yield record_of(release)
 
 
 def _delete_drafts(hub: Hub, repo_id: str, branch: str) -> None:

@@ -12,10 +12,12 @@ from hubkernels.benchmark.table import markdown
 from hubkernels.interface.model import LAYER_FLAGS, Interface, Symbol
 from hubkernels.project.manifest import General
 from hubkernels.publisher.extra_files import licence_files
-from hubkernels.publisher.template import render, render_start
+from hubkernels.publisher.ported import caveats, origin_of
+from hubkernels.publisher.template import render
 from hubkernels.release.card import as_text, split_front_matter
 from hubkernels.release.folder import VariantFolder
 from hubkernels.release.layout import PLOT_FILE, is_benchmark_script
+from hubkernels.release.ported import Ported
 from hubkernels.release.runs_on import SUPPORT_HEADING, backend_name, framework_of, where_it_runs
 from hubkernels.release.variant import Variant
 from hubkernels.targets.gpus import known_gpus
@@ -42,6 +44,8 @@ class CardFacts:
     benchmark: BenchReport | None = None
     paths: Sequence[str] = ()  # The release's files.
     signed: Sequence[str] = ()  # The names of the variants that have a signature.
+    ported: Ported | None = None
+    tested: str = ""  # For a ported package, the line that says what has run.
 
 
 def write_card(facts: CardFacts, template: str | None = None) -> bytes:
@@ -55,7 +59,7 @@ def write_card(facts: CardFacts, template: str | None = None) -> bytes:
 
 def card_before_build(template: str, repo_id: str, general: General) -> str:
     """The start of the author's card, up to its first variable that only a build can fill."""
-    return render_start(template, _manifest_variables(repo_id, general))
+    return render(template, _manifest_variables(repo_id, general), only_start=True)
 
 
 def is_generated(card: bytes | None) -> bool:
@@ -65,21 +69,31 @@ def is_generated(card: bytes | None) -> bool:
 
 def _generated(facts: CardFacts) -> str:
     """In the order of a visitor's questions: what is it, how do I call it, does it run here, is it fast?"""
-    general = facts.general
+    general, ported = facts.general, facts.ported or Ported()
     blocks = [
         f"# {general.name}",
-        as_text(facts.interface.summary),
+        as_text(ported.summary or facts.interface.summary),
         "## Usage",
         _usage(facts),
         SUPPORT_HEADING,
         where_it_runs(facts.variants),
+        facts.tested,
+        *caveats(ported, facts.variants),
     ]
     if benchmark := _benchmark(facts):
         blocks += ["## Benchmark", benchmark]
-    blocks += [_api(facts.interface), "## Variants", "`kernels` downloads the one that fits the machine."]
+    blocks.append(_api(facts.interface))
+    if ported.operators:
+        blocks += [
+            "## Operators",
+            "They are in `torch.ops` once the kernel is loaded.",
+            _code("\n".join(ported.operators)),
+        ]
+    blocks += ["## Variants", "`kernels` downloads the one that fits the machine."]
     blocks += [_table(facts.variants), " ".join(_limits(facts.variants, facts.signed))]
     links = {"Source": general.source, "Upstream": general.upstream}
     about = [f"{title}: {as_text(url)}" for title, url in links.items() if url]
+    about += filter(None, [origin_of(ported)])
     texts = [f", [{as_text(path)}]({quote(path)})" for path in licence_files(facts.paths)]
     about += [
         f"Licence: {as_text(general.license)}{''.join(texts)}",

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from hubkernels.release.choice import Installation, predict_choice
 from hubkernels.release.folder import VariantFolder
 from hubkernels.release.variant import Variant
+from hubkernels.targets.matrix import load_matrix
 
 
 def outdated(new: Sequence[VariantFolder], kept: Sequence[VariantFolder]) -> list[VariantFolder]:
@@ -29,26 +30,36 @@ def outdated(new: Sequence[VariantFolder], kept: Sequence[VariantFolder]) -> lis
 def passed_over(
     new: Sequence[VariantFolder], older: Sequence[VariantFolder], after: Sequence[VariantFolder]
 ) -> list[str]:
-    """The ATen variants that stable-ABI ones are published over, and that some installation still picks.
+    """The variants that those of the other ABI are published over, and that some installation still picks.
 
     The new ones have other names, so no later release of the project would ever replace them.
     """
-    stable = {(each.backend, each.machine, each.os) for each in _variants(new) if each.stable_abi}
+    oldest_torch = min(load_matrix().torch)  # No release of ours replaces a variant for an older one.
     faults = []
     for old in _variants(older):
-        if old.framework != "torch" or (old.backend, old.machine, old.os) not in stable:
+        rivals = {each.framework for each in _variants(new) if _system(each) == _system(old)}
+        if _choice_of_users(old, after)[:1] != [old] or not old.framework_version:
             continue
-        if predict_choice(_variants(after), _oldest_user(old))[:1] == [old]:
+        if (
+            old.framework == "torch"
+            and "torch-stable-abi" in rivals
+            and old.framework_version >= oldest_torch
+        ):
             faults.append(f"users of {old} would go on getting older code: no new variant serves them")
+        elif old.stable_abi and rivals == {"torch"}:
+            faults.append(f"{old} has older code, and clients would prefer it to the new ATen variants")
     return faults
+
+
+def _system(variant: Variant) -> tuple[str, str | None, str | None]:
+    return variant.backend, variant.machine, variant.os
 
 
 def is_still_picked(old: VariantFolder, after: Sequence[VariantFolder]) -> bool:
     """False if every user of a compiled variant gets another one first."""
     if old.variant is None or not old.variant.compiled:
         return True
-    choice = predict_choice(_variants(after), _oldest_user(old.variant))
-    return choice[:1] in ([], [old.variant])
+    return _choice_of_users(old.variant, after)[:1] in ([], [old.variant])
 
 
 def left_behind(published: Sequence[VariantFolder], after: Sequence[VariantFolder]) -> list[str]:
@@ -56,26 +67,15 @@ def left_behind(published: Sequence[VariantFolder], after: Sequence[VariantFolde
     remaining = _variants(after)
     names = []
     for old in _variants(published):
-        accepted = predict_choice(remaining, _oldest_user(old))
+        accepted = _choice_of_users(old, after)
         if old not in remaining and not any(each.compiled or not old.compiled for each in accepted):
             names.append(old.name)
     return names
 
 
-def _oldest_user(variant: Variant) -> Installation:
-    """The installation with no more than `variant` needs. What serves it serves the variant's other users."""
-    is_tvm_ffi = variant.framework == "tvm-ffi"
-    return Installation(
-        torch=None if is_tvm_ffi else variant.framework_version,
-        backend=variant.backend,
-        backend_version=variant.backend_version,
-        machine=variant.machine or Installation.machine,
-        os=variant.os or Installation.os,
-        python=variant.python,
-        cxx11_abi=variant.cxx11_abi is not False,
-        tvm_ffi=variant.framework_version if is_tvm_ffi else None,
-        has_mlx=variant.framework == "mlx",
-    )
+def _choice_of_users(old: Variant, offered: Sequence[VariantFolder]) -> list[Variant]:
+    """What serves the oldest installation that accepts `old` also serves its other users."""
+    return predict_choice(_variants(offered), Installation.oldest_for(old))
 
 
 def _variants(folders: Sequence[VariantFolder]) -> list[Variant]:

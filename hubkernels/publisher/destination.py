@@ -1,25 +1,22 @@
-"""Where a release goes, and whether it may: all that can be known before anything is built."""
+"""Where a release goes, on which terms, and whether it may: all that can be known before the build."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from http import HTTPStatus
 from pathlib import Path
-from typing import Literal
 
 from hubkernels.errors import HubError, ProjectError, ReleaseError
-from hubkernels.hub.answers import RepoState
+from hubkernels.hub.answers import RepoState, Visibility
 from hubkernels.hub.connection import Hub
 from hubkernels.hub.failures import RequestFailure
 from hubkernels.hub.snapshot import Snapshot
 from hubkernels.hub.writing import card_objection, check_write, create_repo, delete_repo
 from hubkernels.project.manifest import General
-from hubkernels.publisher.release import published_variants
 from hubkernels.publisher.template import TEMPLATE_FILE
 from hubkernels.release.card import split_front_matter
 from hubkernels.release.versions import version_branches
 
-Visibility = Literal["public", "gated", "private"]
 _READERS = {
     "public": "anyone who reaches that hub",
     "gated": "anyone who is granted access",
@@ -32,15 +29,21 @@ class Destination:
     hub: Hub
     repo_id: str
     branch: str
+    # These are the options of `publish`.
     private: bool = False
+    dry_run: bool = False
+    pr: bool = False
+    prune: bool = False
+    allow_breaking: bool = False
+    overwrite_card: bool = False
 
     def exists(self) -> bool:
         return self._state() is not None
 
     def visibility(self) -> Visibility:
         """That of the repository, or that which a new one gets."""
-        state = self._state() or RepoState("", self.private)
-        return "gated" if state.gated else "private" if state.private else "public"
+        state = self._state()
+        return state.visibility if state else "private" if self.private else "public"
 
     def describe(self, visibility: Visibility) -> str:
         where = f"{self.branch} of {self.repo_id} at {self.hub.directory or self.hub.endpoint}"
@@ -48,13 +51,8 @@ class Destination:
 
     def _state(self) -> RepoState | None:
         """Also refuses to put in public what is meant to be private."""
-        try:
-            info = self.hub.info(self.repo_id)
-        except RequestFailure as failure:
-            if failure.code == "RepoNotFound":
-                return None
-            raise
-        if self.private and (info.gated or not info.private):
+        info = self.hub.find(self.repo_id)
+        if self.private and info and info.visibility != "private":
             raise ReleaseError(
                 f"{self.repo_id} exists and is public, and --private applies only to a new repository.",
                 "Make it private in its settings, publish under another --repo, or leave out --private.",
@@ -86,9 +84,9 @@ class Destination:
         """Refuses the repository of another kernel. A new branch is compared with the newest version."""
         names = [self.branch, *version_branches(branches)]
         branch = next((name for name in names if name in branches), None)
-        if branch is None:
+        if branch is None or (self.allow_breaking and self.prune):
             return
-        for variant in published_variants(Snapshot(self.hub, self.repo_id, branches[branch], folder)):
+        for variant in Snapshot(self.hub, self.repo_id, branches[branch], folder).variant_folders():
             metadata = variant.metadata_or_empty
             if metadata.module == general.module:
                 return
@@ -109,7 +107,7 @@ class Destination:
             )
 
     @contextmanager
-    def reserved(self, *, pr: bool) -> Iterator[None]:
+    def reserved(self) -> Iterator[None]:
         """Proves the right to publish. For a new repository, only creating it does.
 
         If the release then fails, a repository that was made for it and is still untouched goes again.
@@ -118,7 +116,7 @@ class Destination:
         is_ours = not self.exists() and self.create()
         branches = self.branches()
         if not is_ours:
-            check_write(hub, repo_id, self.branch if self.branch in branches else "main", pr=pr)
+            check_write(hub, repo_id, self.branch if self.branch in branches else "main", pr=self.pr)
         try:
             yield
         except BaseException:

@@ -14,23 +14,16 @@ from hubkernels.release.versions import version_of
 _LISTED_ELEMENTS = 16  # Whole numbers may be indices, so they are written out rather than drawn.
 
 
-def loading_lines(repo_id: str, revision: str) -> list[str]:
-    version = version_of(revision)
-    pin = f"revision={json.dumps(revision)}" if version is None else f"version={version}"
-    return [
-        "from kernels import get_kernel",
-        "",
-        f'kernel = get_kernel("{repo_id}", {pin}, trust_remote_code=True)',
-    ]
-
-
 def usage_example(
     repo_id: str, revision: str, golden: Path | None, interface: Interface, variants: Sequence[str]
 ) -> str:
-    lines = loading_lines(repo_id, revision)
-    # The main function is the one with the kernel's name, or else the first that it exports.
+    version = version_of(revision)
+    pin = f"revision={json.dumps(revision)}" if version is None else f"version={version}"
+    load = f'kernel = get_kernel("{repo_id}", {pin}, trust_remote_code=True)'
+    lines = ["from kernels import get_kernel", "", load]
+    # The main function is the one with the kernel's name or `forward`, or else the first that it exports.
     functions = [name for name, symbol in interface.symbols.items() if symbol.kind == "function"]
-    functions.sort(key=lambda name: name != repo_id.partition("/")[2].replace("-", "_"))
+    functions.sort(key=lambda name: name not in (repo_id.partition("/")[2].replace("-", "_"), "forward"))
     call = _call_lines(golden, interface, functions, variants) if golden else None
     if call:
         return "\n".join(["import torch", *lines, "", *call])

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import lru_cache
 
 from hubkernels.errors import CheckError
@@ -9,9 +10,12 @@ from hubkernels.interface.changes import additions, incompatibilities
 from hubkernels.interface.model import Interface
 from hubkernels.interface.reading import interface_of
 from hubkernels.interface.symbols import with_schemas
+from hubkernels.publisher.ported import lost_calls
 from hubkernels.release.choice import displaces
 from hubkernels.release.folder import PublishedFolder, VariantFolder
 from hubkernels.targets.gpus import FUTURE_GPU, lost_gpus
+from hubkernels.targets.matrix import load_matrix
+from hubkernels.text import abridged
 
 
 @lru_cache(maxsize=128)  # The guard compares each variant with many others.
@@ -32,16 +36,17 @@ def find_breaks(published: Sequence[VariantFolder], new: Sequence[VariantFolder]
     faults: dict[str, set[str]] = defaultdict(set)
     for folder in new:
         for old in _predecessors(folder, published):
-            for fault in incompatibilities(api_of(old), api_of(folder)):
+            for fault in [*incompatibilities(api_of(old), api_of(folder)), *lost_calls(old, folder)]:
                 faults[fault].add(folder.name)
         for old in _served_before(folder, published):
             for fault in _new_dependencies(old, folder):
                 faults[fault].add(folder.name)
         for old in published:
-            if _takes_users(folder, old) and (lost := _unserved_gpus(old, folder)):
+            takes_users = _takes_users(folder, old) and not any(_is_nearer(each, folder, old) for each in new)
+            if takes_users and (lost := _unserved_gpus(old, folder)):
                 instead = "" if old.name == folder.name else f", and clients would prefer it to {old.name}"
                 faults[f"it no longer runs on GPUs of {', '.join(lost)}{instead}"].add(folder.name)
-    return [f"{fault} ({_some(names)})" for fault, names in faults.items()]
+    return [f"{fault} ({abridged(sorted(names), 1)})" for fault, names in faults.items()]
 
 
 def find_stragglers(published: Sequence[VariantFolder], after: Sequence[VariantFolder]) -> list[str]:
@@ -58,7 +63,8 @@ def find_stragglers(published: Sequence[VariantFolder], after: Sequence[VariantF
             for addition in sorted(added.intersection(additions(api_of(other), api))):
                 faults[addition].add(other.name)
     return [
-        f"{addition} is new, and would be missing from {_some(names)}" for addition, names in faults.items()
+        f"{addition} is new, and would be missing from {abridged(sorted(names), 1)}"
+        for addition, names in faults.items()
     ]
 
 
@@ -87,6 +93,15 @@ def _takes_users(new: VariantFolder, old: VariantFolder) -> bool:
     return bool(new.variant and old.variant and displaces(new.variant, old.variant))
 
 
+def _is_nearer(other: VariantFolder, new: VariantFolder, old: VariantFolder) -> bool:
+    """Whether all users of `old` get `other` before `new`, as users of cu128 get cu128 before cu126."""
+    if not (other.variant and new.variant and old.variant):
+        return False
+    far, near, wanted = (each.backend_version for each in (new.variant, other.variant, old.variant))
+    is_sibling = replace(other.variant, name=new.name, backend_version=far) == new.variant
+    return bool(is_sibling and far and near and wanted and far < near <= wanted)
+
+
 def _new_dependencies(old: VariantFolder, new: VariantFolder) -> Iterator[str]:
     """A load fails if a package is not installed, or a kernel is not trusted or not mirrored."""
     before, now = old.metadata_or_empty, new.metadata
@@ -104,11 +119,7 @@ def _unserved_gpus(old: VariantFolder, new: VariantFolder) -> list[str]:
         return []
     if not before.cuda_architectures:  # Each of ROCm's names is for one GPU.
         return sorted(set(before.architectures) - set(now.architectures))
-    machine = new.variant.machine if new.variant else None
+    machine, cuda = (new.variant.machine, new.variant.backend_version) if new.variant else (None, None)
     lost = lost_gpus(before.cuda_architectures, now.cuda_architectures, machine)
+    lost = [gpu for gpu in lost if not load_matrix().has_dropped(cuda, gpu)]
     return ["later generations" if gpu == FUTURE_GPU else str(gpu) for gpu in lost]
-
-
-def _some(names: set[str]) -> str:
-    first, *rest = sorted(names)
-    return f"{first} and {len(rest)} more" if rest else first

@@ -6,7 +6,8 @@ from pathlib import Path
 from hubkernels.errors import ReleaseError, UsageError
 from hubkernels.project.manifest import General, Manifest
 from hubkernels.publisher.signing import refuse_stale_signature
-from hubkernels.release.folder import SIGNATURE_FILE, VariantFolder, find_variants
+from hubkernels.release.folder import VariantFolder, find_variants
+from hubkernels.release.layout import SIGNATURE_FILE
 from hubkernels.text import listed
 
 
@@ -50,9 +51,8 @@ def join(variants: Iterable[VariantFolder], general: General) -> list[VariantFol
                 "Build every piece from the same files, with the same hubkernels.",
             )
         first = joined.setdefault(folder.name, folder)
-        if (
-            first.metadata.without_provenance != metadata.without_provenance
-        ):  # It holds the digest of the files.
+        # The metadata holds the digest of the files.
+        if first.metadata.without_provenance != metadata.without_provenance:
             raise ReleaseError(
                 f"{first.path} and {folder.path} are different builds of one variant.",
                 "Leave out one of them.",

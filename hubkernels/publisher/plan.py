@@ -1,6 +1,6 @@
 """What a release changes on its branch. It replaces or removes nothing that it cannot account for."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from hubkernels.benchmark.report import BenchReport, read_report
@@ -13,11 +13,21 @@ from hubkernels.publisher.destination import Destination
 from hubkernels.publisher.example import usage_example
 from hubkernels.publisher.guard import api_of
 from hubkernels.publisher.inferred_record import record_of, variant_ids
-from hubkernels.publisher.release import Release, published_variants
+from hubkernels.publisher.ported import tested_line
+from hubkernels.publisher.release import Release
 from hubkernels.publisher.signing import adds_nothing
-from hubkernels.release.content_ids import content_ids
-from hubkernels.release.folder import METADATA_FILE, SIGNATURE_FILE, VariantFolder
-from hubkernels.release.layout import CARD_FILE, PLOT_FILE, REPORT_FILE, is_release_path, variant_of
+from hubkernels.release.digest import content_ids
+from hubkernels.release.folder import VariantFolder
+from hubkernels.release.layout import (
+    CARD_FILE,
+    METADATA_FILE,
+    PLOT_FILE,
+    REPORT_FILE,
+    SIGNATURE_FILE,
+    is_release_path,
+    variant_of,
+)
+from hubkernels.release.ported import Ported
 from hubkernels.release.record import RECORD_FILE, Record, stored_record
 
 
@@ -44,14 +54,7 @@ class ReleasePlan:
 
 
 def plan_release(
-    release: Release,
-    to: Destination,
-    base: Snapshot | None,
-    folder: Path,
-    *,
-    is_new: bool,
-    prune: bool,
-    overwrite_card: bool,
+    release: Release, to: Destination, base: Snapshot | None, folder: Path, *, is_new: bool
 ) -> ReleasePlan:
     """`base` is the branch, or what a new one starts from. `folder` receives the card."""
     branch = None if is_new else base
@@ -59,9 +62,9 @@ def plan_release(
     last_release = _last_release(branch, found) if branch else None
     files = release.files() | (_published_metadata(release, branch) if branch else {})
     ours = {each.name for each in release.variants}
-    others = [each for each in published_variants(branch) if each.name not in ours] if branch else []
-    kept_variants = [] if prune else others
-    fates = {each.name: "pruned" if prune else "kept" for each in others}
+    others = [each for each in branch.variant_folders() if each.name not in ours] if branch else []
+    kept_variants = [] if to.prune else others
+    fates = {each.name: "pruned" if to.prune else "kept" for each in others}
     fates |= _fates(files, last_release)
 
     report = read_report(files[REPORT_FILE]) if REPORT_FILE in files else None
@@ -75,12 +78,17 @@ def plan_release(
     )
     signed = [each.name for each in variants if _is_signed(each, fates[each.name], found, branch)]
     facts = CardFacts(to.repo_id, release.general, interface, variants, example, report, list(files), signed)
+    facts = replace(facts, ported=release.fetched_from)
+    if ported := Ported.of(release.variants[0]):
+        is_same = branch and all(branch.holds(path, file) for path, file in files.items())
+        earlier_card = branch.read_intact(CARD_FILE) if branch and is_same else None
+        facts = replace(facts, ported=ported, tested=tested_line(release.trials, variants, earlier_card))
     card = folder / "card.md"
     card.write_bytes(write_card(facts, release.template))
     adopts_card = False
     if branch is None or branch.read_intact(CARD_FILE) is None or found.owns(branch, CARD_FILE):
         files[CARD_FILE] = card
-    elif overwrite_card or branch.holds(CARD_FILE, card):
+    elif to.overwrite_card or branch.holds(CARD_FILE, card):
         files[CARD_FILE], adopts_card = card, True
 
     held = base.files if base else {}
@@ -141,7 +149,7 @@ def plan_release(
 
 def _published_metadata(release: Release, branch: Snapshot) -> dict[str, Path]:
     """The branch's own metadata for each variant that differs from it in nothing but the source's commit."""
-    published = {each.name: each for each in published_variants(branch)}
+    published = {each.name: each for each in branch.variant_folders()}
     files = {}
     for variant in release.variants:
         path = f"build/{variant.name}/{METADATA_FILE}"

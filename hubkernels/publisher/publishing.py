@@ -8,37 +8,49 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
+from functools import cache
 from pathlib import Path
+from typing import cast
 
 from typing_extensions import Unpack
 
 from hubkernels import builder
 from hubkernels.audit import check_folder
 from hubkernels.benchmark.report import BenchReport, read_report
-from hubkernels.builder.building import variants as matrix_of
-from hubkernels.errors import ProjectError, UsageError, VerifyError, file_error
+from hubkernels.errors import ProjectError, UsageError, VerifyError, file_errors
+from hubkernels.hub.answers import Visibility
 from hubkernels.hub.connection import is_url, open_hub
 from hubkernels.hub.names import require_repo_id
 from hubkernels.hub.writing import require_kernel_support
-from hubkernels.options import BuildOptions, GpuOptions, MatrixOptions, Texts, refuse_unknown, words
+from hubkernels.options import (
+    BuildOptions,
+    GpuOptions,
+    MatrixOptions,
+    SourceBuildOptions,
+    Sources,
+    Texts,
+    refuse_unknown,
+    words,
+)
+from hubkernels.porting.commands import Audience, names_kernel_project, reach
 from hubkernels.progress import SILENT, Progress
-from hubkernels.project.ignored import Ignored
 from hubkernels.project.project import Project, load_project
 from hubkernels.project.sources import SourceTree, source_files
 from hubkernels.publisher.card import card_before_build
 from hubkernels.publisher.commits import Changes
-from hubkernels.publisher.destination import Destination, Visibility
+from hubkernels.publisher.completeness import for_branch, refuse_to_prune_older, report_missing
+from hubkernels.publisher.destination import Destination
 from hubkernels.publisher.extra_files import extra_files
 from hubkernels.publisher.joining import is_foreign, join, variants_from
-from hubkernels.publisher.release import Release, case_files, refuse_ignored_copies, stage
+from hubkernels.publisher.ported import refuse_local_builds
+from hubkernels.publisher.release import Files, Release, refuse_ignored_copies, refuse_outside_links, stage
 from hubkernels.publisher.template import TEMPLATE_FILE, read_template
 from hubkernels.publisher.trial import Trial, load_back, measure, trusted_kernels, try_variants
 from hubkernels.publisher.upload import Upload, upload
 from hubkernels.release.card import pin_to_revision
 from hubkernels.release.folder import VariantFolder, find_variants
-from hubkernels.release.layout import GOLDEN_FILE, PLOT_FILE, REPORT_FILE
+from hubkernels.release.layout import CASES_FOLDER, GOLDEN_FILE, PLOT_FILE, REPORT_FILE, SOURCE_FOLDER
 from hubkernels.release.versions import version_of
-from hubkernels.text import listed
 
 
 @dataclass(frozen=True)
@@ -61,8 +73,9 @@ class PublishResult:
     visibility: Visibility = "public"  # Of the repository.
 
 
+@file_errors()
 def publish(
-    project: str | os.PathLike[str] = ".",
+    project: Sources = ".",
     *,
     repo: str | None = None,
     hub: str | Path | None = None,
@@ -77,10 +90,11 @@ def publish(
     folders: Sequence[str | Path] = (),
     bench: bool | str | Path = False,
     trust_remote_code: Texts = None,
+    allow_private: bool = False,
     progress: Progress = SILENT,
-    **options: Unpack[BuildOptions],
+    **options: Unpack[SourceBuildOptions],
 ) -> PublishResult:
-    """Publish a project on the branch of its version.
+    """Publish a kernel project, or anything that `build_wheel` takes, on the branch of its version.
 
     Args:
         repo: ORG/NAME. Default: `general.hub.repo-id` of build.toml.
@@ -93,87 +107,102 @@ def publish(
         folders: More built variants: the outputs of shards, or backends that were built elsewhere.
         bench: True to measure here for the card, or the file of `hubkernels bench --output FILE.json`.
         trust_remote_code: Other publishers' kernels in `kernel-depends` that may run on this machine.
+        allow_private: Publish a fetched package in public even if its source needs a login.
         options: Those of `hubkernels.build`. `only` also chooses among variants that are built already.
     """
-    refuse_unknown(options, BuildOptions)
-    loaded, only = load_project(project), words(options.get("only"), "only")
-    repo_id, branch = _address(loaded, repo)
+    refuse_unknown(options, SourceBuildOptions)
     if not dry_run:
         require_kernel_support()
     report = None if isinstance(bench, bool) else read_report(Path(bench))
-    given = [name for name, value in options.items() if value]
-    if not build and (unused := [name for name in given if name != "only"]):
-        raise UsageError(
-            f"{unused[0]} is an option of the build, and nothing is built.", "Choose with --only."
-        )
-    # Choosing GPUs or an ABI leaves no variant out. Each other choice from the matrix does.
-    narrowing = MatrixOptions.__annotations__.keys() - {*GpuOptions.__annotations__, "abi"}
-    is_partial = bool(set(given) & narrowing)
     directory = None if hub is None or is_url(hub) else Path(os.path.realpath(os.path.expanduser(hub)))  # noqa: PTH111
 
-    try:
-        with ExitStack() as stack:
-            work = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="hubkernels-")))
-            variants, cases = variants_from(folders), case_files(loaded)
-            ignored = SourceTree(loaded).check_publishable(progress)
-            ignored.left_out([*cases, loaded.root / TEMPLATE_FILE], progress)
-            cases = [file for file in cases if file not in ignored]
-            template = None if loaded.root / TEMPLATE_FILE in ignored else read_template(loaded)
-            if dry_run and directory and not any(directory.glob("*")):  # A dry run makes no directory.
-                hub = work / "hub"
-            connection = stack.enter_context(open_hub(hub, create=True, progress=progress))
-            to = Destination(connection, repo_id, branch, private)
+    with ExitStack() as stack:
+        work = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="hubkernels-")))
+        if dry_run and directory and not any(directory.glob("*")):  # A dry run makes no directory.
+            hub = work / "hub"
+        connect = cache(lambda: stack.enter_context(open_hub(hub, create=True, progress=progress)))
 
-            # Whatever the hub would refuse should not cost a build.
-            if to.exists():
-                branches = to.branches()
-                if not (allow_breaking and prune):
-                    to.require_kernel(loaded.manifest.general, branches, work / "published")
-            if template:
-                to.require_valid_card(card_before_build(template, repo_id, loaded.manifest.general))
-            visibility = to.visibility()
-            progress.note(f"The release {'would go' if dry_run else 'goes'} to {to.describe(visibility)}.")
-            if not dry_run and not directory:
-                stack.enter_context(to.reserved(pr=pr))
-
-            own = _built(loaded, progress, options) if build else find_variants(loaded.root)
-            variants = join(_chosen([*own, *variants], only), loaded.manifest.general)
-            if not build and not only:
-                is_partial = _report_missing(loaded, variants, progress)
-            refuse_ignored_copies(loaded, variants, ignored)
-            trusted = trusted_kernels(repo_id, variants, words(trust_remote_code, "trust_remote_code"))
-            release = Release(work / "release", loaded.manifest.general, is_partial, template, trusted)
-            as_built = loaded.override(abi=options.get("abi"))
-            _assemble(release, as_built, variants, cases, source, ignored, progress)
-            trials = try_variants(release, connection, progress)
-            if bench:
-                _add_benchmark(release, report or measure(release, connection, work / "report.json"))
-
-            progress.activity(f"Comparing with {branch} of {repo_id}")
-            done = upload(
-                release,
-                to,
+        def destination(repo_id: str, branch: str) -> Destination:
+            return Destination(
+                connect(),
+                repo_id,
+                branch,
+                private=private,
                 dry_run=dry_run,
                 pr=pr,
                 prune=prune,
                 allow_breaking=allow_breaking,
                 overwrite_card=overwrite_card,
             )
-            runs_here = any(trial.loaded for trial in trials)
-            loaded_back = None
-            if runs_here and done.commit:
-                loaded_back = _load_back(release, to, done, is_public=visibility == "public")
-            progress.activity("")
-            has_cases = release.golden is not None
-    except OSError as error:
-        raise file_error(error) from error
+
+        audience: Audience = "private"
+        if not names_kernel_project(project):  # Whatever the hub would refuse should not cost a build.
+            if not build:
+                raise UsageError("`--no-build` is for a kernel project's folder.", "Leave it out.")
+            to = destination(_named_repo(repo, "Pass --repo ORG/NAME."), f"v{options.get('version', 1)}")
+            audience = "private" if allow_private or to.visibility() == "private" else "public"
+            if not dry_run and not directory:
+                stack.enter_context(to.reserved())
+        reached = reach(project, options, progress, audience)
+        options = cast(SourceBuildOptions, reached.options)
+        build, source = build and not reached.is_built, source and not reached.is_built
+
+        loaded, only = load_project(reached.root), words(options.get("only"), "only")
+        repo_id, branch = _address(loaded, repo)
+        is_partial = _is_partial(options, build)
+        variants, tree = variants_from(folders), SourceTree(loaded)
+        tree.check_publishable(SILENT if build else progress)  # A build names what it leaves out.
+        template = (
+            None if tree.ignored.left_out([loaded.root / TEMPLATE_FILE], progress) else read_template(loaded)
+        )
+        files: Files = {**extra_files(tree, template, progress)}
+        to = destination(repo_id, branch)
+
+        # Whatever the hub would refuse should not cost a build.
+        if to.exists():
+            branches = to.branches()
+            to.require_kernel(loaded.manifest.general, branches, work / "published")
+            loaded = for_branch(loaded, to, branches, work / "published")
+        if template:
+            to.require_valid_card(card_before_build(template, repo_id, loaded.manifest.general))
+        visibility = to.visibility()
+        progress.note(f"The release {'would go' if dry_run else 'goes'} to {to.describe(visibility)}.")
+        if not dry_run and not directory:
+            stack.enter_context(to.reserved())
+
+        own = _built(loaded, tree, progress, options) if build else find_variants(loaded.root)
+        variants = join(_chosen([*own, *variants], only), loaded.manifest.general)
+        if not build and not only and not reached.is_built:
+            is_partial = report_missing(loaded, variants, progress)
+            if prune and not allow_breaking:
+                refuse_to_prune_older(loaded, variants)
+        refuse_local_builds(variants)
+        refuse_ignored_copies(loaded, variants, tree.ignored)
+        trusted = trusted_kernels(repo_id, variants, words(trust_remote_code, "trust_remote_code"))
+        release = Release(work / "release", loaded.manifest.general, is_partial, template, trusted)
+        release = replace(release, fetched_from=reached.fetched_from)
+        files |= _source(loaded.override(abi=options.get("abi")), variants, source, progress)
+        _assemble(release, tree, variants, files, progress)
+        trials = try_variants(release, to.hub, progress)
+        release = replace(release, trials=tuple(each.summary for each in trials if each.loaded))
+        if bench:
+            _add_benchmark(release, report or measure(release, to.hub, work / "report.json"))
+
+        progress.activity(f"Comparing with {branch} of {repo_id}")
+        done = upload(release, to)
+        runs_here = any(trial.loaded for trial in trials)
+        loaded_back = None
+        if runs_here and done.commit:
+            loaded_back = _load_back(release, to, done, is_public=visibility == "public")
+        progress.activity("")
+        has_cases = release.golden is not None
 
     example = done.plan.example
     if done.pull_request:
         example = pin_to_revision(example, repo_id, done.pull_request)
     return PublishResult(
         repo_id=repo_id,
-        hub=str(directory or connection.endpoint),
+        hub=str(directory or to.hub.endpoint),
         branch=branch,
         commit=done.commit,
         pull_request=done.pull_request,
@@ -182,7 +211,7 @@ def publish(
         changes=done.plan.changes,
         verified=trials,
         loaded_back=loaded_back,
-        setup=_setup(directory, connection.endpoint, visibility != "public"),
+        setup=_setup(directory, to.hub.endpoint, visibility != "public"),
         example=example,
         overwritten=done.plan.overwritten,
         kept=done.plan.kept,
@@ -191,15 +220,29 @@ def publish(
     )
 
 
+def _is_partial(options: BuildOptions, builds: bool) -> bool:
+    given = [name for name, value in options.items() if value]
+    if not builds and (unused := [name for name in given if name != "only"]):
+        raise UsageError(
+            f"{unused[0]} is an option of the build, and nothing is built.", "Choose with --only."
+        )
+    # Choosing GPUs or an ABI leaves no variant out. Each other choice from the matrix does.
+    narrowing = MatrixOptions.__annotations__.keys() - {*GpuOptions.__annotations__, "abi"}
+    return bool(set(given) & narrowing)
+
+
+def _named_repo(repo: str | None, remedy: str) -> str:
+    if not repo:
+        raise UsageError("No repository is named.", remedy)
+    require_repo_id(repo)
+    return repo
+
+
 def _address(project: Project, repo: str | None) -> tuple[str, str]:
     general = project.manifest.general
-    repo_id, branch = repo or general.hub.repo_id, general.hub.branch or f"v{general.version}"
-    if not repo_id:
-        raise UsageError(
-            "No repository is named.",
-            f"Pass --repo ORG/{general.name}, or set repo-id under [general.hub] in build.toml.",
-        )
-    require_repo_id(repo_id)
+    remedy = f"Pass --repo ORG/{general.name}, or set repo-id under [general.hub] in build.toml."
+    repo_id = _named_repo(repo or general.hub.repo_id, remedy)
+    branch = general.hub.branch or f"v{general.version}"
     if not re.fullmatch(r"\w+([-./]\w+)*", branch, re.ASCII):
         raise ProjectError(
             f"general.hub.branch is {branch!r} in build.toml.",
@@ -208,14 +251,17 @@ def _address(project: Project, repo: str | None) -> tuple[str, str]:
     return repo_id, branch
 
 
-def _built(project: Project, progress: Progress, options: BuildOptions) -> list[VariantFolder]:
+def _built(
+    project: Project, tree: SourceTree, progress: Progress, options: BuildOptions
+) -> list[VariantFolder]:
     """With those in build/ that only another builder can make. Anything else there may be stale."""
-    built = {variant.name for variant in builder.build(project, progress=progress, **options).variants}
-    return [
-        each
-        for each in find_variants(project.root)
-        if each.name in built or is_foreign(each, project.manifest)
-    ]
+    built = {
+        each.name: each.changed for each in builder.build(project, progress=progress, **options).variants
+    }
+    if not any(built.values()):  # With nothing to do, it has said nothing.
+        tree.check_publishable(progress)
+    found = find_variants(project.root)
+    return [each for each in found if each.name in built or is_foreign(each, project.manifest)]
 
 
 def _chosen(variants: list[VariantFolder], only: Sequence[str]) -> list[VariantFolder]:
@@ -230,33 +276,20 @@ def _chosen(variants: list[VariantFolder], only: Sequence[str]) -> list[VariantF
     return chosen
 
 
-def _report_missing(project: Project, variants: list[VariantFolder], progress: Progress) -> bool:
-    """Whether the matrix has more variants. A shard that was left out would otherwise go unnoticed."""
-    matrix = matrix_of(replace(project, settings=replace(project.settings, shard=None))).targets
-    missing = sorted({target.variant.name for target in matrix} - {each.name for each in variants})
-    if missing:
-        progress.note(f"warning: the matrix has variants that are not among these: {listed(missing)}")
-    return bool(missing)
-
-
-def _assemble(
-    release: Release,
-    project: Project,
-    variants: list[VariantFolder],
-    cases: list[Path],
-    with_source: bool,
-    ignored: Ignored,
-    progress: Progress,
-) -> None:
+def _source(project: Project, variants: list[VariantFolder], is_wanted: bool, progress: Progress) -> Files:
     built_from = {each.metadata.source for each in variants if each.metadata.source}
     if built_from and built_from != {builder.source_hash(project)}:
         progress.note("The source has changed since these variants were built: the release goes without it.")
-        with_source = False
-    source = source_files(project) if with_source and not project.manifest.foreign_framework else {}
-    extras = extra_files(project, release.template, progress)
-    left_out = ignored.left_out(extras.values(), progress)
-    extras = {name: file for name, file in extras.items() if file not in left_out}
-    stage(project, variants, cases, extras, source, release.folder)
+        return {}
+    source = source_files(project) if is_wanted and not project.manifest.foreign_framework else {}
+    refuse_outside_links(project, [project.root / name for name in source])
+    return {f"{SOURCE_FOLDER}/{name}": content for name, content in source.items()}
+
+
+def _assemble(
+    release: Release, tree: SourceTree, variants: list[VariantFolder], files: Files, progress: Progress
+) -> None:
+    stage(tree.project, variants, files, release.folder)
 
     progress.activity("Checking the variants")
     report = check_folder(release.folder, progress)
@@ -264,11 +297,11 @@ def _assemble(
     if warnings := report.describe("warning"):
         progress.note(warnings)
     progress.note(f"Checked {len(variants)} variant{'s' * (len(variants) > 1)}.")
-    if cases:
+    if (release.folder / CASES_FOLDER).exists():
         from hubkernels.golden.reference import make_golden
 
         progress.activity("Computing the golden vectors")
-        if golden := make_golden(project.root, ignored):
+        if golden := make_golden(tree.project.root, tree.ignored):
             (release.folder / GOLDEN_FILE).write_bytes(golden)
 
 

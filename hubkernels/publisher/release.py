@@ -1,18 +1,19 @@
 """A release on disk: a private copy, so that what is uploaded is what was checked."""
 
-import shutil
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from hubkernels.errors import ProjectError, UsageError
-from hubkernels.hub.snapshot import Snapshot
+from hubkernels.errors import ProjectError, UsageError, os_errors_as
 from hubkernels.project.ignored import KEEP_REMEDY, Ignored
 from hubkernels.project.manifest import General
 from hubkernels.project.project import Project
-from hubkernels.release.folder import PublishedFolder, VariantFolder, files_below, find_variants
-from hubkernels.release.layout import CASES_FOLDER, GOLDEN_FILE, SOURCE_FOLDER, is_bytecode
+from hubkernels.release.folder import VariantFolder, find_variants
+from hubkernels.release.layout import GOLDEN_FILE, files_below, is_bytecode
+from hubkernels.release.ported import Ported
+
+Files = dict[str, Path | bytes]  # By their paths in a release.
 
 _GENERATED = ("_ops.py",)  # A build writes its own, whatever lies in the package.
 
@@ -24,6 +25,8 @@ class Release:
     is_partial: bool = False  # It has only a part of the project's matrix, so the rest may follow.
     template: str | None = None  # The project's CARD.md.
     trusted: tuple[str, ...] = ()  # The kernels that it may run here, beside those that the hub trusts.
+    trials: tuple[str, ...] = ()  # The summary of each variant that has been loaded here.
+    fetched_from: Ported | None = None  # The origin of a kernel project that is not the publisher's own.
 
     @property
     def golden(self) -> Path | None:
@@ -36,17 +39,6 @@ class Release:
     @cached_property
     def variants(self) -> list[VariantFolder]:
         return find_variants(self.folder)
-
-
-def published_variants(snapshot: Snapshot) -> list[VariantFolder]:
-    sizes = {path: entry.size for path, entry in snapshot.files.items()}
-    return [PublishedFolder(name, sizes, snapshot.read_intact) for name in snapshot.variants]
-
-
-def case_files(project: Project) -> list[Path]:
-    files = sorted((project.root / CASES_FOLDER).glob("[!.]*.py"))
-    refuse_outside_links(project, files)
-    return files
 
 
 def refuse_ignored_copies(project: Project, variants: Iterable[VariantFolder], ignored: Ignored) -> None:
@@ -72,30 +64,14 @@ def refuse_outside_links(project: Project, files: Iterable[Path], variant: Path 
             )
 
 
-def stage(
-    project: Project,
-    variants: Iterable[VariantFolder],
-    cases: Iterable[Path],
-    extras: Mapping[str, Path],
-    source: Mapping[str, bytes],
-    folder: Path,
-) -> None:
-    """Copy a release's files into `folder`."""
-    refuse_outside_links(project, [project.root / name for name in source])
-    try:
-        copies = {f"{CASES_FOLDER}/{file.name}": file for file in cases} | dict(extras)
+def stage(project: Project, variants: Iterable[VariantFolder], files: Files, folder: Path) -> None:
+    """Copy a release's variants and its other `files` into `folder`."""
+    remedy = "Make its files readable, and free some space or set TMPDIR to a larger disk."
+    with os_errors_as(UsageError, f"The release cannot be copied to {folder}", remedy):
         for variant in variants:
             # `files` does not enter a linked folder, so every entry is looked at.
             refuse_outside_links(project, variant.path.rglob("*"), variant.path)
-            copies |= {f"build/{variant.name}/{name}": variant.path / name for name in variant.files}
-        for name, file in copies.items():
+            files = files | {f"build/{variant.name}/{name}": variant.path / name for name in variant.files}
+        for name, file in files.items():
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copyfile(file, folder / name)
-        for name, content in source.items():
-            (folder / SOURCE_FOLDER / name).parent.mkdir(parents=True, exist_ok=True)
-            (folder / SOURCE_FOLDER / name).write_bytes(content)
-    except OSError as error:
-        raise UsageError(
-            f"The release cannot be copied to {folder}: {error}",
-            "Make its files readable, and free some space or set TMPDIR to a larger disk.",
-        ) from error
+            (folder / name).write_bytes(file if isinstance(file, bytes) else file.read_bytes())

@@ -5,9 +5,9 @@ import tempfile
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from hubkernels.errors import ReleaseError, UsageError, file_error
+from hubkernels.errors import ReleaseError, UsageError, file_errors
 from hubkernels.hub.connection import open_hub
-from hubkernels.hub.failures import RequestFailure
+from hubkernels.hub.failures import tolerating
 from hubkernels.hub.names import choose_version, require_repo_id
 from hubkernels.hub.snapshot import Snapshot
 from hubkernels.hub.writing import require_kernel_support
@@ -24,9 +24,7 @@ from hubkernels.publisher.commits import (
 )
 from hubkernels.publisher.history import NoHistory, commit_titles, standing_commits
 from hubkernels.publisher.inferred_record import record_of, variant_ids
-from hubkernels.publisher.release import published_variants
-from hubkernels.release.folder import METADATA_FILE
-from hubkernels.release.layout import CARD_FILE, ROLLBACK_TITLE, is_release_path, variant_of
+from hubkernels.release.layout import CARD_FILE, METADATA_FILE, ROLLBACK_TITLE, is_release_path, variant_of
 from hubkernels.release.record import RECORD_FILE, Record, stored_record
 from hubkernels.release.versions import version_of
 from hubkernels.text import printable
@@ -45,6 +43,7 @@ class RollbackResult:
     kept: list[str] = field(default_factory=list)  # Other people's files and variants among the release's.
 
 
+@file_errors()
 def rollback(
     repo_id: str,
     *,
@@ -58,24 +57,20 @@ def rollback(
     require_repo_id(repo_id)
     if not dry_run:
         require_kernel_support()
-    try:
-        with (
-            open_hub(hub, progress=progress) as connection,
-            tempfile.TemporaryDirectory(prefix="hubkernels-") as folder,
-        ):
-            branches = connection.branches(repo_id)
-            branch = f"v{choose_version(repo_id, branches, version)}"
-            head = Snapshot(connection, repo_id, branches[branch], Path(folder) / "head")
-            record = record_of(head)
-            if to is None:
-                added = _added_by_others(head, record)
-                target = _earlier_release(head, record, branch)
-            else:
-                added, target = set(), _named_release(head, branch, to)
-            changes, kept = _restoring(head, record, target, added)
-            made = None if dry_run else _restore(head, record, branch, target, changes)
-    except OSError as error:
-        raise file_error(error) from error
+    with (
+        open_hub(hub, progress=progress) as connection,
+        tempfile.TemporaryDirectory(prefix="hubkernels-") as folder,
+    ):
+        branches = connection.branches(repo_id)
+        branch = f"v{choose_version(repo_id, branches, version)}"
+        head = Snapshot(connection, repo_id, branches[branch], Path(folder) / "head")
+        record = record_of(head)
+        added = _added_by_others(head, record) if to is None else set()
+        target = (
+            _earlier_release(head, record, branch, added) if to is None else _named_release(head, branch, to)
+        )
+        changes, kept = _restoring(head, record, target, added)
+        made = None if dry_run else _restore(head, record, branch, target, changes)
     return RollbackResult(repo_id, branch, head.commit, target.commit, made, changes, kept)
 
 
@@ -86,17 +81,16 @@ def _added_by_others(head: Snapshot, record: Record) -> set[str]:
     return set()
 
 
-def _earlier_release(head: Snapshot, record: Record, branch: str) -> Snapshot:
+def _earlier_release(head: Snapshot, record: Record, branch: str, added: set[str]) -> Snapshot:
     if record.unfinished and record.previous:  # What was cut off is withdrawn, however little had landed.
         return head.at(record.previous)
-    added = _added_by_others(head, record)
     remedy = "Publish a corrected one."
     candidate: Snapshot | None = head
     seen = set()
     try:
         while candidate and candidate.commit not in seen:
             seen.add(candidate.commit)
-            if _has_other_code(candidate, head, added) and _is_whole(candidate):
+            if _code(candidate, added) != _code(head, added) and _is_whole(candidate):
                 return candidate
             candidate = _before(candidate)
     except NoHistory:
@@ -125,27 +119,16 @@ def _before(snapshot: Snapshot) -> Snapshot | None:
     return snapshot.at(commit) if commit else None
 
 
-def _has_other_code(first: Snapshot, second: Snapshot, ignored: set[str]) -> bool:
+def _code(snapshot: Snapshot, ignored: set[str]) -> dict[str, object]:
     """What tells two releases apart for their users: not the card, and not the source's commit."""
-    if first.commit == second.commit:
-        return False
-    if _code(first, ignored) != _code(second, ignored):
-        return True
-    return _metadata(first, ignored) != _metadata(second, ignored)
-
-
-def _metadata(snapshot: Snapshot, ignored: set[str]) -> dict[str, object]:
-    variants = [each for each in published_variants(snapshot) if each.name not in ignored]
-    return {each.name: each.metadata_or_empty.without_provenance for each in variants}
-
-
-def _code(snapshot: Snapshot, ignored: set[str]) -> dict[str, str]:
-    code = {}
-    for path, entry in snapshot.files.items():
-        if path.split("/", 2)[-1] == METADATA_FILE:
-            continue
-        if variant_of(path) not in (None, *ignored) and path.endswith((".py", ".so", ".zip", ".json")):
-            code[path] = entry.content
+    code: dict[str, object] = {}
+    for variant in snapshot.variant_folders():
+        for name in variant.files if variant.name not in ignored else ():
+            path = f"build/{variant.name}/{name}"
+            if name == METADATA_FILE:
+                code[path] = variant.metadata_or_empty.without_provenance
+            elif name.endswith((".py", ".so", ".zip", ".json")):
+                code[path] = snapshot.content(path)
     return code
 
 
@@ -184,14 +167,11 @@ def _find(head: Snapshot, branch: str, prefix: str) -> str:
 
 def _resolve(head: Snapshot, branch: str, prefix: str) -> str | None:
     """With no list of the branch's commits, the metadata must show that a commit is of this version."""
-    try:
+    with tolerating("RevisionNotFound"):
         commit = head.hub.info(head.repo_id, prefix).commit
-    except RequestFailure as failure:
-        if failure.code == "RevisionNotFound":
-            return None
-        raise
-    versions = {each.metadata_or_empty.version for each in published_variants(head.at(commit))}
-    return commit if versions <= {None, version_of(branch)} else None
+        versions = {each.metadata_or_empty.version for each in head.at(commit).variant_folders()}
+        return commit if versions <= {None, version_of(branch)} else None
+    return None
 
 
 def _restoring(

@@ -5,7 +5,8 @@ import json
 
 from hubkernels.errors import ReleaseError
 from hubkernels.release.digest import hash_file
-from hubkernels.release.folder import METADATA_FILE, SIGNATURE_FILE, VariantFolder
+from hubkernels.release.folder import VariantFolder
+from hubkernels.release.layout import METADATA_FILE, SIGNATURE_FILE
 
 
 def refuse_stale_signature(variant: VariantFolder) -> None:

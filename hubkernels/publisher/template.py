@@ -1,24 +1,20 @@
 """CARD.md, the author's own card: a Jinja template that may come from anyone's pull request."""
 
-import json
-import subprocess
-import sys
 from collections.abc import Mapping
-from pathlib import Path
-from typing import Any
+from subprocess import TimeoutExpired
 
 import jinja2
 import yaml
 
-from hubkernels.errors import ProjectError
+from hubkernels import fresh_process
+from hubkernels.errors import ProjectError, explained
 from hubkernels.project.project import Project
 from hubkernels.release.card import split_front_matter
-from hubkernels.text import listed, printable
+from hubkernels.text import listed
 
 TEMPLATE_FILE = "CARD.md"
 CARD_BYTES = 256 << 10
 RENDER_SECONDS = 10
-_RENDER_MEMORY = 512 << 20
 _LITERAL = "Put text that is no template between {% raw %} and {% endraw %}."
 
 
@@ -41,47 +37,24 @@ def read_template(project: Project) -> str | None:
     return template
 
 
-def render(template: str, variables: Mapping[str, object]) -> str:
-    answer = _run(template, variables, is_strict=False)
-    if "error" in answer:
-        place = f", line {answer['line']}" if answer["line"] else ""
-        raise ProjectError(
-            f"{TEMPLATE_FILE}{place}: {printable(answer['error'])}",
-            f"Its variables are {listed(variables)}. {_LITERAL}",
-        )
-    card: str = answer["card"]
+def render(template: str, variables: Mapping[str, object], *, only_start: bool = False) -> str:
+    """With `only_start`, the text up to the first use of any other variable."""
+    function = "hubkernels.publisher.template_process:render"
+    try:
+        with explained(TEMPLATE_FILE, f"Its variables are {listed(variables)}. {_LITERAL}"):
+            card: str = fresh_process.call(
+                function, template, variables, only_start, CARD_BYTES, seconds=RENDER_SECONDS
+            )
+    except TimeoutExpired:
+        cause = f"{TEMPLATE_FILE} was not rendered within {RENDER_SECONDS} s."
+        raise ProjectError(cause, "Make its loops shorter.") from None
+    except fresh_process.Crash as crash:
+        cause = f"{TEMPLATE_FILE} ended the process that rendered it, with {crash}"
+        raise ProjectError(cause, "Make it simpler.") from None
     if len(card.encode()) > CARD_BYTES:
         raise _too_large("renders to")
     _check_front_matter(card)
     return card
-
-
-def render_start(template: str, variables: Mapping[str, object]) -> str:
-    """The text up to the first use of any other variable."""
-    card: str = _run(template, variables, is_strict=True)["card"]
-    _check_front_matter(card)
-    return card
-
-
-def _run(template: str, variables: Mapping[str, object], *, is_strict: bool) -> Any:
-    task: dict[str, object] = {"template": template, "variables": variables, "is_strict": is_strict}
-    task |= {"size": CARD_BYTES, "memory": _RENDER_MEMORY}
-    command = [sys.executable, str(Path(__file__).with_name("template_process.py"))]
-    try:
-        done = subprocess.run(
-            command, input=json.dumps(task).encode(), capture_output=True, timeout=RENDER_SECONDS
-        )
-    except subprocess.TimeoutExpired:
-        raise ProjectError(
-            f"{TEMPLATE_FILE} was not rendered within {RENDER_SECONDS} s.", "Make its loops shorter."
-        ) from None
-    if done.returncode:
-        reason = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
-        raise ProjectError(
-            f"{TEMPLATE_FILE} ended the process that rendered it, with status {done.returncode}. {reason}",
-            "Make it simpler.",
-        )
-    return json.loads(done.stdout)
 
 
 def _check_front_matter(card: str) -> None:

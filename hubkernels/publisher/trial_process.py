@@ -1,9 +1,8 @@
-"""The fresh process of a trial: reads its task from stdin, and writes the answer to the file it is given."""
+"""What the fresh process of a trial does. A trial's result is the fields of a `Trial`."""
 
-import json
 import os
 import re
-import sys
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from types import ModuleType
@@ -14,17 +13,18 @@ import torch
 from huggingface_hub import hf_hub_download
 
 from hubkernels.client.load import load_folder
-from hubkernels.errors import HubkernelsError, LoadError, UsageError
+from hubkernels.errors import LoadError
 from hubkernels.golden.loading import Kernel
-from hubkernels.golden.verification import verify_kernel
+from hubkernels.golden.vectors import load_vectors
+from hubkernels.golden.verification import verify_vectors
 from hubkernels.hub.failures import retrying
 from hubkernels.release.layout import GOLDEN_FILE
 
 
-def download(task: dict[str, Any]) -> dict[str, Any]:
+def download(kernels_wanted: list[dict[str, Any]], trusted: list[str]) -> None:
     """Fills a trial's cache through the stock client, which refuses a publisher that is not trusted."""
-    for wanted in task["downloads"]:
-        install = partial(kernels.install_kernel, wanted["repo-id"], trust_remote_code=task["trusted"])
+    for wanted in kernels_wanted:
+        install = partial(kernels.install_kernel, wanted["repo-id"], trust_remote_code=trusted)
         try:
             retrying(partial(install, version=wanted.get("version"), revision=wanted.get("revision")))
         except Exception as error:
@@ -37,54 +37,51 @@ def download(task: dict[str, Any]) -> dict[str, Any]:
                 f"Cannot download {wanted['repo-id']}: {type(error).__name__}: {error}",
                 "Check the hub, and `kernel-depends` in build.toml.",
             ) from error
-    if "repo_id" in task and task["golden"]:
-        retrying(lambda: _golden_of(task))
-    return {}
+        if wanted.get("golden"):
+            retrying(partial(_golden_of, wanted["repo-id"], wanted["revision"]))
 
 
-def answer(task: dict[str, Any]) -> dict[str, Any]:
-    subject = task.get("repo_id") or Path(task["folder"]).name
+def try_folder(folder: str, golden: str | None) -> tuple[str, bool, str]:
+    """A kernel with dependencies is loaded offline, from a cache that holds only trusted ones."""
+    return _try(Path(folder).name, lambda: (load_folder(folder, trust_remote_code=True), golden))
+
+
+def try_release(repo_id: str, commit: str, golden: str | None) -> tuple[str, bool, str]:
+    """Loading back shows what users get, so here it is the stock client and nothing of ours."""
+    load = partial(kernels.get_kernel, repo_id, revision=commit, trust_remote_code=True)
+    return _try(repo_id, lambda: (load(), golden and _golden_of(repo_id, commit)))
+
+
+def _try(subject: str, load: Callable[[], tuple[ModuleType, str | None]]) -> tuple[str, bool, str]:
     try:
-        module, golden = retrying(lambda: _load(task))
+        module, golden = retrying(load)
     except Exception as failure:
         error = failure
         if isinstance(failure, LoadError) and isinstance(failure.__cause__, Exception):
             error = failure.__cause__  # What the import raised.
         if _is_this_machines_lack(error):
-            return {"variant": subject, "loaded": False, "summary": f"{subject}: not run: {error}"}
+            return subject, False, f"{subject}: not run: {error}"
         raise LoadError(
             f"{subject} does not load: {type(error).__name__}: {error}",
             "Correct the kernel, and publish again.",
         ) from error
-    variant = Kernel.of(module).variant
+    kernel = Kernel.of(module)
     if golden is None:
-        return {"variant": variant, "loaded": True, "summary": f"{variant}: loads; the project has no cases"}
-    verification = verify_kernel(module, Path(golden))
+        return kernel.variant, True, f"{kernel.variant}: loads; the project has no cases"
+    verification = verify_vectors(kernel, load_vectors(Path(golden)))
     verification.raise_for_failures()
-    return {"variant": variant, "loaded": True, "summary": verification.summary}
+    return kernel.variant, True, verification.summary
 
 
-def measure(task: dict[str, Any]) -> dict[str, Any]:
+def measure(folder: str, report: str) -> None:
     from hubkernels.benchmark.measuring import bench
 
-    report = bench(Path(task["folder"]), trust_remote_code=True)  # As in `_load`.
-    Path(task["report"]).write_bytes(report.to_json().encode())
-    return {}
+    Path(report).write_bytes(bench(folder, trust_remote_code=True).to_json().encode())  # As in `try_folder`.
 
 
-def _load(task: dict[str, Any]) -> tuple[ModuleType, str | None]:
-    """A kernel with dependencies is loaded offline, from a cache that holds only trusted ones."""
-    if "folder" in task:
-        return load_folder(task["folder"], trust_remote_code=True), task["golden"]
-    # Loading back shows what users get, so here it is the stock client and nothing of ours.
-    module = kernels.get_kernel(task["repo_id"], revision=task["commit"], trust_remote_code=True)
-    return module, _golden_of(task) if task["golden"] else None
-
-
-def _golden_of(task: dict[str, Any]) -> str:
-    where = {"repo_type": "kernel", "revision": task["commit"], "cache_dir": os.environ["KERNELS_CACHE"]}
-    file: str = hf_hub_download(task["repo_id"], GOLDEN_FILE, **where)
-    return file
+def _golden_of(repo_id: str, commit: str) -> str:
+    cache = os.environ["KERNELS_CACHE"]
+    return hf_hub_download(repo_id, GOLDEN_FILE, repo_type="kernel", revision=commit, cache_dir=cache)
 
 
 def _is_this_machines_lack(error: Exception) -> bool:
@@ -93,14 +90,3 @@ def _is_this_machines_lack(error: Exception) -> bool:
         return False
     needs_gpu = getattr(error, "name", None) == "triton" or "libcuda.so" in str(error)
     return "requires Python dependency" in str(error) or (needs_gpu and not torch.cuda.is_available())
-
-
-if __name__ == "__main__":
-    try:
-        given = json.load(sys.stdin)
-        job = download if "downloads" in given else measure if "report" in given else answer
-        result = job(given)
-    except HubkernelsError as failure:
-        result = {"cause": failure.cause, "remedy": failure.remedy}
-        result["is_usage"] = "report" in given and isinstance(failure, UsageError)
-    Path(sys.argv[1]).write_text(json.dumps(result))

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 
 from hubkernels.errors import HubError, ReleaseError
@@ -15,8 +14,9 @@ from hubkernels.publisher.destination import Destination
 from hubkernels.publisher.golden_replay import replay_golden
 from hubkernels.publisher.guard import find_breaks, find_stragglers
 from hubkernels.publisher.plan import ReleasePlan, plan_release
-from hubkernels.publisher.release import Release, published_variants
+from hubkernels.publisher.release import Release
 from hubkernels.release.layout import CARD_FILE
+from hubkernels.release.ported import Ported
 from hubkernels.release.record import RECORD_FILE, stored_record
 from hubkernels.release.versions import version_of, versions_in
 from hubkernels.text import listed
@@ -32,57 +32,46 @@ class Upload:
     pull_request_url: str | None = None
 
 
-def upload(
-    release: Release,
-    to: Destination,
-    *,
-    dry_run: bool = False,
-    pr: bool = False,
-    prune: bool = False,
-    allow_breaking: bool = False,
-    overwrite_card: bool = False,
-) -> Upload:
+def upload(release: Release, to: Destination) -> Upload:
     hub, repo_id, branch = to.hub, to.repo_id, to.branch
     exists = to.exists()
-    if not exists and not dry_run:
+    if not exists and not to.dry_run:
         to.create()
     sent: list[ReleasePlan] = []
-    plan_on = partial(plan_release, release, to, prune=prune, overwrite_card=overwrite_card)
 
     def attempt(folder: Path) -> Upload:
-        branches = to.branches() if exists or not dry_run else {}
+        branches = to.branches() if exists or not to.dry_run else {}
         is_new = branch not in branches
         start = branches.get("main" if is_new else branch)
         base = Snapshot(hub, repo_id, start, folder / "base") if start else None
-        if base and not dry_run and _mend(base, release.files().values()):
+        if base and not to.dry_run and _mend(base, release.files().values()):
             base = Snapshot(hub, repo_id, base.commit, base.folder)
-        if not (allow_breaking and prune):
-            to.require_kernel(release.general, branches, folder / "named")
-        plan = plan_on(base, folder, is_new=is_new)
-        _guard(release, plan, to, versions_in(branches), allow_breaking)
+        to.require_kernel(release.general, branches, folder / "named")
+        plan = plan_release(release, to, base, folder, is_new=is_new)
+        _guard(release, plan, to, versions_in(branches))
         if release.template and CARD_FILE in [*plan.changes.added, *plan.changes.changed]:
             # The card goes in the last commit, which is too late to learn that the hub refuses it.
             to.require_valid_card(plan.files[CARD_FILE].read_text("utf-8"))
-        if dry_run:
+        if to.dry_run:
             return Upload(plan, None)
         if base is None:
             raise HubError(f"{repo_id} has no branch main to start {branch} from.", "Create that branch.")
         if _mend(base, [*plan.files.values(), *_earlier_records(plan, folder)]):  # With the card now.
             base = Snapshot(hub, repo_id, base.commit, base.folder)
-            plan = plan_on(base, folder, is_new=is_new)
+            plan = plan_release(release, to, base, folder, is_new=is_new)
         if not plan.has_work:
-            if is_new and not pr:  # Its pull request was merged into main.
+            if is_new and not to.pr:  # Its pull request was merged into main.
                 start_branch(hub, repo_id, branch, base.commit)
             return Upload(sent[-1] if sent else plan, base.commit)  # Our commit may have landed late.
         sent.append(plan)
         title = f"Release {release.general.name} on {branch}"
-        return _write(plan, base, branch, title, folder, is_new=is_new, pr=pr)
+        return _write(plan, to, base, title, folder, is_new=is_new)
 
     done = until_committed(hub, repo_id, attempt)
     _report_dirty(release, done.plan, to)
-    _report_card(done.plan, to, is_proposed_to_main=pr and done.plan.last_release is None)
-    if not dry_run and not pr:
-        announce(hub, repo_id, branch, done.plan.last_release, overwrite_card=overwrite_card)
+    _report_card(done.plan, to)
+    if not to.dry_run and not to.pr:
+        announce(hub, repo_id, branch, done.plan.last_release, overwrite_card=to.overwrite_card)
     return done
 
 
@@ -95,13 +84,13 @@ def _report_dirty(release: Release, plan: ReleasePlan, to: Destination) -> None:
         )
 
 
-def _report_card(plan: ReleasePlan, to: Destination, *, is_proposed_to_main: bool) -> None:
+def _report_card(plan: ReleasePlan, to: Destination) -> None:
     """A card that may hold someone's edits is neither kept nor replaced without a word."""
     note, last = to.hub.progress.note, plan.last_release
     if CARD_FILE in plan.kept:
         note(f"warning: kept {CARD_FILE} on {to.branch}, which is not as hubkernels wrote it. {CARD_REMEDY}")
     elif CARD_FILE in plan.changes.changed:
-        if is_proposed_to_main:
+        if to.pr and last is None:
             note(f"Once merged, the pull request replaces {CARD_FILE} on main.")
         elif last and (CARD_FILE in plan.overwritten or RECORD_FILE not in last.files):
             note(f"This replaces {CARD_FILE} on {to.branch}. Any edits of it stay in {last.commit[:12]}.")
@@ -123,8 +112,9 @@ def _mend(base: Snapshot, files: Iterable[Path]) -> bool:
 
 
 def _write(
-    plan: ReleasePlan, base: Snapshot, branch: str, title: str, folder: Path, *, is_new: bool, pr: bool
+    plan: ReleasePlan, to: Destination, base: Snapshot, title: str, folder: Path, *, is_new: bool
 ) -> Upload:
+    branch, pr = to.branch, to.pr
     if base.read_intact(RECORD_FILE) is not None and stored_record(base) is None:
         base.hub.progress.note(f"warning: overwriting {RECORD_FILE}, which is not a record of ours.")
     record = plan.record.write(folder / "record.json")
@@ -153,24 +143,23 @@ def _write(
     return Upload(plan, writer.head, writer.pull_request, writer.pull_request_url)
 
 
-def _guard(
-    release: Release, plan: ReleasePlan, to: Destination, versions: list[int], allow_breaking: bool
-) -> None:
+def _guard(release: Release, plan: ReleasePlan, to: Destination, versions: list[int]) -> None:
     if plan.last_release is None or version_of(to.branch) is None:  # Only a version makes a promise.
         return
     if not plan.has_work:
         return
-    published = published_variants(plan.last_release)
+    published = plan.last_release.variant_folders()
     after = [*release.variants, *plan.kept_variants]
     changing = [each for each in release.variants if plan.variants[each.name] != "unchanged"]
     breaks = find_breaks(published, changing) + replay_golden(release, changing, plan.last_release)
-    stragglers = find_stragglers(published, after)
 
     older = outdated(release.variants, plan.kept_variants)
+    picked = [each.name for each in older if is_still_picked(each, after)]
+    unused = [each.name for each in older if each.name not in picked]
+    stragglers = find_stragglers(published, [each for each in after if each.name not in unused])
     if not release.is_partial:  # Otherwise the next part may replace them.
         stragglers += passed_over(release.variants, older, after)
-    picked = [each.name for each in older if is_still_picked(each, after)]
-    if unused := [each.name for each in older if each.name not in picked]:
+    if unused:
         to.hub.progress.note(
             f"{to.branch} keeps variants of other code that only an older `kernels` may still load:"
             f" {listed(unused)}. --prune drops them."
@@ -189,12 +178,16 @@ def _guard(
     listing = "".join(f"\n  {fault}" for fault in faults[:_LISTED_FAULTS])
     if len(faults) > _LISTED_FAULTS:
         listing += f"\n  and {len(faults) - _LISTED_FAULTS} more"
-    if allow_breaking or version_of(to.branch) == 0:  # By convention, version 0 promises nothing.
+    if to.allow_breaking or version_of(to.branch) == 0:  # By convention, version 0 promises nothing.
         to.hub.progress.note(f"This release breaks users of {to.branch}:{listing}")
         return
-    remedy = f"Publish it as version {versions[0] + 1}: set `version = {versions[0] + 1}` in build.toml."
+    new = versions[0] + 1
+    step = f"pass `--version {new}`" if Ported.of(after[0]) else f"set `version = {new}` in build.toml"
+    remedy = f"Publish it as version {new}: {step}."
     if not breaks:
         remedy += " Or publish all the variants together, or drop the others with --prune."
     if any(fault.startswith("users of ") for fault in stragglers):
-        remedy += " `--abi auto` with a --torch that names the older releases too builds variants for them."
+        remedy += (
+            " `--torch 2.8,2.9,2.10` builds variants for the older releases too, unless the ABI is stable."
+        )
     raise ReleaseError(f"This release would break users of {to.repo_id} {to.branch}:{listing}", remedy)

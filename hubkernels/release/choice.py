@@ -50,6 +50,23 @@ class Installation:
             has_mlx=util.find_spec("mlx") is not None,
         )
 
+    @classmethod
+    def oldest_for(cls, *variants: Variant) -> "Installation":
+        """It has no more than these need. If any installation accepts them all, this one does."""
+        torches = [each.framework_version or _NO_VERSION for each in variants if each.framework != "tvm-ffi"]
+        compiled = next((each for each in variants if each.compiled), variants[0])
+        return cls(
+            torch=max(torches, default=None),
+            backend=next((each.backend for each in variants if each.backend != "universal"), "universal"),
+            backend_version=max(each.backend_version or _NO_VERSION for each in variants),
+            machine=compiled.machine or cls.machine,
+            os=compiled.os or cls.os,
+            python=max(each.python for each in variants),
+            cxx11_abi=all(each.cxx11_abi is not False for each in variants),
+            tvm_ffi=next((each.framework_version for each in variants if each.framework == "tvm-ffi"), None),
+            has_mlx=any(each.framework == "mlx" for each in variants),
+        )
+
     def accepts(self, variant: Variant) -> bool:
         if not self._has_framework(variant) or not self._has_backend(variant):
             return False
@@ -89,22 +106,7 @@ def predict_choice(variants: Iterable[Variant], installation: Installation) -> l
 
 def displaces(new: Variant, old: Variant) -> bool:
     """Whether some installation that accepts `old` could load `new` in its place."""
-    # Any installation that accepts both will do, and if there is one, the oldest that meets their needs does.
-    both = (old, new)
-    torches = [each.framework_version or _NO_VERSION for each in both if each.framework != "tvm-ffi"]
-    tvm_ffis = [each.framework_version for each in both if each.framework == "tvm-ffi"]
-    compiled = old if old.compiled else new
-    oldest = Installation(
-        torch=max(torches, default=None),
-        backend=new.backend if old.backend == "universal" else old.backend,
-        backend_version=max(each.backend_version or _NO_VERSION for each in both),
-        machine=compiled.machine or Installation.machine,
-        os=compiled.os or Installation.os,
-        python=max(old.python, new.python),
-        cxx11_abi=False not in (old.cxx11_abi, new.cxx11_abi),
-        tvm_ffi=tvm_ffis[0] if tvm_ffis else None,
-        has_mlx=True,
-    )
+    oldest = Installation.oldest_for(old, new)
     # Between equals the client's pick is arbitrary, so an equal may displace.
     return oldest.accepts(old) and oldest.accepts(new) and _rank(new) <= _rank(old)
 

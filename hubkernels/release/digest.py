@@ -1,12 +1,14 @@
-"""The file hashes in a variant's metadata.json."""
+"""The hashes of files: the digest in a variant's metadata.json, and the content ids in a hub's listing.
+
+A content id is `lfs:` and a large file's SHA-256, or `git:` and a small file's Git object id.
+"""
 
 import base64
 import hashlib
 from collections.abc import Mapping
 from pathlib import Path
 
-from hubkernels.release.folder import METADATA_FILE, SIGNATURE_FILE, files_below
-from hubkernels.release.layout import is_bytecode
+from hubkernels.release.layout import METADATA_FILE, SIGNATURE_FILE, files_below, is_bytecode
 
 _UNHASHED = {METADATA_FILE, SIGNATURE_FILE}
 
@@ -33,8 +35,23 @@ def digest_mismatches(variant: Path, listed: Mapping[str, str], algorithm: str) 
     return mismatches
 
 
-def hash_file(path: Path, algorithm: str = "sha256") -> bytes:
-    state = hashlib.new(algorithm)
+def content_ids(file: Path) -> list[str]:
+    """Both names that a hub may list the content under: it decides only on upload whether to use LFS."""
+    return [f"git:{hash_file(file, 'sha1', as_git_object=True).hex()}", f"lfs:{hash_file(file).hex()}"]
+
+
+def has_content(path: Path, content: str) -> bool:
+    kind, _, expected = content.partition(":")
+    algorithm = "sha1" if len(expected) == 40 else "sha256"
+    try:
+        return hash_file(path, algorithm, as_git_object=kind == "git").hex() == expected
+    except OSError:
+        return False
+
+
+def hash_file(path: Path, algorithm: str = "sha256", *, as_git_object: bool = False) -> bytes:
+    header = b"blob %d\0" % path.stat().st_size if as_git_object else b""
+    state = hashlib.new(algorithm, header, usedforsecurity=not as_git_object)
     with path.open("rb") as file:
         while block := file.read(1 << 20):
             state.update(block)

@@ -9,18 +9,16 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from hubkernels.errors import CheckError, UsageError
-from hubkernels.release.layout import is_bytecode
+from hubkernels.release.layout import METADATA_FILE, files_below, is_bytecode
 from hubkernels.release.variant import Variant
 from hubkernels.targets.architecture import Architecture
 
-METADATA_FILE = "metadata.json"
-SIGNATURE_FILE = f"{METADATA_FILE}.sigstore"
 SYMBOLS_FILE = "symbols.json"
 
 T = TypeVar("T")
 
 
-@dataclass(frozen=True)
+@dataclass
 class VariantMetadata:
     """metadata.json. Anyone may have written it, so a field of the wrong type reads as a missing one.
 
@@ -28,6 +26,19 @@ class VariantMetadata:
     """
 
     document: dict[str, Any] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self.name = self._field(str, "name") or ""
+        self.module = self.name.replace("-", "_")  # The kernel's name as Python spells it.
+        self.id = self._field(str, "id") or ""  # The name that the client imports this build under.
+        self.version = self._field(int, "version")
+        self.python_depends = self._texts("python-depends")
+        self.architectures = self._texts("backend", "archs")  # As declared. `check` holds them to the binary.
+        # The hash of the source that it was built from. None if another builder made it.
+        self.source = self._field(str, "hubkernels", "source")
+        # The options that made it a build for its author's machine, such as "debug".
+        self.development = self._texts("hubkernels", "development")
+        self.commit = self._field(str, "provenance", "kernel", "commit")  # The git commit of its source.
 
     @classmethod
     def parse(cls, content: bytes | str) -> "VariantMetadata":
@@ -41,39 +52,6 @@ class VariantMetadata:
         return cls(document)
 
     @property
-    def name(self) -> str:
-        return self._field(str, "name") or ""
-
-    @property
-    def module(self) -> str:
-        """The kernel's name as Python spells it."""
-        return self.name.replace("-", "_")
-
-    @property
-    def id(self) -> str:
-        """The name that the client imports this build under."""
-        return self._field(str, "id") or ""
-
-    @property
-    def version(self) -> int | None:
-        return self._field(int, "version")
-
-    @property
-    def source(self) -> str | None:
-        """The hash of the source that it was built from. None if another builder made it."""
-        return self._field(str, "hubkernels", "source")
-
-    @property
-    def development(self) -> tuple[str, ...]:
-        """The options that made it a build for its author's machine, such as "debug"."""
-        return tuple(map(str, self._field(list, "hubkernels", "development") or ()))
-
-    @property
-    def commit(self) -> str | None:
-        """The git commit of its source."""
-        return self._field(str, "provenance", "kernel", "commit")
-
-    @property
     def is_clean(self) -> bool:
         """Whether it names a commit, and its source had no uncommitted change."""
         return self.commit is not None and self._field(bool, "provenance", "kernel", "dirty") is False
@@ -84,19 +62,10 @@ class VariantMetadata:
         return {key: value for key, value in self.document.items() if key != "provenance"}
 
     @property
-    def python_depends(self) -> tuple[str, ...]:
-        return tuple(map(str, self._field(list, "python-depends") or ()))
-
-    @property
     def kernel_depends(self) -> tuple[str, ...]:
         """The repos of the kernels that it loads."""
         entries = [each for each in self._field(list, "kernel-depends") or () if isinstance(each, dict)]
         return tuple(str(each["repo-id"]) for each in entries if "repo-id" in each)
-
-    @property
-    def architectures(self) -> tuple[str, ...]:
-        """As declared. `check` holds them to the binary."""
-        return tuple(map(str, self._field(list, "backend", "archs") or ()))
 
     @property
     def cuda_architectures(self) -> list[Architecture]:
@@ -106,6 +75,9 @@ class VariantMetadata:
             with suppress(ValueError):
                 found.append(Architecture.parse(text))
         return sorted(found)
+
+    def _texts(self, *keys: str) -> tuple[str, ...]:
+        return tuple(map(str, self._field(list, *keys) or ()))
 
     def _field(self, kind: type[T], *keys: str) -> T | None:
         value: Any = self.document
@@ -173,19 +145,6 @@ class PublishedFolder(VariantFolder):
 
     def read(self, name: str) -> bytes | None:
         return self._read(self._prefix + name) if name in self.files else None
-
-
-def files_below(folder: Path) -> dict[str, Path]:
-    """By relative path, in order. Unlike `Path.rglob`, it raises OSError for a folder that it cannot list."""
-    files = {}
-    pending = [folder]
-    while pending:
-        for path in pending.pop().iterdir():
-            if path.is_file():
-                files[path.relative_to(folder).as_posix()] = path
-            elif path.is_dir() and not path.is_symlink():
-                pending.append(path)
-    return dict(sorted(files.items()))
 
 
 def find_variants(folder: Path, depth: int = 1) -> list[VariantFolder]:

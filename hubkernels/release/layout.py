@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 from fnmatch import fnmatchcase
+from pathlib import Path
 
 CARD_FILE = "README.md"
 CASES_FOLDER = "cases"  # A project has it in the same place.
@@ -12,6 +13,8 @@ REPORT_FILE = "benchmark/report.json"
 PLOT_FILE = "benchmark/plot.svg"
 SCRIPTS_FOLDER = "benchmarks"  # For `kernels benchmark`. A project has it in the same place.
 NOTICES_FOLDER = "notices"  # The licences of the project's subfolders, under their paths there.
+METADATA_FILE = "metadata.json"  # In each variant, like the next.
+SIGNATURE_FILE = f"{METADATA_FILE}.sigstore"
 SINGLE_FILES = (CARD_FILE, GOLDEN_FILE, REPORT_FILE, PLOT_FILE)
 RELEASE_TITLE = re.compile(r"Release \S+ on (?P<branch>\S+)")  # Of a release's last commit.
 IN_PART = " (in part)"  # It ends the titles of a change's commits, but for the last.
@@ -51,3 +54,16 @@ def variant_of(path: str) -> str | None:
 def is_bytecode(path: str) -> bool:
     """Bytecode is in no digest, so it is neither published nor downloaded."""
     return path.endswith(".pyc") or "__pycache__" in path.split("/")
+
+
+def files_below(folder: Path) -> dict[str, Path]:
+    """By relative path, in order. Unlike `Path.rglob`, it raises OSError for a folder that it cannot list."""
+    files = {}
+    pending = [folder]
+    while pending:
+        for path in pending.pop().iterdir():
+            if path.is_file():
+                files[path.relative_to(folder).as_posix()] = path
+            elif path.is_dir() and not path.is_symlink():
+                pending.append(path)
+    return dict(sorted(files.items()))

@@ -10,7 +10,7 @@ from typing import Protocol
 
 from pydantic import BaseModel, Field, ValidationError
 
-from hubkernels.release.folder import METADATA_FILE
+from hubkernels.release.layout import METADATA_FILE
 
 RECORD_FILE = "hubkernels.json"
 
@@ -19,7 +19,7 @@ class Revision(Protocol):
     """The files of a commit, on a hub or in the embedded hub's store."""
 
     def content(self, path: str) -> str | None:
-        """A file's content id: see content_ids.py."""
+        """A file's content id: see digest.py."""
 
     def read_intact(self, path: str) -> bytes | None:
         """None for a file that is absent, or that the hub has lost."""

@@ -6,9 +6,11 @@ from collections.abc import Collection, Sequence
 
 from hubkernels.release.card import as_text
 from hubkernels.release.folder import VariantFolder
+from hubkernels.release.ported import Ported
 from hubkernels.release.variant import Variant
 from hubkernels.targets.architecture import Architecture
 from hubkernels.targets.gpus import FUTURE_GPU, exists_on, known_gpus, models_on
+from hubkernels.targets.matrix import load_matrix
 from hubkernels.targets.version import Version
 from hubkernels.text import listed, printable
 
@@ -27,7 +29,7 @@ def where_it_runs(folders: Sequence[VariantFolder], absent: Collection[str] = ()
     cuda: Builds = []
     amd: set[str] = set()
     for folder in folders:
-        if folder.variant is None:
+        if folder.variant is None or (Ported.of(folder) or Ported()).only_loads:
             continue
         backends[folder.variant.backend].append(folder.variant)
         if folder.variant.backend == "cuda":
@@ -77,6 +79,7 @@ def _nvidia_rows(builds: Builds) -> dict[str, str]:
         for variant, architectures in builds:
             if exists_on(gpu, variant.machine):
                 runs = not architectures or any(arch.runs_on(gpu) for arch in architectures)
+                runs = runs and not load_matrix().has_dropped(variant.backend_version, gpu)
                 (serving if runs else lacking).append(variant)
         if serving:
             groups[_condition(serving, lacking)].append(gpu)

@@ -5,7 +5,7 @@ import shutil
 from collections.abc import Iterable, Iterator
 from typing import Annotated, Literal
 
-from pydantic import AfterValidator, BaseModel, Field, RootModel
+from pydantic import AfterValidator, BaseModel, Field
 from starlette.responses import JSONResponse, Response
 
 from hubkernels.release.repo_kind import web_path
@@ -35,66 +35,43 @@ class _Header(BaseModel):
     parentCommit: str | None = Field(None, pattern="^[0-9a-fA-F]{5,64}$")
 
 
-class _Inline(_Path):
-    content: Annotated[bytes, AfterValidator(lambda text: base64.b64decode(text, validate=True))]
-    encoding: Literal["base64"]
-
-
-class _Uploaded(_Path):
-    oid: str = Field(pattern="^[0-9a-f]{64}$")
-
-
 class _HeaderLine(BaseModel):
     key: Literal["header"]
     value: _Header
 
 
-class _InlineLine(BaseModel):
-    key: Literal["file"]
-    value: _Inline
+class _Change(_Path):
+    """A small file has its content, a large one its SHA-256, and a deletion neither."""
+
+    content: Annotated[bytes, AfterValidator(lambda text: base64.b64decode(text, validate=True))] | None = (
+        None
+    )
+    encoding: Literal["base64"] | None = None
+    oid: str = Field("", pattern="^[0-9a-f]{64}$")
 
 
-class _UploadedLine(BaseModel):
-    key: Literal["lfsFile"]
-    value: _Uploaded
-
-
-class _DeletionLine(BaseModel):
-    key: Literal["deletedFile", "deletedFolder"]
-    value: _Path
-
-
-class _ChangeLine(
-    RootModel[Annotated[_InlineLine | _UploadedLine | _DeletionLine, Field(discriminator="key")]]
-):
-    pass
+class _ChangeLine(BaseModel):
+    key: Literal["file", "lfsFile", "deletedFile", "deletedFolder"]
+    value: _Change
 
 
 Change = tuple[str, str, str]  # The line's key, the path, and an addition's SHA-256.
 
 
 def preupload(call: Call) -> Response:
-    offer = parse(_Offer, call.body)
+    offer, answers, new_bytes = parse(_Offer, call.body), [], 0
     with call.preparing() as repo:
         head = repo.resolve(call["revision"])
-        present = {file.path: repo.file(head.id, check_path(file.path)) for file in offer.files}
-    # A lost file counts as absent, and as large: a client then sends it at once, with no commit.
-    lost = {path for path, blob in present.items() if blob and not call.store.holds(blob)}
-    present |= dict.fromkeys(lost)
-    answers = [
-        {
-            "path": file.path,
-            "uploadMode": "lfs"
-            if check_size(file.size) > limits.INLINE_BYTES or file.path in lost
-            else "regular",
-            "shouldIgnore": False,
-            "oid": blob.etag if (blob := present[file.path]) else None,
-        }
-        for file in offer.files
-    ]
+        for file in offer.files:
+            blob = repo.file(head.id, check_path(file.path))
+            # A lost file counts as absent, and as large: a client then sends it at once, with no commit.
+            is_lost = blob is not None and not call.store.holds(blob)
+            mode = "lfs" if check_size(file.size) > limits.INLINE_BYTES or is_lost else "regular"
+            oid = blob.etag if blob and not is_lost else None
+            answers.append({"path": file.path, "uploadMode": mode, "shouldIgnore": False, "oid": oid})
+            new_bytes += 0 if blob and oid and blob.size == file.size else file.size
     # Say so now, in words: in the middle of an upload, clients retry and then show a bare status.
-    new = [file.size for file in offer.files if not (blob := present[file.path]) or blob.size != file.size]
-    if sum(new) > shutil.disk_usage(call.store.directory).free:
+    if new_bytes > shutil.disk_usage(call.store.directory).free:
         raise disk_full()
     return JSONResponse({"files": answers})
 
@@ -147,15 +124,15 @@ def _stage(lines: Iterable[bytes], staging: Staging) -> list[Change]:
     for text in lines:
         if len(changes) == 2 * limits.FILES_IN_REVISION:  # Enough to delete every file and add as many.
             raise Refusal(413, f"A commit makes at most {len(changes)} changes.")
-        line = parse(_ChangeLine, text).root
-        path = check_path(
-            line.value.path.removesuffix("/") if line.key == "deletedFolder" else line.value.path
-        )
-        if line.key == "file":
-            sha256 = staging.add([line.value.content], len(line.value.content)).sha256
+        line = parse(_ChangeLine, text)
+        key, change = line.key, line.value
+        path = check_path(change.path.removesuffix("/") if key == "deletedFolder" else change.path)
+        if key == "file" and change.encoding and change.content is not None:
+            changes.append((key, path, staging.add([change.content], len(change.content)).sha256))
+        elif key.startswith("deleted") or (key == "lfsFile" and change.oid):
+            changes.append((key, path, change.oid))
         else:
-            sha256 = line.value.oid if line.key == "lfsFile" else ""
-        changes.append((line.key, path, sha256))
+            raise Refusal(400, f"The request is malformed: {path!r} has no content in base64, and no oid.")
     return changes
 
 
@@ -180,7 +157,7 @@ def _parent(repo: Repo, ref: str, expected: str | None, opens_pull: bool) -> Com
 
 def _apply(repo: Repo, files: dict[str, Blob], changes: Iterable[Change]) -> dict[str, Blob]:
     for key, path, sha256 in changes:
-        if sha256:
+        if key in ("file", "lfsFile"):
             if (blob := repo.blob(sha256)) is None:
                 raise Refusal(400, f"The contents of {path!r} were not uploaded.", "Upload them first.")
             files[path] = blob

@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 
 from hubkernels.errors import UsageError
-from hubkernels.release.content_ids import has_content
+from hubkernels.release.digest import has_content
 from hubkernels.server import limits
 from hubkernels.server.blobs import Blob, Staging, check_size
 from hubkernels.server.names import check_path
@@ -81,7 +81,7 @@ class MirroredRepo:
     def _writing(self, staging: Staging | None = None) -> Iterator[Repo]:
         with self.store.writing(staging) as database:
             repo = Repo.find(database, self.name)
-            repo = repo or Repo.create(database, self.name, private=self.private, mirrored=True)
+            repo = repo or Repo.create(database, self.name, "kernel", private=self.private, mirrored=True)
             _require_mirror(repo)
             if self.private and not repo.private:
                 repo.make_private()

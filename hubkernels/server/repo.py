@@ -68,17 +68,11 @@ class Repo:
 
     @classmethod
     def create(
-        cls,
-        database: sqlite3.Connection,
-        name: str,
-        *,
-        private: bool,
-        mirrored: bool,
-        kind: RepoKind = "kernel",
+        cls, database: sqlite3.Connection, name: str, kind: RepoKind, *, private: bool, mirrored: bool
     ) -> "Repo":
         values = (_stored(check_repo(name), kind), private, mirrored)
-        (key,) = database.execute("SELECT coalesce(max(key), 0) + 1 FROM repos").fetchone()
-        database.execute("INSERT INTO repos VALUES (?, ?, ?, ?)", (key, *values))
+        key = database.execute("INSERT INTO repos VALUES (NULL, ?, ?, ?)", values).lastrowid
+        assert key
         return cls(database, key, name, private, mirrored, kind)
 
     def _run(self, statement: str, *values: object) -> sqlite3.Cursor:
@@ -143,14 +137,13 @@ class Repo:
         row = self._run(_FILES + " AND path = ?", commit_id, path).fetchone()
         return Blob(*row[1:]) if row else None
 
-    def blobs(self) -> list[Blob]:
-        return [Blob(*row) for row in self._run("SELECT sha256, git_oid, size FROM blobs WHERE repo = ?")]
+    def blobs(self, condition: str = "1", *values: str) -> list[Blob]:
+        query = f"SELECT sha256, git_oid, size FROM blobs WHERE repo = ? AND {condition}"
+        return [Blob(*row) for row in self._run(query, *values)]
 
     def blob(self, sha256: str) -> Blob | None:
         """Only this repo's own: knowing a hash must not give access to another repo's file."""
-        query = "SELECT sha256, git_oid, size FROM blobs WHERE repo = ? AND sha256 = ?"
-        row = self._run(query, sha256).fetchone()
-        return Blob(*row) if row else None
+        return next(iter(self.blobs("sha256 = ?", sha256)), None)
 
     def add_blobs(self, blobs: Iterable[Blob]) -> None:
         for blob in blobs:

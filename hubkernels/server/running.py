@@ -9,7 +9,7 @@ from pathlib import Path
 
 import uvicorn
 
-from hubkernels.errors import UsageError
+from hubkernels.errors import UsageError, os_errors_as
 from hubkernels.options import words
 from hubkernels.server import tokens
 from hubkernels.server.app import create_app
@@ -49,7 +49,7 @@ def serve(
 ) -> None:
     """Serve until interrupted. `ready` receives the URL, and whether writing needs a token."""
     hub = Site(Store(directory), _trusted(trust), is_loopback(host))
-    if not hub.loopback and not tokens.list_tokens(hub.store):
+    if not hub.loopback and not tokens.list_tokens(directory):
         raise UsageError(
             f"This hub has no tokens, so it does not listen beyond loopback, on {host!r}.",
             "Make one with `hubkernels token DIR NAME`, or leave out --host.",
@@ -65,14 +65,10 @@ def _trusted(organizations: Iterable[str]) -> frozenset[str]:
 
 
 def _listen(host: str, port: int) -> socket.socket:
-    try:
+    remedy = "Choose another --host or --port. Port 0 takes any free one."
+    with os_errors_as(UsageError, f"Cannot listen on port {port} of {host!r}", remedy):
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
         listener = socket.create_server((host, port), family=family, backlog=2048)
-    except OSError as error:
-        raise UsageError(
-            f"Cannot listen on port {port} of {host!r}: {error.strerror}.",
-            "Choose another --host or --port. Port 0 takes any free one.",
-        ) from error
     # Connections inherit it. Without it, each answer waits 40 ms for a delayed acknowledgement.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return listener

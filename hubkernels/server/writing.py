@@ -51,7 +51,7 @@ def create_repo(call: Call) -> Response:
     with call.store.writing() as database:
         if Repo.find(database, name, call.kind):
             return JSONResponse({**answer, "error": f"{name} exists already."}, 409)
-        repo = Repo.create(database, name, private=private, mirrored=False, kind=call.kind)
+        repo = Repo.create(database, name, call.kind, private=private, mirrored=False)
         first = Commit(None, "initial commit", "", author)
         repo.add_commit(first, {})
         repo.set_ref(BRANCH + "main", first.id)

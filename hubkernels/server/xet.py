@@ -63,9 +63,8 @@ def _upload(call: Call) -> Iterator[Path]:
             folder.mkdir(parents=True, exist_ok=True)
             yield folder
     except Refusal as refusal:
-        if (
-            refusal.status == 507
-        ):  # Give the space back, and end the upload: hf_xet retries a 5xx for minutes.
+        # Give the space back, and end the upload: hf_xet retries a 5xx for minutes.
+        if refusal.status == 507:
             shutil.rmtree(folder, ignore_errors=True)
             refusal.status = 413
         raise

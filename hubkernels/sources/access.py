@@ -1,9 +1,11 @@
 """Whether a stranger could fetch a source too. Only then may its wheel be public without a question."""
 
 import re
+import socket
 from collections.abc import Iterator
-from functools import cache
+from ipaddress import ip_address, ip_network
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from hubkernels.errors import UsageError
 from hubkernels.git import ask_git, checkout_of, git
@@ -12,17 +14,32 @@ from hubkernels.toolchain.download import serves_anyone
 
 # As git reads "ssh://git@HOST:22/PATH" and "git@HOST:PATH".
 _SSH = re.compile(r"(?:git\+)?ssh://(?:[^/]*@)?([^/:]+)(?::\d+)?/(.*)|(?:[^/:]*@)?([^/:]+):(?!//)/?(.*)")
+# The addresses of a company's or a home's own network, and of a VPN.
+_INTRANETS = ("10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "100.64.0.0/10", "fc00::/7")
+NOT_PUBLIC = "does not answer without a login, or only within your network"
+
+
+def is_on_intranet(url: str) -> bool:
+    """Such a server often asks for no login, since only insiders can reach it."""
+    try:
+        host = urlsplit(url).hostname
+        addresses = [ip_address(place[0]) for *_, place in socket.getaddrinfo(host, None)] if host else []
+    except (OSError, ValueError):  # Only a proxy knows the name, or nothing does.
+        return False
+    return any(address in ip_network(network) for address in addresses for network in _INTRANETS)
 
 
 def is_public(url: str) -> bool:
     """Whether the file or the page is served without the secrets in its URL, and without any other."""
-    return not url.startswith("http") or _is_open(_without_hidden_parameters(url))
+    address, _, query = without_secrets(url.partition("#")[0]).partition("?")
+    kept = "&".join(each for each in query.split("&") if HIDDEN not in each and not VARIABLE.search(each))
+    return not url.startswith("http") or _is_open(f"{address}?{kept}".removesuffix("?"))
 
 
 def refuse_private_checkout(folder: Path, lead: str = "It comes from") -> None:
     """Raises if a stranger cannot clone the checkout that holds `folder`, or one of its submodules."""
     for remote in _private_remotes(checkout_of(folder), set()):
-        raise private_source_error(f"{lead} {remote}, which does not answer without a login.")
+        raise private_source_error(f"{lead} {remote}, which {NOT_PUBLIC}.")
 
 
 def private_source_error(reason: str) -> UsageError:
@@ -64,16 +81,11 @@ def _anyone_can_clone(url: str) -> bool:
     if ssh := _SSH.fullmatch(url):
         url = f"https://{ssh[1] or ssh[3]}/{ssh[2] or ssh[4]}"
     if url.startswith("git://"):  # That protocol has no login.
-        return True
+        return not is_on_intranet(url)
     return _is_open(f"{without_secrets(url).rstrip('/')}/info/refs?service=git-upload-pack")
 
 
-def _without_hidden_parameters(url: str) -> str:
-    address, _, query = without_secrets(url.partition("#")[0]).partition("?")
-    kept = [each for each in query.split("&") if HIDDEN not in each and not VARIABLE.search(each)]
-    return f"{address}?{'&'.join(kept)}".removesuffix("?")
-
-
-@cache
 def _is_open(url: str) -> bool:
-    return HIDDEN not in url and not VARIABLE.search(url) and serves_anyone(url)
+    if HIDDEN in url or VARIABLE.search(url):
+        return False
+    return serves_anyone(url) and not is_on_intranet(url)

@@ -9,13 +9,14 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from urllib.parse import urlsplit
 
-from hubkernels.errors import ProjectError, UsageError, file_error
+from hubkernels.errors import ProjectError, UsageError, file_errors
 from hubkernels.progress import SILENT, Progress
 from hubkernels.redaction import is_forge, without_secrets
 from hubkernels.release.digest import hash_file
 from hubkernels.sources import access
 from hubkernels.sources.archives import check_hashes, unpack_source
 from hubkernels.sources.clone import clone
+from hubkernels.sources.downloads import Downloads
 from hubkernels.sources.index import Index, NoRelease
 from hubkernels.sources.package import PackageFolder, open_package
 from hubkernels.sources.requirement import Wanted, refuse_placeholders
@@ -40,8 +41,9 @@ class Fetched:
     def refuse_private(self) -> None:
         """Raises if a stranger could not fetch it too."""
         for url in self.addresses:
-            if without_secrets(url) != url and not access.is_public(url):
-                raise access.private_source_error(f"{url} does not answer without a login.")
+            needs_login = without_secrets(url) != url and not access.is_public(url)
+            if needs_login or access.is_on_intranet(url):
+                raise access.private_source_error(f"{url} {access.NOT_PUBLIC}.")
             if url.startswith("/"):  # An archive on this disk.
                 access.refuse_private_checkout(Path(url))
         if not self.addresses:
@@ -57,13 +59,11 @@ def fetch(
         raise UsageError(f"{wanted} is a wheel already.", "`hubkernels check` says where it runs.")
     refuse_placeholders(wanted.location)
     with TemporaryDirectory(prefix="hubkernels-") as temporary:
-        try:
+        with file_errors():
             if wanted.kind == "path" and not Path(wanted.location).is_file():
                 fetched = _open_folder(wanted, for_publishing)
             else:
                 fetched = _fetch(wanted, Path(temporary).resolve(), index, progress)
-        except OSError as error:
-            raise file_error(error) from error
         progress.activity("")
         yield fetched
 
@@ -108,7 +108,8 @@ def _fetch(wanted: Wanted, folder: Path, index: Index, progress: Progress) -> Fe
 def _public_name(wanted: Wanted) -> str:
     """Any folder of a URL can be a secret, whatever it looks like. The commit names the content."""
     if wanted.kind == "path":
-        return without_secrets(wanted.file_name)
+        inner = f"#subdirectory={wanted.subdirectory}" if wanted.subdirectory else ""
+        return without_secrets(wanted.file_name) + inner
     if re.match(r"(git\+)?http", wanted.location) and not is_forge(urlsplit(wanted.location).hostname or ""):
         return re.sub(r"(://[^/?#]*/)[^?#@]*/", r"\1.../", str(wanted), count=1)
     return str(wanted)
@@ -120,13 +121,9 @@ def _safe_name(wanted: Wanted) -> str:
 
 
 def _bring(archive: Wanted, folder: Path, index: Index, progress: Progress) -> Path:
-    if archive.kind == "path":
-        return Path(archive.location)
-    file = folder / "download" / (_safe_name(archive) or "archive")
-    file.parent.mkdir()
+    name = _safe_name(archive) or "archive"
 
     def show(count: int) -> None:
-        progress.activity(f"Downloading {file.name}: {count / 1e6:.0f} MB")
+        progress.activity(f"Downloading {name}: {count / 1e6:.0f} MB")
 
-    index.session.download(archive.location, file, "Check the URL and the network.", show)
-    return file
+    return Downloads(index.session, folder / "download").fresh_file(archive, name, show)

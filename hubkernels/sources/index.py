@@ -5,11 +5,11 @@ pip cannot tell us: it runs an sdist's setup.py before it reports the file. So u
 
 import logging
 import os
-import tempfile
-from collections.abc import Sequence
+import warnings
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from fnmatch import fnmatchcase
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, cast
 
@@ -19,12 +19,14 @@ from packaging.version import Version as Release
 
 from hubkernels.errors import ProjectError, ToolchainError
 from hubkernels.redaction import without_secrets
+from hubkernels.sources.downloads import Downloads
 from hubkernels.sources.pip_settings import PipSettings
 from hubkernels.sources.requirement import Wanted, is_exact, parse_wanted, refuse_placeholders
 from hubkernels.sources.session import Session
-from hubkernels.sources.target_python import PATCH_LEVEL, PLATFORMS, installs_on
+from hubkernels.sources.target_python import PATCH_LEVEL, installs_on, may_install_on, platforms
+from hubkernels.targets.processors import X86_64
 from hubkernels.targets.version import Version
-from hubkernels.toolchain.wheels import INDEX_REMEDY, run_pip
+from hubkernels.toolchain.wheels import INDEX_REMEDY
 
 # Importing unearth changes how the whole process follows redirects, for a client that we never use.
 _is_absolute_url = vars(httpx2.URL)["is_absolute_url"]
@@ -32,7 +34,10 @@ import unearth  # noqa: E402
 
 setattr(httpx2.URL, "is_absolute_url", _is_absolute_url)  # noqa: B010 (mypy takes it for read-only)
 
-_HUGE = ("nvidia-*", "triton")  # They come with torch.
+
+def is_huge(name: str) -> bool:
+    """torch, and what comes with it."""
+    return name in ("torch", "triton") or name.startswith("nvidia-")
 
 
 def _hide_secrets(record: logging.LogRecord) -> bool:
@@ -42,6 +47,7 @@ def _hide_secrets(record: logging.LogRecord) -> bool:
 
 for _logger in ("unearth.collector", "unearth.evaluator"):  # These log URLs.
     logging.getLogger(_logger).addFilter(_hide_secrets)
+warnings.filterwarnings("ignore", category=FutureWarning, module="unearth")  # About old releases' metadata.
 
 
 class NoRelease(ProjectError):
@@ -58,28 +64,49 @@ class IndexFile:
         listed = self.link.hash_option or {}
         return tuple(f"{kind}:{listed[kind][0]}" for kind in ("sha256", "sha384", "sha512") if kind in listed)
 
-    @property
+    @cached_property
     def wanted(self) -> Wanted:
         """An index must not be able to make us expand a variable."""
         wanted = parse_wanted(self.link.url.replace(" ", "%20"), Path(), variables=())
         return replace(wanted, hashes=self.hashes[:1])
 
 
-@dataclass
 class Index:
-    python: Version
-    options: Sequence[str] = field(repr=False)  # Those of the requirements. They may hold a token.
-    _files: dict[str, list[IndexFile]] = field(default_factory=dict, repr=False)
+    def __init__(self, python: Version, options: Sequence[str], machine: str = X86_64) -> None:
+        """`options` are those of the requirements. They may hold a token."""
+        self.python, self.options, self.machine = python, options, machine
+        # Cached here and not by a decorator, which would keep every index alive.
+        self._files, self.choose = cache(self._list_files), cache(self._choose)
 
     @cached_property
     def session(self) -> Session:
         return Session(PipSettings.read(self.options))
 
+    def lacks(self, name: str) -> bool:
+        return not self._files(name)
+
+    def candidates(self, name: str, needs: Iterable[SpecifierSet]) -> dict[Release, IndexFile]:
+        """The file that pip would take for each release. `needs` is all that is asked of its version.
+
+        pip passes over pre-releases, yanked files and, if it prefers wheels, sources, unless it needs one.
+        """
+        settings = self.session.settings
+        files = [file for file in self._files(name) if not file.link.is_yanked]
+        if not settings.allows_prereleases(name):
+            files = [file for file in files if not file.version.is_prerelease]
+        if settings.prefer_binary:
+            files = [file for file in files if file.link.is_wheel]
+        unmet = [need for need in needs if not any(need.contains(file.version, True) for file in files)]
+        for need in unmet:
+            with suppress(NoRelease):
+                files += self._matching(name, need)
+        return {file.version: file for file in reversed(files)}
+
     def releases(self, name: str, specifier: SpecifierSet) -> list[Release]:
         """Those that match and can be installed there, oldest first. There is at least one."""
         return sorted({file.version for file in self._matching(name, specifier)})
 
-    def choose(self, wanted: Wanted) -> IndexFile:
+    def _choose(self, wanted: Wanted) -> IndexFile:
         """The wheel that pip picks, or the sdist that it would build."""
         files = self._matching(str(wanted.name), wanted.specifier)
         # With hashes, pip passes over each file that the index lists with another.
@@ -104,46 +131,32 @@ class Index:
 
     def download_wheel(self, wanted: Wanted, downloads: Path) -> Path | None:
         """The wheel that pip installs for it. None for a source, and for a wheel that need not be read."""
+        files = Downloads(self.session, downloads)
         if wanted.is_wheel:
-            return self._download(wanted, downloads) if installs_on(self.python, wanted.file_name) else None
-        if not self.gives_wheel(wanted) or any(fnmatchcase(str(wanted.name), each) for each in _HUGE):
+            fits = installs_on(self.python, wanted.file_name, self.machine)
+            return files.fresh_file(wanted) if fits else None
+        if not self.gives_wheel(wanted) or is_huge(str(wanted.name)):
             return None
-        return self._download(self.choose(wanted).wanted, downloads)
-
-    def _download(self, wheel: Wanted, downloads: Path) -> Path:
-        """By pip, which checks the hash, and whose cache serves the next run."""
-        refuse_placeholders(wheel.location)
-        if wheel.kind == "path":
-            return Path(wheel.location)
-        folder = Path(tempfile.mkdtemp(dir=downloads))
-        line = folder / "requirement.txt"  # Every user of this machine could read a login in a command line.
-        fragment = "#" + wheel.hashes[0].replace(":", "=") if len(wheel.hashes) == 1 else ""
-        line.write_text(self.session.with_login(wheel.location) + fragment, "utf-8")
-        arguments = ["download", "--no-deps", "--retries=2", f"--dest={folder}", f"--requirement={line}"]
-        arguments += [f"--python-version={self.python}.{PATCH_LEVEL}"]
-        arguments += [f"--platform={each}" for each in PLATFORMS]
-        arguments += [each for each in self.options if each.startswith("--trusted-host")]
-        run_pip(arguments, "Cannot download it", "", uses_cache=True)
-        return next(folder.glob("*.whl"))
+        return files.file(self.choose(wanted).wanted)
 
     def _matching(self, name: str, specifier: SpecifierSet) -> list[IndexFile]:
         """The best first. As in pip, a yanked release counts only for a line that names it exactly."""
-        if name not in self._files:
-            self._files[name] = self._list_files(name)
-        files = [file for file in self._files[name] if is_exact(specifier) or not file.link.is_yanked]
-        versions = set(specifier.filter({file.version for file in files}, self.session.settings.pre or None))
+        files = [file for file in self._files(name) if is_exact(specifier) or not file.link.is_yanked]
+        prereleases = self.session.settings.allows_prereleases(name)
+        versions = set(specifier.filter({file.version for file in files}, prereleases))
         if not versions:
             raise NoRelease(f"The index has no {name}{specifier} for Python {self.python}.", INDEX_REMEDY)
         return [file for file in files if file.version in versions]
 
     def _list_files(self, name: str) -> list[IndexFile]:
-        settings = self.session.settings
-        tags = unearth.TargetPython(
-            (*self.python, PATCH_LEVEL), [f"cp{self.python.compact}"], "cp", PLATFORMS
-        )
+        settings, start = self.session.settings, _squeezed(name)
+
+        def is_useful(file: str) -> bool:
+            return _squeezed(file).startswith(start) and may_install_on(self.python, self.machine, file)
+
         finder = unearth.PackageFinder(
-            cast(Any, self.session),  # It lacks only what unearth's downloads need.
-            target_python=tags,
+            cast(Any, self.session.listing_only(is_useful)),  # It lacks only what unearth's downloads need.
+            target_python=_target_python(self.python, self.machine),
             no_binary=settings.no_binary,
             only_binary=settings.only_binary,
             prefer_binary=[":all:"] if settings.prefer_binary else [],
@@ -152,7 +165,8 @@ class Index:
         for place in [] if settings.no_index else [settings.index_url or default, *settings.extra_index_url]:
             finder.add_index_url(_as_url(place))
         for place in settings.find_links:
-            finder.add_find_links(_as_url(place))
+            for url in _links_in(place, is_useful):
+                finder.add_find_links(url)
         try:
             found = list(finder.find_all_packages(name, allow_yanked=True))
             # A server must not point at this disk, so such a file counts only if the disk lists it.
@@ -162,6 +176,23 @@ class Index:
             raise ToolchainError(f"The list of {name} cannot be read: {error}.", INDEX_REMEDY) from None
         allowed = [each for each in found if not each.link.is_file or each.link in on_disk]
         return [IndexFile(Release(str(each.version)), each.link) for each in allowed]
+
+
+@cache  # It computes its tags once.
+def _target_python(python: Version, machine: str) -> unearth.TargetPython:
+    return unearth.TargetPython((*python, PATCH_LEVEL), [f"cp{python.compact}"], "cp", platforms(machine))
+
+
+def _squeezed(name: str) -> str:
+    return name.lower().replace("-", "").replace("_", "").replace(".", "")
+
+
+def _links_in(place: str, is_useful: Callable[[str], bool]) -> list[str]:
+    """For a folder, its pages and its useful files. unearth would judge every file for every project."""
+    if not os.path.isdir(place):  # noqa: PTH112 (It never raises.)
+        return [_as_url(place)]
+    names = [name for name in os.listdir(place) if is_useful(name) or name.endswith((".html", ".htm"))]  # noqa: PTH208
+    return [_as_url(f"{place}/{name}") for name in names]
 
 
 def _as_url(place: str) -> str:

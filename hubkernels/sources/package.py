@@ -11,7 +11,7 @@ from pathlib import Path
 
 from hubkernels.errors import CompileError, UsageError
 from hubkernels.git import checkout_of, git
-from hubkernels.options import StrPath
+from hubkernels.options import StrPath, as_list
 from hubkernels.paths import cache_dir
 from hubkernels.project.ignored import NOTHING_IGNORED, Ignored, ignored_files
 from hubkernels.release.digest import hash_file
@@ -85,7 +85,7 @@ class PackageFolder:
     @property
     def reads_requirements(self) -> bool:
         """Whether its metadata may come from a requirements file."""
-        return bool(re.search(r"requirements[\w.-]*\.txt", self._build_scripts))
+        return bool(re.search(r"requirements[\w.-]*\.txt", self.build_scripts))
 
     def named_neighbours(self) -> set[Path]:
         """The files that its build scripts name as ../PATH, since CMake and a shell do not list theirs."""
@@ -129,7 +129,7 @@ class PackageFolder:
     @property
     def needs_compiler(self) -> bool:
         """Judged by its files alone. One that ships .cu files to compile at run time does not."""
-        return bool(_COMPILES.search(self._build_scripts))
+        return bool(_COMPILES.search(self.build_scripts))
 
     @property
     def empty_submodules(self) -> list[str]:
@@ -160,11 +160,11 @@ class PackageFolder:
             for file in sorted(path.rglob("*")) if path.is_dir() else [path]:
                 if (is_whole or file.suffix in _CXX) and self._is_hashed(file):
                     state.update(bytes(file.relative_to(self.path)) + b"\0" + hash_file(file))
-        if project != self.path and _LOOKS_UPWARDS.search(self._build_scripts):
+        if project != self.path and _LOOKS_UPWARDS.search(self.build_scripts):
             for name in PackageFolder(project, ignored=self.ignored).files:
                 if name.endswith(_CXX) and (project / name).is_file():
                     state.update(os.fsencode(name) + b"\0" + hash_file(project / name))
-        if self.checkout and _VERSION_FROM_TAG.search(self._build_scripts) and shutil.which("git"):
+        if self.checkout and _VERSION_FROM_TAG.search(self.build_scripts) and shutil.which("git"):
             state.update(os.fsencode(git(self.path, "describe", "--tags", "--abbrev=0").stdout))
         return state.hexdigest()
 
@@ -172,7 +172,7 @@ class PackageFolder:
         return file.is_file() and "__pycache__" not in file.parts and file not in self.ignored
 
     @cached_property
-    def _build_scripts(self) -> str:
+    def build_scripts(self) -> str:
         """Their text, without comments."""
         scripts = (self.path / name for name in (*DESCRIPTIONS, "setup.cfg"))
         text = "\n".join(script.read_text("latin-1") for script in scripts if script.is_file())
@@ -258,7 +258,7 @@ def changed_meanwhile(path: Path) -> CompileError:
 
 def open_source(paths: StrPath | Sequence[StrPath]) -> Source:
     """A package's folder or its setup.py, or the source files of one module."""
-    named = [Path(paths)] if isinstance(paths, str | os.PathLike) else [Path(path) for path in paths]
+    named = [Path(path) for path in as_list(paths)]
     if len(named) != 1 or (named[0].is_file() and named[0].suffix in SOURCE_SUFFIXES):
         return open_files(named)
     (path,) = named
@@ -272,14 +272,14 @@ def open_package(path: Path, fetched_as: str = "", top: Path | None = None) -> P
     remedy = "Name a folder with a setup.py, a pyproject.toml or a build.toml, or .cu and .cpp files."
     if not path.exists():
         raise UsageError(f"{path} does not exist.", remedy)
-    if inner := _packages_below(path):
+    if inner := packages_below(path):
         choices = [f"#subdirectory={each.relative_to(top)}" if top else str(each) for each in inner[:5]]
         lead = "End its URL with" if top else "Name"
         remedy = f"{lead} the folder that has the package: {' or '.join(choices)}"
     raise UsageError(f"{fetched_as or path} is nothing that we can build.", remedy)
 
 
-def _packages_below(folder: Path) -> list[Path]:
+def packages_below(folder: Path) -> list[Path]:
     """Those at the least depth that has any."""
     for levels in ("*", "*/*", "*/*/*"):
         found = {file.parent for name in DESCRIPTIONS for file in folder.glob(f"{levels}/{name}")}

@@ -10,6 +10,9 @@ from functools import cache
 
 from packaging.utils import canonicalize_name
 
+_OPPOSITES = {"no_binary": "only_binary", "all_releases": "only_final"}
+_OPPOSITES |= {second: first for first, second in _OPPOSITES.items()}
+
 
 @dataclass(repr=False)  # A URL may hold a token.
 class PipSettings:
@@ -21,6 +24,8 @@ class PipSettings:
     trusted_host: list[str] = field(default_factory=list)
     no_binary: set[str] = field(default_factory=set)
     only_binary: set[str] = field(default_factory=set)
+    all_releases: set[str] = field(default_factory=set)
+    only_final: set[str] = field(default_factory=set)
     no_index: bool = False
     pre: bool = False
     prefer_binary: bool = False
@@ -32,7 +37,7 @@ class PipSettings:
         """`options` are those of a requirements file, each as "--NAME" or "--NAME=VALUE"."""
         settings = cls()
         for name, value in _configuration(frozenset(os.environ.items())).items():
-            is_list = name in ("extra-index-url", "find-links", "trusted-host", "no-binary", "only-binary")
+            is_list = isinstance(getattr(settings, name.replace("-", "_"), None), list | set)
             for each in value.split() if is_list else [value]:
                 settings._apply(name, each)
         for option in options:
@@ -41,6 +46,15 @@ class PipSettings:
                 settings.extra_index_url.clear()
             settings._apply(name, value or "yes")
         return settings
+
+    def allows_prereleases(self, project: str) -> bool | None:
+        """None leaves it to the specifier."""
+        for name in (project, ":all:"):
+            if name in self.all_releases or (self.pre and name == ":all:"):
+                return True
+            if name in self.only_final:
+                return False
+        return None
 
     def _apply(self, option: str, value: str) -> None:
         name = option.replace("-", "_")
@@ -52,12 +66,11 @@ class PipSettings:
             case list(values):
                 values.append(value)
             case set(projects):
-                others = self.only_binary if name == "no_binary" else self.no_binary
-                _choose_format(value, projects, others)
+                _choose(value, projects, getattr(self, _OPPOSITES[name]))
 
 
-def _choose_format(value: str, projects: set[str], others: set[str]) -> None:
-    """`--no-binary` and `--only-binary` each take a project away from the other."""
+def _choose(value: str, projects: set[str], others: set[str]) -> None:
+    """Each of two opposite options takes a project away from the other."""
     for project in map(canonicalize_name, value.split(",")):
         if project in (":all:", ":none:"):
             projects.clear()

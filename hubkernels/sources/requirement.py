@@ -17,6 +17,7 @@ from packaging.utils import canonicalize_name, parse_wheel_filename
 from hubkernels.errors import UsageError
 from hubkernels.redaction import HIDDEN, VARIABLE, login_of, remember_variable, without_secrets
 from hubkernels.sources.target_python import marker_holds
+from hubkernels.targets.processors import X86_64
 from hubkernels.targets.version import Version
 
 _SCHEME = re.compile(r"[a-z][a-z0-9+.-]*://|file:", re.IGNORECASE)
@@ -62,8 +63,8 @@ class Wanted:
     def is_wheel(self) -> bool:
         return self.kind in ("url", "path") and self.file_name.endswith(".whl")
 
-    def applies(self, python: Version) -> bool:
-        return marker_holds(self.marker, python)
+    def applies(self, python: Version, machine: str = X86_64) -> bool:
+        return marker_holds(self.marker, python, machine)
 
 
 def is_exact(specifier: SpecifierSet) -> bool:

@@ -5,7 +5,7 @@ import optparse
 import os
 import re
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NoReturn
@@ -14,6 +14,7 @@ from hubkernels.errors import UsageError
 from hubkernels.redaction import without_secrets
 from hubkernels.sources.requirement import Variables, Wanted, expand_variables, parse_wanted
 from hubkernels.sources.torch_requirement import TORCH_FAMILY
+from hubkernels.targets.processors import X86_64
 from hubkernels.targets.version import Version
 
 LARGEST_FILE = 4 << 20  # Bytes. A file with the hashes of 500 packages takes about one.
@@ -22,7 +23,7 @@ _COMMENT = re.compile(r"(?:^|\s)#(.*)")
 # pip's options that say where and how to look for a name. Each is given with its short form, if it has one.
 _INDEX_VALUES = (
     *("--index-url -i", "--extra-index-url", "--find-links -f"),
-    *("--trusted-host", "--no-binary", "--only-binary"),
+    *("--trusted-host", "--no-binary", "--only-binary", "--all-releases", "--only-final"),
 )
 _INDEX_FLAGS = ("--no-index", "--pre", "--prefer-binary")
 _OTHER_VALUES = (
@@ -45,7 +46,8 @@ class Place:
 class Line(Place):
     wanted: Wanted
     comment: str = ""  # What follows its #.
-    has_build_options: bool = False  # --config-settings or --global-option.
+    has_build_options: bool = False  # --global-option, which pip has since removed.
+    config_settings: tuple[str, ...] = ()  # Each as KEY=VALUE.
 
 
 @dataclass
@@ -55,19 +57,25 @@ class Requirements:
     index_options: tuple[str, ...] = field(default=(), repr=False)  # For pip. They may hold a token.
     local_files: dict[Place, str] = field(default_factory=dict)  # What -r, -c and -f name on this disk.
     faults: dict[Place, UsageError] = field(default_factory=dict)
-    needs_hashes: bool = False  # pip then refuses each line that has none.
+    ignored_options: dict[Place, str] = field(default_factory=dict)  # An index's, on a package's line.
+    hash_options: set[str] = field(default_factory=set)
+    machine: str = X86_64  # The one whose pip reads the markers.
+
+    @property
+    def needs_hashes(self) -> bool:
+        """pip then refuses each line that has none."""
+        return bool(self.hash_options) and "--no-require-hashes" not in self.hash_options
 
     def lines_of(self, name: str | None, python: Version) -> list[Line]:
         """All that speak of a package for that Python, with the constraints."""
-        lines = [*self.lines, *self.constraints]
-        return [line for line in lines if name and line.wanted.name == name and line.wanted.applies(python)]
+        named = [line for line in (*self.lines, *self.constraints) if name and line.wanted.name == name]
+        return [line for line in named if line.wanted.applies(python, self.machine)]
 
     def packages(self, python: Version) -> list[tuple[Line, Wanted]]:
         """Each line that applies, with what it asks for under the other lines. torch's family is left out."""
         lines = [line for line in self.lines if line.wanted.name not in TORCH_FAMILY]
-        return [
-            (line, self.constrained(line.wanted, python)) for line in lines if line.wanted.applies(python)
-        ]
+        lines = [line for line in lines if line.wanted.applies(python, self.machine)]
+        return [(line, self.constrained(line.wanted, python)) for line in lines]
 
     def constrained(self, wanted: Wanted, python: Version) -> Wanted:
         """pip takes a release that suits every line of a package, and the source that a constraint names."""
@@ -105,7 +113,11 @@ class TextFile:
 
 
 def read_requirements(
-    *paths: Path, base: Path | None = None, keep_faults: bool = False, variables: Variables = None
+    *paths: Path,
+    base: Path | None = None,
+    keep_faults: bool = False,
+    variables: Variables = None,
+    drafts: Mapping[Path, str] | None = None,
 ) -> Requirements:
     """Follows -r and -c. As in pip, other paths start at the working directory, or else at `base`.
 
@@ -113,8 +125,10 @@ def read_requirements(
     include no file outside `base`, since an index that they choose hears whatever is taken for a name.
 
     The first line that pip would refuse raises an error, unless `keep_faults` asks for all in `.faults`.
+    `drafts` are read in place of the files that they are to replace.
     """
     reader = _Reader((base or Path()).absolute(), variables)
+    reader.drafts = drafts or {}
     for path in paths:
         reader.read(path, reader.found.lines, ())
     if not keep_faults:
@@ -138,7 +152,7 @@ class _Options(optparse.OptionParser):
         super().__init__(add_help_option=False)
         for names in (*_INDEX_VALUES, *_OTHER_VALUES):
             self.add_option(*names.split(), action="append", dest=names.split()[0])
-        for name in (*_INDEX_FLAGS, "--require-hashes"):
+        for name in (*_INDEX_FLAGS, "--require-hashes", "--no-require-hashes"):
             self.add_option(name, action="store_true", dest=name)
 
     def error(self, msg: str) -> NoReturn:
@@ -161,18 +175,20 @@ class _Reader:
         self.base, self.variables = base, variables
         self.found, self.options = Requirements(), _Options()
         self.seen: set[tuple[Path, int]] = set()
+        self.drafts: Mapping[Path, str] = {}
 
     def read(self, path: Path, lines: list[Line], parents: tuple[Path, ...]) -> None:
-        if self.variables is not None and not Path(os.path.realpath(path)).is_relative_to(self.base):
+        real = Path(os.path.realpath(path))  # Unlike `resolve`, it does not raise for a loop of links.
+        if self.variables is not None and not real.is_relative_to(self.base):
             raise UsageError(f"{path} lies outside the Space.", "Put its lines into requirements.txt.")
-        if path.resolve() in parents:
+        if real in parents:
             raise UsageError(f"{path} includes itself.", "Remove this line.")
-        if (path.resolve(), id(lines)) in self.seen:  # Two files include it.
+        if (real, id(lines)) in self.seen:  # Two files include it.
             return
-        self.seen.add((path.resolve(), id(lines)))
-        for place, text in _logical_lines(path, TextFile.read(path).text):
+        self.seen.add((real, id(lines)))
+        for place, text in _logical_lines(path, self.drafts.get(path) or TextFile.read(path).text):
             try:
-                self._read_line(place, text, lines, (*parents, path.resolve()))
+                self._read_line(place, text, lines, (*parents, real))
             except UsageError as error:
                 self.found.faults[place] = error
 
@@ -192,19 +208,19 @@ class _Reader:
             raise UsageError("This line holds a null character.", "Save the file as UTF-8.")
         wanted, options = self.parse(text)
         if wanted:
-            has_build_options = "--config-settings" in options or "--global-option" in options
-            lines.append(
-                Line(place.file, place.number, place.last, wanted, comment.strip(), has_build_options)
-            )
-            self.found.needs_hashes |= "--hash" in options
+            for_build = "--global-option" in options, tuple(options.get("--config-settings", ()))
+            lines.append(Line(place.file, place.number, place.last, wanted, comment.strip(), *for_build))
+            self.found.hash_options |= {"--hash"} & set(options)
+            for name in {"--index-url", "--extra-index-url", "--find-links", "--pre"} & set(options):
+                self.found.ignored_options[place] = name
             return
         for name, values in options.items():
             values = [expand_variables(value, self.variables) for value in values]
             if name in ("--requirement", "--constraint"):
                 included = lines if name == "--requirement" else self.found.constraints
                 self.read(self._included_file(place, values[0]), included, parents)
-            elif name == "--require-hashes":
-                self.found.needs_hashes = True
+            elif name.endswith("-require-hashes"):
+                self.found.hash_options.add(name)
             elif name in _INDEX_FLAGS:
                 self.found.index_options += (name,)
             elif any(name in names.split() for names in _INDEX_VALUES):

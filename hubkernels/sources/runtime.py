@@ -9,6 +9,7 @@ from packaging.specifiers import SpecifierSet
 from packaging.utils import parse_wheel_filename
 from packaging.version import Version as Release
 
+from hubkernels import bridge
 from hubkernels.binaries.wheel import WheelFacts
 from hubkernels.errors import HubkernelsError, ToolchainError, UsageError
 from hubkernels.sources.index import Index
@@ -43,6 +44,8 @@ class Runtime:
     refusal: str = ""  # The hardware does not accept the pin.
     doubt: str = ""  # The hardware may not.
     is_moved: bool = False  # The caller, or another package, wants this torch.
+    is_beyond: bool = False  # It is newer than our list of the hardware's releases.
+    alternatives: tuple[Version, ...] = ()  # After a refusal, the next best if other lines cannot follow.
 
     def __str__(self) -> str:
         backend = f"CUDA {self.cuda}" if self.cuda else "no CUDA" if self.is_cpu else "an unknown CUDA"
@@ -63,7 +66,7 @@ def unsuitable_companions(
     for name in COMPANIONS:
         for line in requirements.lines_of(name, index.python):
             versions = public(versions_of(line.wanted))
-            series = _companion_series(name, runtime.torch, index)
+            series = companion_series(name, runtime.torch, index)
             # The last releases of torchaudio require no torch, so pip takes them beside an older one too.
             overshoots = (
                 name == "torchaudio" and series < _FREE_TORCHAUDIO and admits(versions, _FREE_TORCHAUDIO)
@@ -72,7 +75,7 @@ def unsuitable_companions(
                 yield line, series
 
 
-def _companion_series(name: str, torch: Version, index: Index) -> Version:
+def companion_series(name: str, torch: Version, index: Index) -> Version:
     """The major and minor version of torchvision or torchaudio that goes with `torch`."""
     series = _twin(name, torch)
     if name == "torchaudio" and series > _FREE_TORCHAUDIO:  # Its last releases serve every later torch.
@@ -87,27 +90,34 @@ def find_runtime(
     wheels: Iterable[WheelFacts],
     hardware: Sequence[Hardware],
     named: Version | None = None,
+    resolved: Release | None = None,
 ) -> Runtime:
     """`named` replaces the file's own choice of torch. `wheels` are those that pip must install.
 
-    They are read only while a choice is left.
+    They are read only while a choice is left. `resolved` is the torch that all requirements together get.
     """
-    python, stated = index.python, SpecifierSet()
-    for line in requirements.lines_of("torch", python):
-        stated &= versions_of(line.wanted)
+    python, stated = index.python, stated_torch(requirements, index.python)
     accepted = next((each.torch_releases for each in hardware if each.torch_releases), ())
     allowed = public(stated)
     series = admitted_series(allowed)
     refusal = doubt = ""
+    is_newer = bool(accepted) and not named and is_beyond(stated, accepted)
+    alternatives: list[Version] = []
+    gets = [_series(resolved)] if resolved else []
 
     if accepted:
+        offered = list(map(Version.parse, accepted))
         candidates = [Version.parse(release) for release in accepted if release in allowed]
-        if not candidates:
+        if is_newer:
+            candidates = gets or series[:1]
+            doubt = f"it is newer than the hardware's documents, which list torch up to {accepted[-1]}"
+        elif not candidates or not set(gets) <= set(offered):
             refusal = f"the hardware accepts only torch {listed(accepted)}"
-            candidates = [_nearest(list(map(Version.parse, accepted)), series)]
+            first, *alternatives = _by_preference(offered, max(gets or series, default=offered[-1]))
+            candidates = [first]
         elif len(series) == 1 and str(stated).removeprefix("==") not in accepted:
             doubt = f"the hardware's documents list only exact pins: {listed(accepted)}"
-        if named and named not in map(Version.parse, accepted):
+        if named and named not in offered:
             raise UsageError(
                 f"The hardware does not accept torch {named}.", f"Choose from {listed(accepted)}."
             )
@@ -116,17 +126,41 @@ def find_runtime(
     else:
         candidates = _on_index(index, allowed)
 
-    torch = named or max(_narrowed(candidates, requirements, python, wheels))
+    fitting = [] if named else _narrowed(candidates, requirements, python, wheels)
+    torch = named or max([each for each in fitting if each <= max(gets, default=each)] or fitting)
     is_pinned = series == [torch] and not refusal
     is_moved = not is_pinned and (named is not None or torch != max(candidates))
     cuda, is_cpu = cuda_of(torch, stated if is_pinned else SpecifierSet(), index.options)
-    return Runtime(tuple(hardware), python, torch, cuda, is_cpu, is_pinned, refusal, doubt, is_moved)
+    why = refusal, doubt, is_moved, is_newer, tuple(alternatives)
+    return Runtime(tuple(hardware), python, torch, cuda, is_cpu, is_pinned, *why)
 
 
-def _nearest(offered: list[Version], wanted: list[Version]) -> Version:
-    """The smallest step up, or else the newest."""
-    steps_up = [each for each in offered if wanted and each >= max(wanted)]
-    return min(steps_up, default=max(offered))
+def stated_torch(requirements: Requirements, python: Version) -> SpecifierSet:
+    stated = SpecifierSet()
+    for line in requirements.lines_of("torch", python):
+        stated &= versions_of(line.wanted)
+    return stated
+
+
+def is_beyond(stated: SpecifierSet, accepted: Sequence[str]) -> bool:
+    """Whether the lines want a torch that came out after our list of the hardware's releases."""
+    allowed, last = public(stated), Version.parse(accepted[-1])
+    series = admitted_series(allowed)
+    return bool(series) and series[0] >= last and accepted[-1] not in allowed
+
+
+def _by_preference(offered: list[Version], wanted: Version) -> list[Version]:
+    """The same release, then those that the bridge serves. Among those, the smallest step up comes first."""
+    oldest = Version.parse(bridge.OLDEST_TORCH)
+    return sorted(
+        offered,
+        key=lambda each: (
+            each != wanted,
+            each < oldest,
+            each < wanted,
+            abs(each.minor - wanted.minor) if wanted.major > 1 else each.minor,
+        ),
+    )
 
 
 def _series(release: Release) -> Version:

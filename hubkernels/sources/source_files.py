@@ -13,7 +13,7 @@ from string import Template
 from hubkernels.errors import ProjectError, UsageError
 from hubkernels.git import checkout_of
 from hubkernels.paths import DATA
-from hubkernels.project.ignored import NOTHING_IGNORED, Ignored, ignored_files
+from hubkernels.project.ignored import NOTHING_IGNORED, Ignored, ignored_files, outside_link
 from hubkernels.release.digest import hash_file
 from hubkernels.text import listed
 
@@ -24,6 +24,7 @@ ORIGIN = "origin"  # The staged package reaches the files' folders through links
 # A string is matched first and kept, since it may hold "//".
 _COMMENT = re.compile(r'("(?:\\.|[^"\\\n])*")|//[^\n]*|/\*.*?\*/', re.DOTALL)
 _INCLUDE = re.compile(r'(?m)^\s*#\s*include\s*([<"])([^>"\n]+)')
+_OPERATORS = re.compile(r"\b(STABLE_)?TORCH_LIBRARY(_FRAGMENT)?\s*\(")
 _BINDING = re.compile(r"\bPYBIND11_MODULE\s*\(\s*(\w+)", re.ASCII)
 
 
@@ -33,6 +34,7 @@ class SourceFiles:
 
     paths: tuple[Path, ...]
     ignored: Ignored = NOTHING_IGNORED  # What they must not include.
+    chosen_name: str = ""  # What TORCH_EXTENSION_NAME stands for, if not the file's name.
     top = None  # They are never fetched.
 
     @property
@@ -41,17 +43,23 @@ class SourceFiles:
 
     def for_publishing(self) -> "SourceFiles":
         """Whoever names an ignored file means to publish it, and the files that it includes."""
-        ignored = ignored_files(self.surroundings, checkout_of(self.path))
+        checkout = checkout_of(self.path)
+        top = checkout or self.surroundings
+        for header in sorted(self.files_read - set(self.paths)):
+            if header.is_relative_to(top) and not header.resolve().is_relative_to(top):
+                raise outside_link(header)
+        ignored = ignored_files(self.surroundings, checkout)
         return self if any(path in ignored for path in self.paths) else replace(self, ignored=ignored)
 
     @cached_property
     def path(self) -> Path:
         """The file with the bindings."""
         bound = [path for path in self.paths if _BINDING.search(self._text(path))]
+        bound = bound or [path for path in self.paths if _OPERATORS.search(self._text(path))][:1]
         if not bound:
             raise ProjectError(
-                f"{self.name} {'has' if len(self.paths) == 1 else 'have'} no PYBIND11_MODULE,"
-                " so Python could call nothing.",
+                f"{self.name} {'has' if len(self.paths) == 1 else 'have'} no PYBIND11_MODULE and no"
+                " TORCH_LIBRARY, so Python could call nothing.",
                 'End a file with: PYBIND11_MODULE(TORCH_EXTENSION_NAME, m) { m.def("name", &function); }',
             )
         if len(bound) > 1:
@@ -77,11 +85,15 @@ class SourceFiles:
 
     @property
     def module(self) -> str:
-        named: str = _BINDING.findall(self._text(self.path))[0]
-        if named != "TORCH_EXTENSION_NAME":
-            return named
-        name = _as_word(self.path.stem)
+        if (found := _BINDING.search(self._text(self.path))) and found[1] != "TORCH_EXTENSION_NAME":
+            return found[1]
+        name = _as_word(self.chosen_name or self.path.stem)
         return name if name.isidentifier() and not iskeyword(name) else f"_{name}"
+
+    @property
+    def files_read(self) -> set[Path]:
+        """The files and their own headers."""
+        return {file for texts in self._texts.values() for file in texts}
 
     @property
     def fingerprint(self) -> str:
@@ -104,10 +116,12 @@ class SourceFiles:
                 stem += "_"
             sources.append(folder / f"{stem}{path.suffix}")
             text = f'{self._implied_headers(path)}#include "{links[path.parent]}/{path.name}"\n'
+            if path == self.path and not _BINDING.search(self._text(path)):  # Its import registers operators.
+                text += "PYBIND11_MODULE(TORCH_EXTENSION_NAME, m) {}\n"
             sources[-1].write_bytes(os.fsencode(text))
         values = {
             "name": module.strip("_") or "extension",
-            "version": f"0+{self.fingerprint[:8]}",
+            "version": f"0.{int(self.fingerprint[:8], 16)}",
             "module": module,
             "sources": [source.name for source in sources],
             "kind": "CUDAExtension" if self.has_cuda_files else "CppExtension",
@@ -138,6 +152,9 @@ class SourceFiles:
             needs_torch = uses_torch and not any(name.startswith(("torch/", "ATen/")) for name in included)
         if needs_torch:
             implied.append("torch/extension.h")
+        uses_streams = path.suffix == ".cu" and re.search(r"\b(at|c10)::cuda::|C10_CUDA_", text)
+        if uses_streams and not any(name.startswith(("ATen/cuda/", "c10/cuda/")) for name in included):
+            implied += ["ATen/cuda/CUDAContext.h", "c10/cuda/CUDAGuard.h"]
         return "".join(f"#include <{name}>\n" for name in implied)
 
 

@@ -7,6 +7,7 @@ from packaging.specifiers import SpecifierSet
 
 from hubkernels.binaries.wheel import WheelFacts
 from hubkernels.sources.target_python import marker_holds
+from hubkernels.targets.processors import X86_64
 from hubkernels.targets.version import Version
 
 COMPANIONS = ("torchvision", "torchaudio")  # Each release of them works with one of torch.
@@ -23,11 +24,13 @@ def public(specifier: SpecifierSet) -> SpecifierSet:
     return SpecifierSet(",".join(str(each).partition("+")[0].replace("===", "==") for each in specifier))
 
 
-def required_torch(requirements: Iterable[Requirement], python: Version) -> SpecifierSet:
+def required_torch(
+    requirements: Iterable[Requirement], python: Version, machine: str = X86_64
+) -> SpecifierSet:
     """The releases that a wheel's metadata lets pip install beside it."""
     required = SpecifierSet()
     for each in requirements:
-        if each.name.lower() == "torch" and marker_holds(each.marker, python):
+        if each.name.lower() == "torch" and marker_holds(each.marker, python, machine):
             required &= public(each.specifier)
     return required
 

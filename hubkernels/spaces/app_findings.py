@@ -1,7 +1,8 @@
 """Judges the lines of an app that install or compile at start-up against what its requirements provide."""
 
 import os
-from collections.abc import Iterator
+import sys
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -13,13 +14,15 @@ from hubkernels.sources.requirement import Wanted, parse_wanted
 from hubkernels.sources.runtime import Runtime
 from hubkernels.sources.torch_requirement import TORCH_FAMILY
 from hubkernels.spaces.findings import package_findings
+from hubkernels.spaces.jit import ways_out
 from hubkernels.spaces.startup import UNKNOWN, App, StartupLine
 from hubkernels.spaces.survey import Package, Survey
 
 
-def removable_lines(app: App, survey: Survey) -> list[StartupLine]:
-    """Those whose every target now comes as a wheel of ours."""
-    provided: dict[str, frozenset[str]] = {}  # With the extras that each comes with.
+def removable_lines(app: App, survey: Survey, planned: Sequence[Wanted] = ()) -> list[StartupLine]:
+    """Those whose every target now comes as a wheel of ours, or is `planned` to."""
+    # Each with the extras that it comes with.
+    provided = {identity: each.extras for each in planned for identity in _identities(each)}
     for package in survey.packages:
         if source := survey.source_of(package):
             provided |= dict.fromkeys(
@@ -43,21 +46,23 @@ def removable_lines(app: App, survey: Survey) -> list[StartupLine]:
 
 def app_findings(app: App, survey: Survey, runtime: Runtime | None) -> Iterator[Finding]:
     removable = removable_lines(app, survey)
+    is_our_syntax = survey.checkout.python <= sys.version_info[:2]  # A later Python has more.
     for name in app.unread:
-        yield Finding(
-            "unchecked", name, "we cannot read it as Python, so what it starts is unknown", "warning"
-        )
-    app_file = survey.checkout.setting("app_file", "app.py").removeprefix("./")
+        if is_our_syntax and (error := app.reached.syntax_errors.get(name)):
+            yield Finding("syntax", f"{name}:{error.lineno}", f"Python cannot read this line: {error.msg}")
+        else:
+            message = "we cannot read it as Python, so what it starts is unknown"
+            yield Finding("unchecked", name, message, "warning")
     for line in app.lines:
-        command = f"`{line.command}`"
-        # A file that nothing imports may be a leftover of the project that the Space was copied from.
-        runs = line.file == app_file or Path(line.file).with_suffix("").name in app.imports
+        command, runs = f"`{line.command}`", line in app.running
+        if line.kind == "load":
+            for label, message in ways_out(line, survey.checkout, runtime):
+                yield Finding("jit", label, message, "error" if runs and not line.is_guarded else "warning")
+            continue
         if line in removable:
             message, is_certain = f"{command}{line.scope} can go: the requirements now have its wheel", True
         elif line.kind == "toolkit":
             message, is_certain = f"{command} installs CUDA at each start", False
-        elif line.kind == "load":
-            message, is_certain = f"{command} compiles at run time", line.file == app_file
         elif line.kind == "build" or any(_is_extension(target, survey) for target in line.targets):
             message, is_certain = f"{command} compiles at each start", True
         else:

@@ -9,10 +9,13 @@ from hubkernels.binaries.wheel import WheelFacts
 from hubkernels.compile.workspace import short_hash
 from hubkernels.release.digest import hash_file
 from hubkernels.sources.fetch import Fetched
+from hubkernels.sources.package import PackageFolder
 from hubkernels.sources.requirement import Wanted
 from hubkernels.spaces.checkout import Checkout
 from hubkernels.spaces.survey import Survey
 from hubkernels.wheel.inputs import INPUTS_FILE, Inputs
+
+_BUILD_FILES = ("setup.py", "setup.cfg", "pyproject.toml", "CMakeLists.txt", "Makefile", "meson.build")
 
 
 @dataclass(frozen=True)
@@ -36,7 +39,8 @@ def source_hash(wanted: Wanted, fetched: Fetched, survey: Survey, is_cpu: bool) 
     folder, checkout = fetched.source.path, survey.checkout
     contents: list[object] = [fetched.origin.commit, wanted.subdirectory, is_cpu]
     if folder == checkout.folder:  # It holds the files that we rewrite.
-        names = [name for name in fetched.source.files if folder / name not in checkout.rewritten]
+        skipped = {*checkout.rewritten, *_scripts_of_app(fetched.source)}
+        names = [name for name in fetched.source.files if folder / name not in skipped]
         contents[0] = {name: hash_file(folder / name).hex() for name in names if (folder / name).is_file()}
     if (
         fetched.source.reads_requirements
@@ -47,6 +51,24 @@ def source_hash(wanted: Wanted, fetched: Fetched, survey: Survey, is_cpu: bool) 
         lines = [survey.source_of(each) or each.wanted for each in survey.packages if each.line]
         contents.append(sorted(str(each) for each in lines if each.kind == "index"))
     return short_hash(contents)
+
+
+def _scripts_of_app(source: PackageFolder) -> set[Path]:
+    """The scripts at the top of a Space that is itself a package, unless its build names them.
+
+    The user is told to delete start-up lines there. A wheel's copy of such a file would never be imported.
+    """
+    top = [source.path / name for name in source.files if "/" not in name and (source.path / name).is_file()]
+    scripts = {file for file in top if file.suffix in (".py", ".sh") and file.name != "setup.py"}
+    waiting = [file for file in top if file.name in _BUILD_FILES]
+    while waiting:
+        text = waiting.pop().read_text("latin-1")
+        for file in list(scripts):
+            stem, name = re.escape(file.stem), re.escape(file.name)
+            if re.search(rf"""\b{name}\b|\b(import|from|-m) +{stem}\b|["']{stem}["']""", text):
+                scripts.remove(file)
+                waiting.append(file)
+    return scripts
 
 
 def doubt_about(wheel: WheelFacts, key: BuildKey, source: Wanted) -> str | None:

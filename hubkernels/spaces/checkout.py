@@ -2,24 +2,39 @@
 
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
 import yaml
+from packaging.version import InvalidVersion
+from packaging.version import Version as Release
 
 from hubkernels.errors import ProjectError, UsageError
 from hubkernels.project.ignored import Ignored, ignored_files
-from hubkernels.sources.requirements_file import Place, Requirements, read_requirements
+from hubkernels.release.folder import find_variants
+from hubkernels.sources.requirements_file import (
+    LARGEST_FILE,
+    Place,
+    Requirements,
+    TextFile,
+    read_requirements,
+)
 from hubkernels.targets.version import Version
 
+APP = "app.py"
 README = "README.md"
 REQUIREMENTS = "requirements.txt"
-REQUIREMENT_FILES = ("pre-requirements.txt", REQUIREMENTS)  # In the order in which a Space installs them.
+PRE_REQUIREMENTS = "pre-requirements.txt"
+REQUIREMENT_FILES = (PRE_REQUIREMENTS, REQUIREMENTS)  # In the order in which a Space installs them.
+# The platform's image has these before it installs anything, so pip may replace them.
+PREINSTALLED = {"huggingface-hub", "requests", "datasets"}
+TRY_SECONDS = 600  # For installing a Space, and again for starting its app.
 DEFAULT_PYTHON = Version(3, 10)
 
-_FRONT_MATTER = re.compile(r"\s*---[ \t]*\n(.*?\n)??---[ \t]*(?:\n|\Z)", re.DOTALL)
+FRONT_MATTER = re.compile(r"\s*---[ \t\r]*\n(.*?\n)??(---)[ \t\r]*(?:\n|\Z)", re.DOTALL)
 _NOT_THE_SPACES_OWN = ("__pycache__", "build", "node_modules", "site-packages")
 
 
@@ -49,6 +64,33 @@ class Checkout:
         """`space` and its user change these, and that makes no wheel out of date."""
         return [self.folder / name for name in (README, *REQUIREMENT_FILES)]
 
+    @property
+    def app_file(self) -> str:
+        return os.path.normpath(self.setting("app_file", APP))
+
+    @property
+    def sdk_version(self) -> Release | None:
+        """None if there is none, or if it is no version."""
+        with suppress(InvalidVersion):
+            return Release(self.setting("sdk_version", ""))
+        return None
+
+    @property
+    def app_variables(self) -> list[str]:
+        """Those that the user has named and no line uses. The others hold logins for fetching."""
+        lines = [*self.requirements.lines, *self.requirements.constraints]
+        files = {*(self.folder / name for name in REQUIREMENT_FILES), *(line.file for line in lines)}
+        text = "".join(TextFile.read(file).text for file in files if file.exists())
+        return [name for name in self.variables if f"${{{name}}}" not in text]
+
+    def is_pushed(self, path: Path) -> bool:
+        is_environment = (path / "pyvenv.cfg").exists() or (path / "conda-meta").exists()
+        is_ordinary = path.is_symlink() or path.is_file() or path.is_dir()
+        return is_ordinary and not is_environment and path not in self.ignored
+
+    def place_of(self, setting: str) -> str:
+        return f"{README}:{self.settings[setting].number}" if setting in self.settings else README
+
     def setting(self, name: str, default: str) -> str:
         return self.settings[name].text if name in self.settings else default
 
@@ -66,21 +108,31 @@ class Checkout:
 
 
 def is_space(folder: Path) -> bool:
-    if any((folder / name).is_file() for name in REQUIREMENT_FILES):
+    """A kernel project and a folder of variants may have requirements too."""
+    if re.search(r"(?m)^[\"']?sdk[\"']? *:", _front_matter(_start_of(folder / README))[0]):
         return True
-    return "sdk" in _read_front_matter(folder / README)
+    if (folder / "build.toml").exists():
+        return False
+    has_requirements = any((folder / name).is_file() for name in REQUIREMENT_FILES)
+    return (folder / APP).is_file() or (has_requirements and not find_variants(folder))
 
 
-def read_checkout(folder: Path, variables: Sequence[str] = ()) -> Checkout:
-    folder = folder.resolve()
-    if not folder.is_dir() or not is_space(folder):
+def read_checkout(
+    folder: Path, variables: Sequence[str] = (), drafts: Mapping[Path, str] | None = None
+) -> Checkout:
+    """`drafts` are read in place of the files that they are to replace."""
+    folder = Path(os.path.realpath(folder))
+    files = [folder / name for name in REQUIREMENT_FILES]
+    files = [file for file in files if os.path.lexists(file) or file in (drafts or ())]
+    if not folder.is_dir() or not (files or is_space(folder)):
         raise UsageError(
             f"{folder} is not the checkout of a Space.",
-            f"Name the folder that holds its {REQUIREMENTS}, or a {README} that names an `sdk`.",
+            f"Name the folder that holds its {APP} or {REQUIREMENTS}, or a {README} that names an `sdk`.",
         )
-    settings = _read_front_matter(folder / README)
-    files = [folder / name for name in REQUIREMENT_FILES if (folder / name).exists()]
-    requirements = read_requirements(*files, base=folder, keep_faults=True, variables=variables)
+    settings = _read_front_matter(folder / README, (drafts or {}).get(folder / README, ""))
+    requirements = read_requirements(
+        *files, base=folder, keep_faults=True, variables=variables, drafts=drafts
+    )
     return Checkout(folder, settings, _python(settings, folder / README), requirements, tuple(variables))
 
 
@@ -101,15 +153,26 @@ def _python(settings: dict[str, Setting], readme: Path) -> Version:
     return Version.parse(setting.text)
 
 
-def _read_front_matter(readme: Path) -> dict[str, Setting]:
+def _start_of(readme: Path) -> str:
+    if not readme.is_file():
+        return ""
+    with readme.open(encoding="utf-8-sig", errors="replace") as file:
+        return file.read(LARGEST_FILE)
+
+
+def _front_matter(text: str) -> tuple[str, int]:
+    """Its text, and the number of its first line."""
+    found = FRONT_MATTER.match(text)
+    return (found[1], text.count("\n", 0, found.start(1)) + 1) if found and found[1] else ("", 0)
+
+
+def _read_front_matter(readme: Path, draft: str) -> dict[str, Setting]:
     """The values stay text, because YAML reads 3.10 as the number 3.1."""
-    text = readme.read_text("utf-8-sig", errors="replace") if readme.is_file() else ""
-    found = _FRONT_MATTER.match(text)
-    if not found or not found[1]:
-        return {}
-    first_line = text.count("\n", 0, found.start(1)) + 1
+    if readme.is_file() and readme.stat().st_size > LARGEST_FILE:
+        raise ProjectError(f"{readme} is over {LARGEST_FILE >> 20} MB.", "Move its data into another file.")
+    text, first_line = _front_matter(draft or _start_of(readme))
     try:
-        document = yaml.compose(found[1], yaml.SafeLoader)
+        document = yaml.compose(text, yaml.SafeLoader)
     except yaml.YAMLError as error:
         mark = getattr(error, "problem_mark", None)
         raise ProjectError(

@@ -1,6 +1,7 @@
 """The comment on a line of ours, from which a later run builds the same source again.
 
-It reads `# hubkernels: LINE`, where LINE is the one that it replaced. Any comment of the user follows.
+It reads `# hubkernels: LINE OPTIONS`, where LINE is the one that it replaced, and OPTIONS are any that are
+for this package alone. A comment of the user follows.
 """
 
 import re
@@ -9,7 +10,8 @@ from pathlib import Path
 
 from hubkernels.sources.package import PackageFolder
 from hubkernels.sources.requirement import Variables, Wanted
-from hubkernels.sources.requirements_file import read_line
+from hubkernels.sources.requirements_file import Line, read_line
+from hubkernels.spaces.recipe import FIRST_FLAG, Recipe
 
 MARK = "hubkernels:"
 
@@ -24,8 +26,17 @@ def read_source(comment: str, folder: Path, variables: Variables) -> Wanted | No
     """None for a comment that is not ours."""
     if not comment.startswith(MARK):
         return None
-    line = split_comment(comment)[0]
+    line = FIRST_FLAG.split(split_comment(comment)[0], maxsplit=1)[0].strip()
     return read_line(f"-e {shlex.quote(line)}" if _is_bare_folder(line, folder) else line, folder, variables)
+
+
+def read_recipe(line: Line | None, folder: Path) -> Recipe:
+    """The line of a source can have such a comment too, with only the options."""
+    if not line:
+        return Recipe()
+    _, *options = FIRST_FLAG.split(split_comment(line.comment)[0], maxsplit=1)
+    options += [f"--config-settings={shlex.quote(each)}" for each in line.config_settings]
+    return Recipe.parse(" ".join(options), folder)
 
 
 def split_comment(comment: str) -> tuple[str, str]:

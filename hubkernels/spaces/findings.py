@@ -1,20 +1,27 @@
 """The rules: each line of a Space that will fail there, that may, or that we could not judge."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
+
+from packaging.utils import canonicalize_name
 
 from hubkernels.audit.report import Finding, Severity
 from hubkernels.binaries.run_time import Extent, compiled_at_run_time
 from hubkernels.binaries.wheel import WheelFacts
-from hubkernels.errors import ToolchainError, UsageError
+from hubkernels.errors import HubkernelsError, ToolchainError, UsageError
 from hubkernels.sources.index import NoRelease
+from hubkernels.sources.metadata import declared_metadata, source_modules
 from hubkernels.sources.package import PackageFolder
 from hubkernels.sources.runtime import Runtime, is_firm, unsuitable_companions
 from hubkernels.sources.target_python import installs_on
 from hubkernels.spaces import fit
 from hubkernels.spaces.build_key import BuildKey, changed_input, doubt_about, source_hash
 from hubkernels.spaces.checkout import README, REQUIREMENTS, Checkout
+from hubkernels.spaces.imports import undeclared_build_imports
+from hubkernels.spaces.resolution import Resolution
 from hubkernels.spaces.startup import App
 from hubkernels.spaces.survey import Package, Survey
 from hubkernels.targets.hardware import Hardware
@@ -31,15 +38,15 @@ REMEDIES = {
     "wheel": "Name another wheel, or its source, which `hubkernels space` builds. That also renews its own.",
     "run-time": "`hubkernels space` builds it ahead if its sdist can. Else name a source that does.",
     "start-up": "Name what it installs in requirements.txt, run `hubkernels space`, and delete the line.",
+    "conflict": "Change or remove a pin, or change `sdk_version`. The platform adds Gradio and limits torch.",
+    "import": "Name a package that is missing in requirements.txt. `hubkernels space` builds it if need be.",
     "unchecked": "We could not tell whether this works there.",
 }
 _BUILD_FILES = ("setup.py", "pyproject.toml", "CMakeLists.txt")
 
 
 def front_matter_findings(checkout: Checkout, hardware: list[Hardware]) -> Iterator[Finding]:
-    def place(name: str) -> str:
-        return f"{README}:{checkout.settings[name].number}" if name in checkout.settings else README
-
+    place = checkout.place_of
     python = checkout.settings.get("python_version")
     if python and not python.is_quoted and re.fullmatch(r"3\.[0-9]0", python.text):
         message = f'YAML reads {python.text} as the number {float(python.text)}, so write "{python.text}"'
@@ -48,6 +55,8 @@ def front_matter_findings(checkout: Checkout, hardware: list[Hardware]) -> Itera
         if machine.python and checkout.python not in machine.python:
             message = f"{machine.name} has Python {listed(machine.python)}, and not {checkout.python}"
             yield Finding("front-matter", place("python_version"), message)
+    if "sdk_version" in checkout.settings and not checkout.sdk_version:
+        yield Finding("front-matter", place("sdk_version"), "`sdk_version` is no version", "warning")
     sdk = checkout.setting("sdk", "")
     if not sdk:
         message = f"it names no `sdk`, so this is taken for a Gradio Space with Python {checkout.python}"
@@ -61,6 +70,12 @@ def file_findings(checkout: Checkout) -> Iterator[Finding]:
     requirements = checkout.requirements
     for place, error in requirements.faults.items():
         yield Finding("requirements", checkout.label(place), f"{error.cause} {error.remedy}")
+    for place, name in requirements.ignored_options.items():
+        message = f"pip ignores {name} after a package. Give the option a line of its own"
+        yield Finding("requirements", checkout.label(place), message, "warning")
+    if requirements.needs_hashes:
+        message = "with hashes, pip may refuse the packages that the platform adds, which have none"
+        yield Finding("requirements", REQUIREMENTS, message, "warning")
     for place, name in requirements.local_files.items():
         if place not in requirements.faults:
             message = f"pip will not find {name}: a Space installs its requirements before it has its files"
@@ -71,7 +86,9 @@ def pin_findings(survey: Survey, runtime: Runtime) -> Iterator[Finding]:
     checkout, lines = survey.checkout, survey.lines_of("torch")
     place = checkout.label(lines[-1]) if lines else REQUIREMENTS
     if runtime.refusal:
-        yield Finding("pin", place, f"{listed(line.wanted for line in lines)} is refused: {runtime.refusal}")
+        pins = [line.wanted for line in lines if line.wanted.specifier or line.wanted.location]
+        subject = listed(pins) or "the torch that the other lines need"
+        yield Finding("pin", place, f"{subject} is refused: {runtime.refusal}")
     elif runtime.doubt:
         yield Finding("pin", place, f"{lines[-1].wanted} may be refused: {runtime.doubt}", "warning")
     elif runtime.is_moved:
@@ -96,13 +113,53 @@ def cuda_findings(survey: Survey, runtime: Runtime) -> Iterator[Finding]:
             yield Finding("requirements", place, message)
 
 
+def resolution_findings(resolution: Resolution, survey: Survey) -> Iterator[Finding]:
+    checkout = survey.checkout
+
+    def place(names: Collection[str]) -> str:
+        lines = [line for name in names for line in survey.lines_of(name)]
+        pinned = [line for line in lines if line.wanted.specifier or line.wanted.location] or lines
+        if pinned:
+            return checkout.label(min(pinned, key=lambda line: line.number))
+        labels = (each.label for each in survey.packages if each.names & set(names))
+        return next(
+            labels, checkout.place_of("sdk_version") if {"gradio", "streamlit"} & set(names) else REQUIREMENTS
+        )
+
+    if resolution.failure:
+        yield Finding("unchecked", REQUIREMENTS, f"the lines cannot be resolved. {resolution.failure.cause}")
+    for conflict in resolution.conflicts:
+        message = f"pip cannot install these together with Python {checkout.python}. {conflict.cause}"
+        yield Finding("conflict", place(conflict.names), message)
+    for name, reason in resolution.unknown.items():
+        yield Finding("unchecked", place([name]), f"{name} is not resolved in full: {reason}", "warning")
+    for name, file in resolution.files.items():
+        if not file.link.is_wheel and not survey.lines_of(name):
+            with suppress(HubkernelsError):  # Then it is among the unknown.
+                if (source := survey.sdist(file)).needs_compiler:
+                    found = _compiled_there(f"{name}, which another package needs,", REQUIREMENTS, source)
+                    yield replace(
+                        found, message=f"{found.message}. Give it a line, so that `space` builds it"
+                    )
+
+
+def python_findings(survey: Survey) -> Iterator[Finding]:
+    checkout = survey.checkout
+    names = [each.wanted.file_name for each in survey.packages if each.wanted.is_wheel]
+    if "python_version" not in checkout.settings and (name := fit.tied_to_python(names, checkout.python)):
+        message = f'{name} needs Python {checkout.python}, so write `python_version: "{checkout.python}"`'
+        yield Finding("front-matter", README, message, "warning")
+
+
 def package_findings(
     package: Package, survey: Survey, runtime: Runtime | None, app: App
 ) -> Iterator[Finding]:
     """With no `runtime`, what a wheel holds is not judged."""
     wanted, label = package.wanted, package.label
     if isinstance(package.failure, NoRelease):
-        yield Finding("requirements", label, package.failure.cause)
+        lines = [line for line in survey.lines_of(str(wanted.name)) if line.wanted.specifier]
+        because = f" The lines {listed(line.number for line in lines)} all limit it." if lines[1:] else ""
+        yield Finding("requirements", label, package.failure.cause + because)
     elif package.failure:
         # The remedy of a refusal on our side says which option lifts it.
         said = package.failure if isinstance(package.failure, UsageError) else package.failure.cause
@@ -112,6 +169,7 @@ def package_findings(
         message = f"{wanted.file_name} does not install on x86_64 Linux with Python {survey.checkout.python}"
         yield Finding("wheel", label, message)
     elif package.fetched:
+        yield from _name_findings(package, package.fetched.source)
         yield from _source_findings(package, package.fetched.source, survey, app)
     elif package.wheel:
         yield from _run_time_findings(package, package.wheel.run_time)
@@ -123,9 +181,24 @@ def package_findings(
         yield Finding("local-path", label, message)
 
 
+def _name_findings(package: Package, source: PackageFolder) -> Iterator[Finding]:
+    wanted, name = package.wanted, declared_metadata(source).name
+    if wanted.kind != "index" and wanted.name and name and canonicalize_name(name) != wanted.name:
+        yield Finding("requirements", package.label, f"pip refuses {wanted}, whose package is named {name}")
+    elif wanted.kind == "vcs" and wanted.editable and not wanted.name:
+        yield Finding("requirements", package.label, f"with -e, pip needs {wanted}#egg={name or 'NAME'}")
+
+
 def _source_findings(package: Package, source: PackageFolder, survey: Survey, app: App) -> Iterator[Finding]:
     wanted, label = package.wanted, package.label
     if not source.needs_compiler:
+        lacking = {each.top for each in undeclared_build_imports(source) if each.scope.at_start}
+        if lacking and package.line:
+            message = (
+                f"the setup.py of {wanted} imports {listed(sorted(lacking))}, which pip's isolated build"
+                " lacks. Name a wheel of it, or copy its package into the Space"
+            )
+            yield Finding("requirements", label, message)
         files = {name: source.path / name for name in source.files}
         sizes = {name: file.stat().st_size for name, file in files.items() if file.is_file()}
         extent = compiled_at_run_time(sizes, lambda name: files[name].read_bytes(), is_wheel=False)
@@ -133,8 +206,10 @@ def _source_findings(package: Package, source: PackageFolder, survey: Survey, ap
         return
     tool = "nvcc" if source.has_cuda_files else "a compiler"
     if not package.line:
-        modules = {Path(name).parent.name for name in source.files if name.endswith("/__init__.py")}
-        is_used = app.imports & {*(name.replace("-", "_") for name in package.names), *modules}
+        modules = {*(name.replace("-", "_") for name in package.names), *source_modules(source)}
+        local = {each.label for each, _ in app.reached.inside if source.path != app.folder}
+        imports = [each for each in (*app.reached.outside, *app.imports) if each.label not in local]
+        is_used = any(each.top in modules and not each.scope.is_guarded for each in imports)
         message = f"it is an extension that needs {tool}, and no requirement installs it"
         if source.path in survey.checkout.ignored:
             message += ". git ignores it, so `space` leaves it out"
@@ -142,16 +217,18 @@ def _source_findings(package: Package, source: PackageFolder, survey: Survey, ap
     elif wanted.kind == "path":
         message = f"{wanted} needs {tool}, and a Space installs its requirements before it has its files"
         yield Finding("source", label, message)
-    elif source.has_cuda_files:
-        yield Finding(
-            "source", label, f"{wanted} is a source with CUDA code, and a Space's build has no nvcc"
-        )
-    elif _builds_against_torch(source):
-        message = f"{wanted} is a source that compiles against torch, and pip builds it without the Space's"
-        yield Finding("source", label, message)
     else:
-        message = f"{wanted} has no wheel for the Space, which would compile it. We did not try that"
-        yield Finding("source", label, message, "warning")
+        yield _compiled_there(str(wanted), label, source)
+
+
+def _compiled_there(name: str, label: str, source: PackageFolder) -> Finding:
+    if source.has_cuda_files:
+        return Finding("source", label, f"{name} is a source with CUDA code, and a Space's build has no nvcc")
+    if _builds_against_torch(source):
+        message = f"{name} is a source that compiles against torch, and pip builds it without the Space's"
+        return Finding("source", label, message)
+    message = f"{name} has no wheel for the Space, which would compile it. We did not try that"
+    return Finding("source", label, message, "warning")
 
 
 def _builds_against_torch(source: PackageFolder) -> bool:
@@ -197,6 +274,12 @@ def _own_wheel_findings(
     source, folder = survey.source_of(package), survey.checkout.folder
     if not source:
         return
+    debian = folder / "packages.txt"
+    named = debian.read_text("latin-1").lower() if debian.is_file() else ""
+    for library in wheel.system_libraries:
+        if library.lower().removeprefix("lib").partition(".")[0] not in named:
+            message = f"it needs the system's {library}. Name the Debian package that has it in packages.txt"
+            yield Finding("system-library", package.label, message, "warning")
     for module in sorted(wheel.modules):
         if (folder / module / "__init__.py").is_file() or (folder / f"{module}.py").is_file():
             message = (
@@ -213,6 +296,10 @@ def _own_wheel_findings(
         yield Finding("unchecked", package.label, f"{source}: {' '.join(found.failure.cause.split())}")
     elif found.fetched and source_hash(source, found.fetched, survey, runtime.is_cpu) != key.source:
         yield Finding("source", package.label, f"{source} has changed since this wheel was built")
+    elif (recipe := survey.recipe_of(package)).values and recipe.hash != key.options:
+        yield Finding(
+            "source", package.label, f"the options of {source} have changed since this wheel was built"
+        )
     elif (name := changed_input(wheel, source, survey.checkout)) == UNKNOWN_FILE:
         yield Finding(
             "unchecked", package.label, f"{name} went into this wheel, and may have changed", "warning"

@@ -1,6 +1,6 @@
 """Why a wheel will not work with a Space's torch, CUDA or GPU."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from packaging.specifiers import SpecifierSet
 
@@ -8,8 +8,10 @@ from hubkernels.binaries.cxx_names import readable
 from hubkernels.binaries.wheel import WheelFacts
 from hubkernels.progress import Progress
 from hubkernels.sources.runtime import Runtime
+from hubkernels.sources.target_python import installs_on
 from hubkernels.sources.torch_requirement import admits, required_torch, takes_torch
 from hubkernels.targets.matrix import load_matrix
+from hubkernels.targets.version import Version
 from hubkernels.text import listed
 from hubkernels.toolchain.torch import exported_symbols
 
@@ -70,6 +72,14 @@ def gpu_misfits(wheel: WheelFacts, runtime: Runtime, *, natively: bool = False) 
         ]
         if not any(runs):
             yield f"the GPU of {machine.name} is {machine.gpu}, and it is built for {listed(wheel.archs)}"
+
+
+def tied_to_python(wheel_names: Iterable[str], python: Version) -> str | None:
+    """The first wheel that installs on this Python and not on the next."""
+    later = python._replace(minor=python.minor + 1)
+    return next(
+        (name for name in wheel_names if installs_on(python, name) and not installs_on(later, name)), None
+    )
 
 
 def _required(wheel: WheelFacts, runtime: Runtime) -> SpecifierSet:

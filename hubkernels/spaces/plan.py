@@ -22,6 +22,7 @@ from hubkernels.sources.target_python import installs_on
 from hubkernels.spaces import fit
 from hubkernels.spaces.build_key import BuildKey, changed_input, doubt_about, source_hash
 from hubkernels.spaces.comments import read_source, write_source
+from hubkernels.spaces.recipe import Recipe
 from hubkernels.spaces.survey import Package, Survey
 from hubkernels.wheel.inputs import UNKNOWN_FILE
 
@@ -41,6 +42,7 @@ class Task:
     key: BuildKey | None = None
     fetched: Fetched | None = None
     url: str = ""
+    recipe: Recipe = field(default_factory=Recipe)
     is_compared: bool = True  # False if the wheel stays because its source cannot be fetched.
     is_in_repo: bool = False  # The wheel to reuse lies there already.
     copied_from: str = field(default="", repr=False)  # The URL in another repo of the wheel to reuse.
@@ -54,21 +56,29 @@ class Planner:
     survey: Survey
     runtime: Runtime
     repo: WheelRepo
-    options: str  # The hash of those that change what a build makes.
+    recipe: Recipe  # That of this run.
     rebuild: bool = False  # No wheel counts as current.
     _told: set[tuple[str, Wanted]] = field(default_factory=set)
 
-    def tasks(self, skip: Sequence[str]) -> Iterator[Task]:
-        skipped = self._skipped(skip)
+    def tasks(self, skip: Sequence[str], chosen: Sequence[str]) -> Iterator[Task]:
+        """If any packages are `chosen`, the run's recipe is only for them, and their lines keep it."""
+        skipped, receivers = self._named(skip, "--skip"), self._named(chosen, "--package")
         for package in self.survey.packages:
             if package not in skipped:
-                source = self.survey.source_of(package)
+                source, kept = self.survey.source_of(package), self.survey.recipe_of(package)
                 with explained(f"{package.label}: ", SKIP_REMEDY):
-                    task = self._renew(package, source) if source else self._first(package)
+                    recipe = self.recipe if package in receivers or not chosen else Recipe()
+                    if kept.values or package in receivers:
+                        recipe = kept.kept_with(recipe, self.survey.checkout.folder)
+                    task = self._renew(package, source, recipe) if source else self._first(package, recipe)
                 if task:
-                    yield task
+                    yield replace(task, recipe=recipe)
+                elif package in receivers:
+                    raise UsageError(
+                        f"{package.wanted} needs no build, so it takes no options.", "Leave `--package` out."
+                    )
 
-    def _first(self, package: Package) -> Task | None:
+    def _first(self, package: Package, recipe: Recipe) -> Task | None:
         wanted = package.wanted
         if not package.line and self.survey.checkout.ignored.left_out(
             [Path(wanted.location)], self.survey.progress
@@ -77,14 +87,14 @@ class Planner:
         # A name or a wheel that cannot be looked up is reported at the end. A source is likely to need us.
         if package.failure and wanted.kind != "index" and not wanted.is_wheel:
             raise package.failure
-        task = self._task(package, package)
+        task = self._task(package, package, recipe)
         if task and package.line and package.line.has_build_options:
-            raise UsageError("Its line has options for its build, which we would drop.", "Remove them.")
+            raise UsageError("pip no longer takes its --global-option.", "Use --config-settings.")
         if task and wanted.kind == "path" and not self._can_be_written(wanted):
             raise ProjectError("A requirements file cannot spell this folder's name.", "Rename it.")
         return task
 
-    def _renew(self, package: Package, source: Wanted) -> Task:
+    def _renew(self, package: Package, source: Wanted, recipe: Recipe) -> Task:
         found = self.survey.look_at(Package(package.label, source))
         if found.failure and source.kind == "path" and Path(source.location).exists():
             raise found.failure
@@ -93,7 +103,7 @@ class Planner:
             is_good = (
                 package.wheel and self._fits(package.wheel) and self._is_current(package.wheel, own, source)
             )
-            if not is_good or isinstance(found.failure, WrongHash):
+            if not is_good or recipe.hash not in ("", own.options) or isinstance(found.failure, WrongHash):
                 raise found.failure
             self.survey.progress.note(
                 f"warning: {package.label} keeps its wheel. We cannot tell whether its source has changed."
@@ -102,7 +112,7 @@ class Planner:
             return Task(
                 package, source, "keep", package.wheel, url=package.wanted.location, is_compared=False
             )
-        task = self._task(package, found)
+        task = self._task(package, found, recipe)
         if not task or task.action != "keep":
             self._refuse_former_folder(package, source)
         return task or Task(package, source, "restore")
@@ -122,7 +132,7 @@ class Planner:
             f"In the line's comment, write that folder as `./PATH`, or `{source}>=0` for the index.",
         )
 
-    def _task(self, package: Package, found: Package) -> Task | None:
+    def _task(self, package: Package, found: Package, recipe: Recipe) -> Task | None:
         """`found` is what its source turned out to be. None if the Space can install that by itself."""
         source = found.wanted
         if found.wheel and source.kind == "path":  # It needs only an address.
@@ -133,21 +143,22 @@ class Planner:
         fetched = self._buildable(found)
         if not fetched:
             return None
-        key = self.key_of(source, fetched)
+        key = self.key_of(source, fetched, recipe)
         if task := self._with_own_wheel(package, source, key):
             return task
         if package is not found and BuildKey.in_path(package.wanted.location).options and not key.options:
             raise UsageError(
                 "Its wheel is out of date, and was built with options such as a patch or flags.",
-                "Give them again, or put its source back on the line to build it with none.",
+                "Give them again, with `--package` to have its line keep them."
+                " Or put its source back on the line to build it with none.",
             )
         wheel = self._from_repo(key, source)
         return Task(
             package, source, "reuse" if wheel else "build", wheel, key, fetched, is_in_repo=bool(wheel)
         )
 
-    def key_of(self, source: Wanted, fetched: Fetched) -> BuildKey:
-        return BuildKey(source_hash(source, fetched, self.survey, self.runtime.is_cpu), self.options)
+    def key_of(self, source: Wanted, fetched: Fetched, recipe: Recipe) -> BuildKey:
+        return BuildKey(source_hash(source, fetched, self.survey, self.runtime.is_cpu), recipe.hash)
 
     def _with_own_wheel(self, package: Package, source: Wanted, key: BuildKey) -> Task | None:
         """If the wheel on its line is still right. A run with no options keeps one that had some."""
@@ -205,9 +216,9 @@ class Planner:
             return bool(again and again.location == folder.location) and str(folder).isprintable()
         return False
 
-    def _skipped(self, skip: Sequence[str]) -> list[Package]:
-        skipped = []
-        for text in skip:
+    def _named(self, texts: Sequence[str], flag: str) -> list[Package]:
+        named = []
+        for text in texts:
             path = str((self.survey.checkout.folder / text).resolve())
             matching = []
             for package in self.survey.packages:
@@ -216,8 +227,8 @@ class Planner:
                     matching.append(package)
             if not matching:
                 raise UsageError(
-                    f"`--skip {text}` names no package of the Space.",
+                    f"`{flag} {text}` names no package of the Space.",
                     "Give its name, or its folder in the Space.",
                 )
-            skipped += matching
-        return skipped
+            named += matching
+        return named

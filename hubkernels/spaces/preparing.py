@@ -2,36 +2,44 @@
 
 import os
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import cast
 
 from typing_extensions import Unpack
 
+from hubkernels import bridge
 from hubkernels.audit.report import Finding
-from hubkernels.compile.workspace import short_hash
 from hubkernels.errors import CheckError, HubkernelsError, ProjectError, UsageError, explained, file_error
 from hubkernels.hub.wheels import WheelRepo, open_wheel_repo
-from hubkernels.options import ExtensionOptions, LimitOptions, StrPath, Texts, refuse_unknown, words
+from hubkernels.options import ExtensionOptions, StrPath, Texts, refuse_unknown, words
 from hubkernels.progress import SILENT, Progress
 from hubkernels.project.settings import Settings, read_settings
 from hubkernels.redaction import without_secrets
-from hubkernels.release.digest import hash_file
+from hubkernels.sources.package import PackageFolder
+from hubkernels.sources.requirement import parse_wanted
 from hubkernels.sources.runtime import Runtime
 from hubkernels.spaces import fit
 from hubkernels.spaces.app_findings import removable_lines
-from hubkernels.spaces.checking import all_findings, require_hardware
-from hubkernels.spaces.checkout import README, Checkout, read_checkout
+from hubkernels.spaces.checking import require_hardware, review
+from hubkernels.spaces.checkout import README, TRY_SECONDS, Checkout, read_checkout
 from hubkernels.spaces.findings import front_matter_findings
+from hubkernels.spaces.imports import undeclared_build_imports
 from hubkernels.spaces.lines import write_pins, write_wheel_line
+from hubkernels.spaces.moving import Move, move_torch
 from hubkernels.spaces.plan import SKIP_REMEDY, Action, Planner, Task
 from hubkernels.spaces.privacy import refuse_private
+from hubkernels.spaces.recipe import FLAGS, Recipe
+from hubkernels.spaces.resolution import SpaceResolver
 from hubkernels.spaces.rewrite import Rewrite
 from hubkernels.spaces.startup import read_app
-from hubkernels.spaces.survey import Survey, open_survey
+from hubkernels.spaces.survey import Package, Survey, open_survey
 from hubkernels.targets.matrix import load_matrix
 from hubkernels.text import listed
 from hubkernels.wheel.building import Order
+
+_IN_EVERY_BUILD = {"numpy", "packaging", "pip", "psutil", "setuptools", "wheel"}
 
 
 @dataclass(frozen=True)
@@ -40,9 +48,7 @@ class SpaceWheel:
     action: Action
     url: str  # Empty if it has none, or in a dry run none yet.
     is_compared: bool = True  # False if it stays only because its source cannot be fetched.
-    files: list[str] = field(
-        default_factory=list
-    )  # In a dry run, those of a local source that would be used.
+    files: list[str] = field(default_factory=list)  # In a dry run, those that a local source would use.
 
 
 @dataclass(frozen=True)
@@ -51,10 +57,11 @@ class SpaceResult:
     wheels: list[SpaceWheel]
     diff: str  # Empty if the requirements are up to date.
     dry_run: bool
-    # A dry run leaves these two empty.
     removable: list[str] = field(default_factory=list)  # Start-up lines of the app, each as "FILE:LINE: ...".
     remaining: list[Finding] = field(default_factory=list)  # What `check` now finds, those lines aside.
     destination: str = ""  # Where the wheels go, and who can read them.
+    limits: str = ""  # What was left unchecked, or how far a try has got.
+    served_page: bool | None = None  # None if the app was not tried.
 
 
 def prepare_space(
@@ -63,11 +70,14 @@ def prepare_space(
     repo: str,
     hub: str | Path | None = None,
     skip: str | Sequence[str] | None = None,
+    packages: str | Sequence[str] | None = None,
     build_requirements: Texts = None,
     dry_run: bool = False,
     rebuild: bool = False,
     allow_private: bool = False,
     variables: Texts = None,
+    try_app: bool = False,
+    try_limit: int = TRY_SECONDS,
     progress: Progress = SILENT,
     **options: Unpack[ExtensionOptions],
 ) -> SpaceResult:
@@ -77,31 +87,45 @@ def prepare_space(
     that torch. No file of the Space changes unless every build and the upload have succeeded.
 
     Args:
+        packages: Those that alone get the options for a build, such as `patch`. Their lines keep them.
         rebuild: Build even what seems up to date, as after a change to a variable that a setup.py reads.
         allow_private: Upload even for a private Space, or from a source that needs a login.
         variables: The environment variables that the Space's lines may use as `${NAME}`.
+        try_app: Then install the Space and start its app, which runs its code, for `try_limit` seconds each.
     """
     refuse_unknown(options, ExtensionOptions)
+    if dry_run and try_app:
+        raise UsageError(
+            "A dry run leaves nothing to try.", "`hubkernels check --try` tries the Space as it is."
+        )
     settings = _settings(options)
+    recipe = Recipe.of({**options, "with": build_requirements})
+    common = cast(ExtensionOptions, {name: value for name, value in options.items() if name not in FLAGS})
     folder = Path(os.path.expanduser(folder))  # noqa: PTH111 (Path's raises with no HOME.)
     checkout = read_checkout(folder, words(variables, "variables"))
     _refuse_unusable(checkout, settings)
     rewrite = Rewrite(checkout)
     with open_wheel_repo(repo, hub, progress) as wheel_repo, open_survey(checkout, progress) as survey:
         try:
-            runtime = survey.runtime(settings.hardware, max(settings.torch, default=None))
-            progress.note(f"The Space runs on {runtime}")
-            planner = Planner(
-                survey, runtime, wheel_repo, _options_hash(options, build_requirements), rebuild
-            )
-            tasks = list(planner.tasks([skip] if isinstance(skip, str) else skip or ()))
+            named = max(settings.torch, default=None)
+            before = SpaceResolver(survey, settings.hardware).resolution()
+            runtime = survey.runtime(settings.hardware, named, before.torch)
+            move = move_torch(survey, runtime, before, is_named=bool(named))
+            progress.note(f"Preparing for {move.runtime}")
+            pinned = Rewrite(checkout)  # What a dry run reviews, since its wheels have no address.
+            write_pins(pinned, survey, move, [])  # What cannot be written is refused before the builds.
+            _follow_pins(survey, move)
+            planner = Planner(survey, move.runtime, wheel_repo, recipe, rebuild)
+            tasks = list(planner.tasks(_as_list(skip), _as_list(packages)))
             refuse_private(tasks, checkout, allow_private=allow_private)
-            write_pins(rewrite, survey, runtime, [])  # What cannot be written is refused before the builds.
             if not dry_run:
-                _build_and_upload(tasks, planner, rewrite, settings, build_requirements)
+                _build_and_upload(tasks, planner, rewrite, _settings(common))
+            elif any(task.action == "build" for task in tasks):
+                _for_runtime(settings, move.runtime)  # A dry run refuses the same torch.
             for task in tasks:
                 write_wheel_line(rewrite, task)
-            write_pins(rewrite, survey, runtime, tasks)
+            for each in (rewrite, pinned):
+                write_pins(each, survey, move, tasks)
             if not dry_run:
                 rewrite.write()
         except BaseException as error:
@@ -109,9 +133,22 @@ def prepare_space(
             raise
         wheels = [_described_wheel(task, progress, dry_run=dry_run) for task in tasks]
         result = SpaceResult(
-            str(runtime), wheels, rewrite.diff(), dry_run, destination=wheel_repo.description
+            str(move.runtime), wheels, rewrite.diff(), dry_run, destination=wheel_repo.description
         )
-        return result if dry_run else _reviewed(result, survey, runtime)
+        survey.read(read_checkout(checkout.folder, checkout.variables, pinned.texts if dry_run else None))
+        return _reviewed(result, survey, settings, tasks if dry_run else [], try_limit if try_app else None)
+
+
+def _as_list(names: str | Sequence[str] | None) -> Sequence[str]:
+    return [names] if isinstance(names, str) else names or ()
+
+
+def _follow_pins(survey: Survey, move: Move) -> None:
+    """A line that moves with torch is planned for its new release."""
+    for number, package in enumerate(survey.packages):
+        if package.line in move.pins:
+            wanted = parse_wanted(move.pins[package.line], survey.checkout.folder)
+            survey.packages[number] = survey.look_at(Package(package.label, wanted, package.line))
 
 
 def _described_wheel(task: Task, progress: Progress, *, dry_run: bool) -> SpaceWheel:
@@ -130,7 +167,7 @@ def _settings(options: ExtensionOptions) -> Settings:
             "A Space's own files decide its Python and CUDA.",
             f"Set `python_version` in its {README}. Its CUDA comes with its torch.",
         )
-    settings = read_settings().override(abi="auto").override(**options)
+    settings = read_settings().override(**options)
     require_hardware(list(settings.hardware))
     if len(settings.torch) > 1:
         raise UsageError("A Space has one torch.", f"Name one of {listed(settings.torch)}.")
@@ -151,30 +188,7 @@ def _refuse_unusable(checkout: Checkout, settings: Settings) -> None:
             )
 
 
-def _options_hash(options: Mapping[str, object], build_requirements: Texts) -> str:
-    """Of the options that change what a build makes. A file counts by its content."""
-    described = {}
-    for name, value in {**options, "with": build_requirements}.items():
-        is_neutral = name in ("torch", "hardware", *LimitOptions.__annotations__) or (name, value) == (
-            "abi",
-            "auto",
-        )
-        if value and not is_neutral:
-            items = value if isinstance(value, list | tuple) else [value]
-            described[name] = [_described(str(item)) for item in items]
-    return short_hash(sorted(described.items()))[:8] if described else ""
-
-
-def _described(item: str) -> str:
-    if os.path.isfile(item):  # noqa: PTH113 (It never raises.)
-        return hash_file(Path(item)).hex()
-    real = os.path.realpath(item)  # A link to a folder of headers can be pointed at another.
-    return item if real == os.path.abspath(item) else real  # noqa: PTH100
-
-
-def _build_and_upload(
-    tasks: list[Task], planner: Planner, rewrite: Rewrite, settings: Settings, build_requirements: Texts
-) -> None:
+def _build_and_upload(tasks: list[Task], planner: Planner, rewrite: Rewrite, settings: Settings) -> None:
     survey, runtime, repo = planner.survey, planner.runtime, planner.repo
     changing = [task for task in tasks if task.action in ("build", "reuse")]
     for task in changing:
@@ -184,19 +198,48 @@ def _build_and_upload(
         settings = _for_runtime(settings, runtime)
         survey.progress.note(f"The wheels go to {repo.description}.")
         repo.prepare()
+    for task in building[1:]:  # The first shows its faults at once anyway.
+        assert task.fetched
+        with explained(f"Cannot build {task}.\n", SKIP_REMEDY):
+            _order(task, survey.downloads, settings, survey).rehearse(task.fetched.source)
     for task in building:
         assert task.fetched
         if not task.fetched.source.top:  # A folder may have changed while the others were built.
             task.fetched = survey.fetch(task.source)
-            task.key = planner.key_of(task.source, task.fetched)
+            task.key = planner.key_of(task.source, task.fetched, task.recipe)
         fetched, out = task.fetched, Path(tempfile.mkdtemp(dir=survey.downloads))
         with explained(f"Cannot build {task}.\n", SKIP_REMEDY):
-            order = Order(out, build_requirements, settings, survey.progress)
-            _, task.wheel = order.package(fetched.source, fetched.origin, fetched.is_from_index)
+            order = _order(task, out, settings, survey)
+            ((_, task.wheel),) = order.package(fetched.source, fetched.origin, fetched.is_from_index)
             if reasons := fit.misfits(task.wheel, runtime):
                 raise CheckError(f"Its wheel would not work there: {'; '.join(reasons)}.")
     _refuse_twins(tasks, survey)
     _upload(changing, repo, survey)
+
+
+def _order(task: Task, out: Path, settings: Settings, survey: Survey) -> Order:
+    assert task.fetched
+    requirements = [*task.recipe.values.get("with", ())]
+    requirements += _imported_by_build(task.fetched.source, survey, requirements)
+    settings = settings.override(build_requirements=requirements, **task.recipe.options)
+    return Order(out, settings, survey.progress)
+
+
+def _imported_by_build(source: PackageFolder, survey: Survey, given: list[str]) -> Iterator[str]:
+    """Its author builds it where the Space's lines are installed, so setup.py may import them unasked."""
+    imported = {each.top.lower() for each in undeclared_build_imports(source)}
+    declared = " ".join(given).lower()
+    for package in survey.packages:
+        wanted, name = package.wanted, str(package.wanted.name)
+        is_plain = wanted.kind == "index" and not package.failure and not package.needs_compiler
+        if is_plain and name.replace("-", "_") in imported - _IN_EVERY_BUILD and name not in declared:
+            # The build's pip does not know the Space's own indexes, and the name may be a stranger's on PyPI.
+            is_elsewhere = bool(survey.index.options)
+            yield (
+                f"{name} @ {survey.index.choose(wanted).link.url}"
+                if is_elsewhere
+                else f"{name}{wanted.specifier}"
+            )
 
 
 def _for_runtime(settings: Settings, runtime: Runtime) -> Settings:
@@ -204,7 +247,7 @@ def _for_runtime(settings: Settings, runtime: Runtime) -> Settings:
     if runtime.torch < min(matrix.torch):
         raise UsageError(
             f"The Space has torch {runtime.torch}, and we build for {min(matrix.torch)} and later.",
-            "`--torch X.Y` moves it to a later one.",
+            f"`--torch {bridge.OLDEST_TORCH}` moves it there, with the packages that are tied to torch.",
         )
     settings = replace(settings, torch=(runtime.torch,), python=runtime.python, no_cuda=runtime.is_cpu)
     return replace(settings, cuda=(runtime.cuda,) if runtime.cuda else ())
@@ -247,13 +290,21 @@ def _say_that_nothing_changed(error: BaseException, rewrite: Rewrite, progress: 
         progress.note(f"Stopped. {unchanged}")
 
 
-def _reviewed(result: SpaceResult, survey: Survey, runtime: Runtime) -> SpaceResult:
-    """Checks the files as they now are."""
-    survey.read(read_checkout(survey.checkout.folder, survey.checkout.variables))
-    runtime = survey.runtime(runtime.hardware)
+def _reviewed(
+    result: SpaceResult, survey: Survey, settings: Settings, undone: list[Task], try_seconds: int | None
+) -> SpaceResult:
+    """Checks the files as they now are. `undone` are the tasks of a dry run, which would mend their lines."""
     app = read_app(survey.checkout, survey.folders)
-    removable = removable_lines(app, survey)
+    mended = [task for task in undone if task.action != "keep"]
+    removable = removable_lines(app, survey, [task.source for task in mended])
     others = replace(app, lines=[line for line in app.lines if line not in removable])
-    remaining = all_findings(survey, list(runtime.hardware), runtime, others)
-    shown = [f"{line.label}: {line.command}{line.scope}" for line in removable]
-    return replace(result, runtime=str(runtime), removable=shown, remaining=remaining)
+    report = review(survey, list(settings.hardware), others, try_seconds)
+    labels = {task.package.label for task in mended}
+    return replace(
+        result,
+        runtime=report.runtime,
+        removable=[f"{line.label}: {line.command}{line.scope}" for line in removable],
+        remaining=[each for each in report.findings if each.file not in labels or each.rule == "conflict"],
+        limits=report.limits,
+        served_page=report.served_page,
+    )

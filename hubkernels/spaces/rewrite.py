@@ -10,7 +10,8 @@ from pathlib import Path
 from hubkernels.errors import ProjectError
 from hubkernels.redaction import without_secrets
 from hubkernels.sources.requirements_file import Place, TextFile
-from hubkernels.spaces.checkout import REQUIREMENTS, Checkout
+from hubkernels.spaces.checkout import FRONT_MATTER, README, REQUIREMENTS, Checkout
+from hubkernels.targets.version import Version
 
 
 @dataclass
@@ -18,6 +19,7 @@ class _Draft:
     original: TextFile | None  # None if the file is new.
     replaced: dict[Place, str] = field(default_factory=dict)
     appended: list[str] = field(default_factory=list)
+    heading: str = ""
 
     @property
     def before(self) -> str:
@@ -37,7 +39,7 @@ class _Draft:
             text += ending
         if self.appended and text.rstrip("\r\n").endswith("\\"):
             text += ending  # Or the last line would be continued by ours.
-        return text + "".join(line + ending for line in self.appended)
+        return self.heading + text + "".join(line + ending for line in self.appended)
 
 
 class Rewrite:
@@ -55,6 +57,22 @@ class Rewrite:
     def append(self, text: str) -> None:
         if text not in self.drafts[self.main].appended:
             self.drafts[self.main].appended.append(text)
+
+    def set_python(self, python: Version) -> None:
+        """Adds `python_version` at the end of the front matter."""
+        readme = self.checkout.folder / README
+        draft = self.drafts.setdefault(readme, _Draft(_read(readme)))
+        setting = f'python_version: "{python}"'
+        if found := FRONT_MATTER.match(draft.before):
+            number = len(draft.before[: found.start(2)].splitlines()) + 1
+            ending = "\r\n" if "\r\n" in found[0] else "\n"
+            draft.replaced[Place(readme, number, number)] = f"{setting}{ending}---"
+        else:
+            draft.heading = f"---\n{setting}\n---\n"
+
+    @property
+    def texts(self) -> dict[Path, str]:
+        return {file: self.drafts[file].after for file in self.changed}
 
     @property
     def changed(self) -> list[Path]:

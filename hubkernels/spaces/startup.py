@@ -3,18 +3,19 @@
 import ast
 import os
 import re
-import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
 from hubkernels.redaction import without_secrets
+from hubkernels.sources.metadata import parse_python
 from hubkernels.spaces.checkout import Checkout
+from hubkernels.spaces.imports import Import, Imports, imports_in, read_imports, scoped_nodes
 
 UNKNOWN = "..."  # Stands for a part of a command that the app computes.
 
-_LARGEST_FILE = 1 << 20
 _APP_FOLDER = "/home/user/app/"  # Where a Space's files are when it runs.
 _RUNS_COMMAND = re.compile(
     r"(?i)system|popen|call|check_output|getoutput|(^|_)(run|sh|shell|cmd|command|exec)"
@@ -25,6 +26,7 @@ _PIP_OPTIONS_WITH_VALUE = (
     *("-i", "--index-url", "--extra-index-url", "-f", "--find-links", "-t", "--target", "--trusted-host"),
     *("-c", "--constraint", "-C", "--config-settings", "--no-binary", "--only-binary", "--upgrade-strategy"),
 )
+_LOADERS = ("load", "load_inline")
 _BUILD_GOALS = ("all", "bdist_wheel", "build", "build_ext", "clean", "develop", "install")
 # These give their argument back, as far as it names a file.
 _SAME_PATH = ("str", "fspath", "abspath", "realpath", "normpath", "quote")
@@ -40,6 +42,7 @@ class StartupLine:
     kind: Literal["pip", "build", "load", "toolkit"]
     targets: tuple[str, ...] = ()  # Names and URLs as they are written, and folders as absolute paths.
     is_part: bool = False  # The app's command has other steps, and `command` is only this one.
+    is_guarded: bool = False  # The app goes on if it fails.
 
     @property
     def scope(self) -> str:
@@ -52,56 +55,64 @@ class StartupLine:
 
 @dataclass
 class App:
+    folder: Path
+    file: str
+    reached: Imports  # What the app imports, directly or through the Space's other files.
     lines: list[StartupLine] = field(default_factory=list)
-    imports: set[str] = field(default_factory=set)  # Each part of each module's name.
+    # Those of all the Space's files, since an app can also import by a name that it computes.
+    imports: list[Import] = field(default_factory=list)
     unread: list[str] = field(default_factory=list)
+
+    @cached_property
+    def running(self) -> list[StartupLine]:
+        """A file that nothing imports may be a leftover of the project that the Space was copied from."""
+        used = {part for each in self.imports for part in (*each.module.split("."), *each.names)}
+        stems = {line: Path(line.file.removesuffix("/__init__.py")).stem for line in self.lines}
+        return [line for line in self.lines if line.file == self.file or stems[line] in used]
 
 
 def read_app(checkout: Checkout, packages: Sequence[Path]) -> App:
-    """Reads the Space's Python, but for that of `packages`, which is installed and does not run in place."""
-    app = App()
+    """Reads the Space's Python, but of `packages`, which are installed, only what runs in place."""
+    app = App(checkout.folder, checkout.app_file, read_imports(checkout))
+    in_place = {
+        file for _, place in app.reached.inside for file in (Path(f"{place}.py"), place / "__init__.py")
+    }
     for folder, names in checkout.walk():
-        if any(folder.is_relative_to(package) for package in packages if package != checkout.folder):
-            continue
-        for name in names:
-            if name.endswith(".py") and name != "setup.py" and (folder / name).is_file():
-                _read_file(checkout, folder / name, app)
+        is_installed = any(folder.is_relative_to(each) for each in packages if each != checkout.folder)
+        for file in (folder / name for name in names if name.endswith(".py") and name != "setup.py"):
+            if file.is_file() and (file in in_place or not is_installed):
+                _read_file(checkout, file, app)
     return app
 
 
 def _read_file(checkout: Checkout, file: Path, app: App) -> None:
     name = checkout.relative(file)
     try:
-        if file.stat().st_size > _LARGEST_FILE:
-            raise ValueError
-        source = file.read_bytes()
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # Its invalid escape sequences are no concern of ours.
-            nodes = list(ast.walk(ast.parse(source)))
+        tree = parse_python(file)
     except (OSError, SyntaxError, ValueError):
         app.unread.append(name)
         return
 
-    assigned: dict[str, ast.expr] = {"__file__": ast.Constant(_APP_FOLDER + name)}
+    assigned, scopes = _assignments(tree, name), dict(scoped_nodes(tree))
+    imports = [each for node, scope in scopes.items() for each in imports_in(node, name, scope)]
+    app.imports += imports
     loaders = set()
-    for node in nodes:
-        if isinstance(node, ast.Assign) and isinstance(node.targets[0], ast.Name):
-            # A name that gets several values could have any of them at a call.
-            is_new = node.targets[0].id not in assigned
-            assigned[node.targets[0].id] = node.value if is_new else ast.Constant(UNKNOWN)
-        elif isinstance(node, ast.Import | ast.ImportFrom):
-            module = getattr(node, "module", None) or ""
-            for alias in node.names:
-                app.imports.update(f"{module}.{alias.name}".split("."))
-                if module.endswith("cpp_extension") and alias.name in ("load", "load_inline"):
-                    loaders.add(alias.asname or alias.name)
+    for node in scopes:
+        if isinstance(node, ast.ImportFrom) and (node.module or "").endswith("cpp_extension"):
+            loaders |= {each.asname or each.name for each in node.names if each.name in _LOADERS}
+            loaders |= set(_LOADERS) if node.names[0].name == "*" else set()
+        elif isinstance(node, ast.alias) and node.name.endswith("cpp_extension") and node.asname:
+            loaders |= {f"{node.asname}.{each}" for each in _LOADERS}
 
-    calls = sorted((node for node in nodes if isinstance(node, ast.Call)), key=lambda node: node.lineno)
+    calls = sorted((node for node in scopes if isinstance(node, ast.Call)), key=lambda node: node.lineno)
     folder = checkout.folder
     for call in calls:
         function = _dotted_name(call.func)
         if function in loaders or function.endswith(("cpp_extension.load", "cpp_extension.load_inline")):
-            app.lines.append(StartupLine(name, call.lineno, f"{function}(...)", "load"))
+            is_guarded = scopes[call].is_guarded
+            app.lines.append(
+                StartupLine(name, call.lineno, f"{function}(...)", "load", is_guarded=is_guarded)
+            )
         elif function == "os.chdir" and call.args:
             folder = _resolve(_text(call.args[0], assigned), folder, checkout)
         elif command := _command(call, function, assigned):
@@ -114,6 +125,24 @@ def _read_file(checkout: Checkout, file: Path, app: App) -> None:
                     app.lines.append(
                         StartupLine(name, call.lineno, shown, kind, tuple(targets), bool(steps[1:]))
                     )
+
+
+def paths_in(node: ast.expr | None, tree: ast.Module, file: Path, checkout: Checkout) -> list[Path]:
+    """Those of a list in a file of the app. A part that the app computes becomes UNKNOWN."""
+    assigned = _assignments(tree, checkout.relative(file))
+    node = assigned.get(node.id, node) if isinstance(node, ast.Name) else node
+    items = node.elts if isinstance(node, ast.List | ast.Tuple) else [node] if node else []
+    return [_resolve(_text(each, assigned), checkout.folder, checkout) for each in items]
+
+
+def _assignments(tree: ast.Module, file: str) -> dict[str, ast.expr]:
+    assigned: dict[str, ast.expr] = {"__file__": ast.Constant(_APP_FOLDER + file)}
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Assign) and isinstance(node.targets[0], ast.Name):
+            # A name that gets several values could have any of them at a call.
+            is_new = node.targets[0].id not in assigned
+            assigned[node.targets[0].id] = node.value if is_new else ast.Constant(UNKNOWN)
+    return assigned
 
 
 def _command(call: ast.Call, function: str, assigned: dict[str, ast.expr]) -> str:

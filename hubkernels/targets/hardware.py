@@ -7,6 +7,7 @@ from hubkernels.errors import UsageError
 from hubkernels.options import Texts, words
 from hubkernels.paths import read_data
 from hubkernels.targets.architecture import Architecture
+from hubkernels.targets.processors import X86_64
 from hubkernels.targets.version import Version, parse_versions
 from hubkernels.text import suggest
 
@@ -23,22 +24,28 @@ class Hardware:
     cuda: tuple[Version, ...]
     python: tuple[Version, ...]
     torch_releases: tuple[str, ...] = ()  # The exact ones behind `torch`, such as "2.9.1".
+    machine: str = X86_64
+
+    @property
+    def hosts_spaces(self) -> bool:
+        return self.machine == X86_64
 
 
 def find_hardware(texts: Texts) -> list[Hardware]:
     tables = read_data("hardware")
     names: list[str] = []
+    of_spaces = [name for name, table in tables.items() if "machine" not in table]
     for name in map(str.lower, words(texts or None, "hardware")):
         if name not in (*tables, EVERY):
             raise UsageError(f"{name!r} is not hardware that we know.", suggest(name, [*tables, EVERY]))
-        names += tables if name == EVERY else [name]
+        names += of_spaces if name == EVERY else [name]
     found = []
     for name in dict.fromkeys(names):
         table = tables[name]
         archs = tuple(map(Architecture.parse, [table["gpu"], *table.get("also-build", [])]))
         torch, cuda, python = (parse_versions(table.get(key, [])) for key in ("torch", "cuda", "python"))
-        releases = tuple(table.get("torch", ()))
-        found.append(Hardware(name, archs[0].capability, archs, torch, cuda, python, releases))
+        releases, machine = tuple(table.get("torch", ())), table.get("machine", X86_64)
+        found.append(Hardware(name, archs[0].capability, archs, torch, cuda, python, releases, machine))
     return found
 
 

@@ -5,7 +5,6 @@ import os
 import platform
 import runpy
 import sys
-import sysconfig
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -13,6 +12,7 @@ from typing import Any
 
 from hubkernels.errors import UsageError
 from hubkernels.targets.nvml import Gpu, read_driver, visible
+from hubkernels.targets.processors import this_platform
 from hubkernels.targets.version import Version
 
 
@@ -61,9 +61,9 @@ def this_machine() -> Machine:
     unversioned = "metal" if platform.system() == "Darwin" else "cpu"
     backend = next((name for name, version in builds.items() if version), unversioned)
     return Machine(
-        python=platform.python_version() + ("t" if sysconfig.get_config_var("Py_GIL_DISABLED") else ""),
+        python=platform.python_version() + ("t" if "free-threading" in sys.version else ""),
         platform=this_platform(),
-        kernels=_kernels_version(),
+        kernels=getattr(sys.modules.get("kernels"), "__version__", None) or _kernels_version(),
         torch=torch["__version__"],
         backend=backend,
         backend_version=builds.get(backend),
@@ -72,12 +72,6 @@ def this_machine() -> Machine:
         gpus=tuple(map(str, gpus)),
         capabilities=tuple(str(each) for each in sorted({gpu.capability for gpu in gpus})),
     )
-
-
-def this_platform() -> str:
-    """As variant names end. macOS and Windows have other names for the same processors."""
-    processor = {"arm64": "aarch64", "AMD64": "x86_64"}.get(platform.machine(), platform.machine())
-    return f"{processor}-{platform.system().lower()}"
 
 
 def _torch_build() -> dict[str, Any]:

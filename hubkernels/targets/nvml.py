@@ -3,13 +3,12 @@
 import functools
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from hubkernels.targets.version import Version
 
 
-@dataclass(frozen=True)
-class Gpu:
+class Gpu(NamedTuple):
     name: str
     capability: Version
     uuid: str = ""
@@ -18,8 +17,7 @@ class Gpu:
         return f"{self.name} ({self.capability})"
 
 
-@dataclass(frozen=True)
-class Driver:
+class Driver(NamedTuple):
     version: str
     cuda: Version  # The newest CUDA that it supports.
     gpus: tuple[Gpu, ...]  # In the order of the PCI bus.

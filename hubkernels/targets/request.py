@@ -1,13 +1,16 @@
 """What the user asks to build for, and what follows from that for every kind of build."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+
+from typing_extensions import Self
 
 from hubkernels.errors import UsageError
 from hubkernels.options import words
 from hubkernels.targets.architecture import Architecture, merge_architectures
 from hubkernels.targets.hardware import Hardware
 from hubkernels.targets.matrix import load_matrix
+from hubkernels.targets.processors import own_machine
 from hubkernels.targets.version import Version
 from hubkernels.text import listed
 
@@ -28,15 +31,38 @@ class Request:
     python: Version | None = None
     archs: tuple[Architecture, ...] = ()
     hardware: tuple[Hardware, ...] = ()
-    machines: tuple[str, ...] = ("x86_64",)
+    machines: tuple[str, ...] = ()
     only: tuple[str, ...] = ()  # Patterns for the variants' names.
     # `torch` and `cuda` describe the installed torch, so that pair exists even if nobody publishes it.
     is_installed: bool = False
 
     @property
     def all_archs(self) -> list[Architecture]:
-        """Those that are named, and those of the hardware."""
-        return merge_architectures([*self.archs, *(arch for each in self.hardware for arch in each.archs)])
+        """Those that are named, and those of the hardware. A named "9.0a" takes the place of its "9.0"."""
+        special = {arch.capability for arch in self.archs if arch.suffix}
+        theirs = (arch for each in self.hardware for arch in each.archs if arch.capability not in special)
+        return merge_architectures([*self.archs, *theirs])
+
+    @property
+    def wheel_archs(self) -> list[Architecture]:
+        """Only `kernels` needs hardware's further architectures, so naming its own GPU leaves those out."""
+        named = {arch.capability for arch in self.archs}
+        return replace(
+            self, hardware=tuple(each for each in self.hardware if each.gpu not in named)
+        ).all_archs
+
+    @property
+    def all_machines(self) -> list[str]:
+        """Those that are named, else those of the hardware, else this one."""
+        return list(
+            dict.fromkeys(self.machines or [each.machine for each in self.hardware] or [own_machine()])
+        )
+
+    def on(self, machine: str) -> Self:
+        """The part for one machine. A GPU such as an H100 can also sit in an Arm server."""
+        hardware = tuple(each for each in self.hardware if each.machine == machine)
+        gpus = tuple(each for each in self.hardware if each.hosts_spaces)
+        return replace(self, machines=(machine,), hardware=hardware or gpus)
 
     def versions(self, kind: str) -> list[Version]:
         """Of "torch" or "cuda": those that are named, else all that the hardware offers. Empty for any."""
@@ -50,8 +76,12 @@ class Request:
         matrix = load_matrix()
         for cuda in self.cuda:
             if cuda not in matrix.toolkits:
+                raise UsageError(f"We have no toolkit for CUDA {cuda}.", _toolkit_remedy(cuda))
+        for each in self.hardware:
+            if not each.hosts_spaces and each.machine not in self.all_machines:
                 raise UsageError(
-                    f"We have no toolkit for CUDA {cuda}.", f"Choose from {listed(matrix.toolkits)}."
+                    f"{each.name} is {each.machine}, and the build is for {listed(self.machines)}.",
+                    "Leave out `--machine`.",
                 )
         for torch in self.torch:
             if torch < min(matrix.torch):
@@ -66,6 +96,14 @@ class Request:
                     f"No toolkit knows the architecture {arch}.",
                     f'Choose from {listed(known)}. The form "a" exists from 9.0 on, and "f" from 10.0.',
                 )
+
+
+def _toolkit_remedy(cuda: Version) -> str:
+    matrix = load_matrix()
+    nearest = matrix.toolkit_for(cuda)
+    if nearest and nearest < cuda:
+        return f"Pass `--cuda {nearest}`: what it builds also serves CUDA {cuda}."
+    return f"Choose from {listed(matrix.toolkits)}."
 
 
 def archs_of_environment() -> list[Architecture]:

@@ -2,7 +2,6 @@
 
 import json
 import os
-import signal
 import sys
 import tempfile
 from collections.abc import Callable, Sequence
@@ -13,9 +12,11 @@ from typing_extensions import Unpack
 
 from hubkernels import errors
 from hubkernels.compile.guard import guarded
-from hubkernels.errors import UsageError, VerifyError
+from hubkernels.errors import UsageError, VerifyError, os_errors_as
+from hubkernels.fresh_process import ending
 from hubkernels.golden.results import Result, Verification
-from hubkernels.options import ComputeSanitizerTool, DevelopOptions, StrPath, refuse_unknown
+from hubkernels.options import ComputeSanitizerTool, SourceDevelopOptions, Sources, refuse_unknown
+from hubkernels.porting.commands import reach
 from hubkernels.progress import SILENT, Progress
 from hubkernels.project.project import load_project
 from hubkernels.testing.building import build_to_test
@@ -26,8 +27,6 @@ from hubkernels.toolchain.store import using_toolchains
 # Two of pytest's exit codes.
 _BAD_USAGE = 4
 _NO_TESTS = 5
-
-OnStart = Callable[[], object]
 
 
 @dataclass(frozen=True)
@@ -49,7 +48,7 @@ class TestResult:
 
 
 def test(
-    project: StrPath = ".",
+    project: Sources = ".",
     pytest_args: Sequence[str] = (),
     *,
     build: bool = True,
@@ -57,117 +56,86 @@ def test(
     compute_sanitizer: ComputeSanitizerTool | None = None,
     under: str | None = None,
     progress: Progress = SILENT,
-    **options: Unpack[DevelopOptions],
+    before_run: Callable[[], object] = lambda: None,
+    **options: Unpack[SourceDevelopOptions],
 ) -> TestResult:
     """Build this machine's variant, and run the project's cases and then its pytest tests.
 
     They run in a new process, in the project's folder, with this process's input and output. A failure or a
-    crash is part of the result. `raise_for_failures()` turns it into an exception.
+    crash is part of the result. `raise_for_failures()` turns it into an exception. `project` may also be what
+    `build_wheel` takes, and then a copy of its tests runs against the kernel that is made from it.
 
     Args:
         build: False tests what is in build/, if it is from the present source.
         cases: False runs only pytest's tests.
         compute_sanitizer: The tool of NVIDIA's compute-sanitizer to run under.
         under: Any other command to run under, such as "gdb --args".
+        before_run: It is called after the build. From then on, the tests have the terminal to themselves.
     """
-    return prepare(project, pytest_args, build, cases, compute_sanitizer, under, progress, options).run()
+    refuse_unknown(options, SourceDevelopOptions)
+    if isinstance(pytest_args, str):
+        raise UsageError("pytest's arguments must be a list of words.", 'Write them as ["-k", "vmap"].')
+    reached = reach(project, options, progress, "this machine")
+    loaded = load_project(reached.root)
+    tools = choose_tools(options, compute_sanitizer, under, progress)
+    folder = loaded.root
+    if build and not reached.is_built:
+        folder = build_to_test(loaded, progress, **reached.options)
+    before_run()
+    with tempfile.TemporaryDirectory(prefix="hubkernels-") as scratch:
+        file = Path(scratch, "reply.json")
+        code = _run_pytest(Task(str(loaded.root), str(folder), cases, str(file)), tools, pytest_args)
+        return _judge(Reply(**json.loads(file.read_bytes())) if file.exists() else Reply(), code, tools)
 
 
 vars(test)["__test__"] = False
 
 
-@dataclass(frozen=True)
-class PreparedRun:
-    project: Path
-    folder: Path
-    pytest_args: Sequence[str]
-    cases: bool
-    tools: Tools
-
-    def run(self, on_start: OnStart | None = None) -> TestResult:
-        command = [*self.tools.command, sys.executable, "-m", "pytest", "-p", "hubkernels.testing.plugin"]
-        if self.tools.reports_natively:
-            command.append("--capture=sys")  # What pytest captures of native code is lost if that aborts.
-        if any(self.project.glob("test*/kernels/__init__.py")):
-            # Or pytest would import that folder under the name of the client, which is loaded already.
-            command += ["-o", "consider_namespace_packages=true"]
-        command += self.pytest_args
-
-        with tempfile.TemporaryDirectory(prefix="hubkernels-") as scratch:
-            file = Path(scratch, "reply.json")
-            task = Task(str(self.project), str(self.folder), self.cases, str(file))
-            environment = {**os.environ, **self.tools.environment, VARIABLE: task.dump()}
-            with using_toolchains():  # The sanitizers are among them.
-                code = _wait_for(command, environment, self.project, on_start)
-            reply = Reply(**json.loads(file.read_bytes())) if file.exists() else Reply()
-        return self._judge(reply, code)
-
-    def _judge(self, reply: Reply, code: int) -> TestResult:
-        if reply.error:
-            kind, cause, remedy = reply.error
-            raise getattr(errors, kind, errors.HubkernelsError)(cause, remedy)
-        if reply.status == _BAD_USAGE or (reply.status is None and code == _BAD_USAGE):
-            raise UsageError("pytest could not start, as it says above.", "It runs in the project's folder.")
-
-        cases = None
-        failures = []
-        if reply.cases is not None:
-            cases = Verification(reply.variant, [Result(**fields) for fields in reply.cases])
-            try:
-                cases.raise_unless_proven()
-            except VerifyError as error:
-                failures.append(str(error))
-        tests = reply.tests or {}
-        if reply.status is None:
-            failures.append(
-                f"The tests did not finish: their process ended with {_ending(code)}."
-                " Any report of why is above."
-            )
-        elif code not in (0, reply.status):
-            failures.append(f"{self.tools.name} ended with {_ending(code)}. See its report above.")
-
-        if reply.failed or reply.stopped or reply.status not in (None, 0, _NO_TESTS):
-            counts = ", ".join(f"{count} {outcome}" for outcome, count in tests.items())
-            ending = "was stopped before its end" if reply.stopped and not reply.failed else "has failed"
-            failures.append(f"pytest {ending}: {counts or 'no test has finished'}.")
-        elif reply.status == _NO_TESTS and "deselected" in tests:
-            failures.append("pytest's arguments match no test.")
-        elif reply.tests is not None and not cases and not tests.keys() & {"passed", "xpassed"}:
-            failures.append("No case and no test ran, so nothing is shown. They go in cases/ and tests/.")
-        return TestResult(reply.variant, cases, tests, tuple(failures))
+def _run_pytest(task: Task, tools: Tools, arguments: Sequence[str]) -> int:
+    command = [*tools.command, sys.executable, "-m", "pytest", "-p", "hubkernels.testing.plugin"]
+    if tools.reports_natively:
+        command.append("--capture=sys")  # What pytest captures of native code is lost if that aborts.
+    if any(Path(task.project).glob("test*/kernels/__init__.py")):
+        # Or pytest would import that folder under the name of the client, which is loaded already.
+        command += ["-o", "consider_namespace_packages=true"]
+    environment = {**os.environ, **tools.environment, VARIABLE: task.dump()}
+    with (
+        using_toolchains(),  # The sanitizers are among them.
+        os_errors_as(UsageError, f"Cannot run {command[0]!r}", "Check its name."),
+        guarded([*command, *arguments], environment, Path(task.project), None) as guard,
+    ):
+        return guard.process.wait()
 
 
-def prepare(
-    project: StrPath,
-    pytest_args: Sequence[str],
-    build: bool,
-    cases: bool,
-    compute_sanitizer: ComputeSanitizerTool | None,
-    under: str | None,
-    progress: Progress,
-    options: DevelopOptions,
-) -> PreparedRun:
-    """All that comes before the tests, which then have the terminal to themselves."""
-    refuse_unknown(options, DevelopOptions)
-    if isinstance(pytest_args, str):
-        raise UsageError("pytest's arguments must be a list of words.", 'Write them as ["-k", "vmap"].')
-    loaded = load_project(project)
-    tools = choose_tools(options, compute_sanitizer, under, progress)
-    folder = build_to_test(loaded, progress, **options) if build else loaded.root
-    return PreparedRun(loaded.root, folder, pytest_args, cases, tools)
+def _judge(reply: Reply, code: int, tools: Tools) -> TestResult:
+    if reply.error:
+        kind, cause, remedy = reply.error
+        raise getattr(errors, kind, errors.HubkernelsError)(cause, remedy)
+    if reply.status == _BAD_USAGE or (reply.status is None and code == _BAD_USAGE):
+        raise UsageError("pytest could not start, as it says above.", "It runs in the project's folder.")
 
+    cases = None
+    failures = []
+    if reply.cases is not None:
+        cases = Verification(reply.variant, [Result(**fields) for fields in reply.cases])
+        try:
+            cases.raise_unless_proven()
+        except VerifyError as error:
+            failures.append(str(error))
+    tests = reply.tests or {}
+    if reply.status is None:
+        failures.append(
+            f"The tests did not finish: their process ended with {ending(code)}. Any report of why is above."
+        )
+    elif code not in (0, reply.status):
+        failures.append(f"{tools.name} ended with {ending(code)}. See its report above.")
 
-def _wait_for(command: list[str], environment: dict[str, str], cwd: Path, on_start: OnStart | None) -> int:
-    try:
-        with guarded(command, environment, cwd, None) as guard:
-            if on_start:
-                on_start()
-            return guard.process.wait()
-    except OSError as error:
-        raise UsageError(f"Cannot run {command[0]!r}: {error.strerror}.", "Check its name.") from None
-
-
-def _ending(code: int) -> str:
-    if code - 128 in signal.valid_signals():
-        return f"signal {code - 128} ({signal.strsignal(code - 128)})"
-    return f"exit status {code}"
+    if reply.failed or reply.stopped or reply.status not in (None, 0, _NO_TESTS):
+        counts = ", ".join(f"{count} {outcome}" for outcome, count in tests.items())
+        fate = "was stopped before its end" if reply.stopped and not reply.failed else "has failed"
+        failures.append(f"pytest {fate}: {counts or 'no test has finished'}.")
+    elif reply.status == _NO_TESTS and "deselected" in tests:
+        failures.append("pytest's arguments match no test.")
+    elif reply.tests is not None and not cases and not tests.keys() & {"passed", "xpassed"}:
+        failures.append("No case and no test ran, so nothing is shown. They go in cases/ and tests/.")
+    return TestResult(reply.variant, cases, tests, tuple(failures))

@@ -69,8 +69,5 @@ def _compute_sanitizer(tool: str, progress: Progress) -> Path:
             "compute-sanitizer needs an NVIDIA GPU, and a torch that is built for CUDA 12 or later.",
             "For CPU code, use `--sanitize address`.",
         )
-    return (
-        install_lock(f"compute-sanitizer-{version.major}", progress)
-        / "compute-sanitizer"
-        / "compute-sanitizer"
-    )
+    root = install_lock(f"compute-sanitizer-{version.major}", progress)
+    return root / "compute-sanitizer" / "compute-sanitizer"

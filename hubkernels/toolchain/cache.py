@@ -8,16 +8,15 @@ import os
 import re
 import shutil
 import time
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from hubkernels.errors import ToolchainError
+from hubkernels.errors import ToolchainError, os_errors_as
 from hubkernels.paths import cache_dir
-from hubkernels.toolchain.store import MARKER, PROJECT_NOTE, discard, lock_path, unless_kept, without_builds
+from hubkernels.toolchain.store import MARKER, PROJECT_NOTE, discard, lock_path, toolchains_lock, unless_kept
 
 _KINDS = {"toolchains": "toolchain", "local": "toolchain", "builds": "build", "kernels": "source"}
 _DISCARDED = re.compile(r"\.pruned-[0-9]{19}")
@@ -48,7 +47,7 @@ def prune_cache(days: int = 30) -> list[CacheEntry]:
         # Any build may need any toolchain, so nothing goes unless every entry is free.
         try:
             if any(kind == "toolchain" for kind in found.values()):
-                locks.enter_context(without_builds())
+                locks.enter_context(toolchains_lock(alone=True))
             for path in sorted(set(map(lock_path, found))):
                 locks.enter_context(FileLock(path).acquire(timeout=0))
         except (Timeout, BlockingIOError):
@@ -57,23 +56,17 @@ def prune_cache(days: int = 30) -> list[CacheEntry]:
         for path, kind in found.items():
             if not path.exists():  # An install finished while we took the locks.
                 continue
-            with unless_kept(path) as is_free:
+            with suppress(BlockingIOError), unless_kept(path):
                 entry = _measure(kind, path)
-                if is_free and (entry.abandoned or entry.days_unused >= days):
+                if entry.abandoned or entry.days_unused >= days:
                     _remove(entry)
                     removed.append(entry)
     return removed
 
 
-@contextmanager
-def _explained() -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise ToolchainError(
-            f"Cannot use {error.filename or cache_dir()}: {error.strerror}.",
-            "Check your rights there, or set HUBKERNELS_CACHE to another folder.",
-        ) from error
+def _explained() -> AbstractContextManager[None]:
+    remedy = "Check your rights there, or set HUBKERNELS_CACHE to another folder."
+    return os_errors_as(ToolchainError, f"Cannot use {cache_dir()}", remedy)
 
 
 def _find_entries() -> dict[Path, str]:

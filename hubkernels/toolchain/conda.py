@@ -1,23 +1,22 @@
-"""Installs the conda-forge packages that a lock names."""
+"""Installs the conda-forge packages that a lock names, and any of NVIDIA's wheels that complete them."""
 
 import os
 import shutil
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
+from typing import NamedTuple
 
 from hubkernels.errors import ToolchainError
-from hubkernels.paths import DATA
 from hubkernels.progress import Progress
 from hubkernels.release.digest import hash_file
+from hubkernels.toolchain.locks import lock_file
 from hubkernels.toolchain.store import installed
+from hubkernels.toolchain.wheels import Wheel, unpack_programs
 
 _REMEDY = "Check the network and HTTPS_PROXY, or set HUBKERNELS_CONDA_MIRROR to a mirror of conda-forge."
 
 
-@dataclass(frozen=True)
-class CondaPackage:
+class CondaPackage(NamedTuple):
     path: PurePosixPath  # Within the channel.
     sha256: str
     size: int
@@ -34,29 +33,36 @@ def channel_url() -> str:
 
 
 def install_lock(name: str, progress: Progress, finish: Callable[[Path], None] = lambda _: None) -> Path:
-    """The packages of data/locks/NAME.txt, unpacked into one folder that `finish` may then adjust.
+    """The packages of a lock, unpacked into one folder that `finish` may then adjust.
 
     These packages find their parts relative to themselves, so no path is written into them and the
     cache can be moved or copied.
     """
-    lock = (DATA / "locks" / f"{name}.txt").read_text()
-    packages = [
-        CondaPackage(PurePosixPath(path), sha256, int(size))
-        for path, sha256, size in map(str.split, lock.splitlines())
-    ]
+    lock, packages, wheels = lock_file(name).read_text(), [], []
+    for line in lock.splitlines():
+        match line.split():
+            case [path, sha256, size]:
+                packages.append(CondaPackage(PurePosixPath(path), sha256, int(size)))
+            case words:
+                wheels.append(Wheel(*words))
 
     def fill(folder: Path, downloads: Path) -> None:
-        _download_all(name, packages, downloads, progress)
+        if packages:
+            _download_all(name, packages, downloads, progress)
         progress.activity(f"Unpacking {name}")
         for package in packages:
             _unpack(downloads / package.path.name, folder)
         shutil.rmtree(folder / "info", ignore_errors=True)
+        for wheel in wheels:
+            unpack_programs(wheel, folder, downloads / wheel.name, progress)
         finish(folder)
 
     return installed(name, lock, fill, progress)
 
 
 def _download_all(name: str, packages: list[CondaPackage], downloads: Path, progress: Progress) -> None:
+    from concurrent.futures import ThreadPoolExecutor
+
     from hubkernels.toolchain.download import download
 
     channel = channel_url()
@@ -79,11 +85,8 @@ def _download_all(name: str, packages: list[CondaPackage], downloads: Path, prog
             file.unlink()
             raise ToolchainError(f"{file.name} arrived with another sha256 than the pinned one", _REMEDY)
 
-    pool = ThreadPoolExecutor(4)
-    try:
-        list(pool.map(fetch, packages))
-    finally:
-        pool.shutdown(cancel_futures=True)
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(fetch, packages))  # A failure cancels those that have not started.
 
 
 def _unpack(archive: Path, folder: Path) -> None:

@@ -3,9 +3,9 @@
 import hashlib
 import re
 import zipfile
-from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
 from hubkernels.errors import ToolchainError
 from hubkernels.paths import read_data
@@ -17,8 +17,7 @@ INCLUDES = ("include", "tools/util/include")
 ARCHIVE_URL = "https://github.com/NVIDIA/cutlass/archive/refs/tags/v{version}.zip"
 
 
-@dataclass(frozen=True)
-class CutlassRelease:
+class CutlassRelease(NamedTuple):
     version: str
     sha256: str  # Of the headers, as `hash_headers` gives it.
     wheel: str = ""  # The version of NVIDIA's nvidia-cutlass wheel that has these headers, if one does.

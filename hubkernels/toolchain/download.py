@@ -2,28 +2,36 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import httpx2
 
 from hubkernels.errors import ToolchainError
 from hubkernels.retrying import Outage, is_temporary, retry, retry_after
 
+T = TypeVar("T")
 
-def download(
-    url: str, target: Path, remedy: str, on_bytes: Callable[[int], None], **client_options: Any
-) -> str:
-    """Returns the URL that redirects led to. `on_bytes` hears how much of the file has arrived."""
-    failure = f"Cannot download {target.name}"
 
-    def attempt() -> str:
-        with _client(failure, **client_options) as client, client.stream("GET", url) as response:
-            response.raise_for_status()
-            with target.open("wb") as file:
-                for block in response.iter_bytes():
-                    file.write(block)
-                    on_bytes(file.tell())
-        return str(response.url)
+def download(url: str, target: Path, remedy: str, on_bytes: Callable[[int], None], **options: Any) -> None:
+    """`on_bytes` hears how much of the file has arrived."""
+
+    def save(response: httpx2.Response) -> None:
+        response.raise_for_status()
+        with target.open("wb") as file:
+            for block in response.iter_bytes():
+                file.write(block)
+                on_bytes(file.tell())
+
+    read_url(url, target.name, remedy, save, **options)
+
+
+def read_url(url: str, name: str, remedy: str, read: Callable[[httpx2.Response], T], **options: Any) -> T:
+    """What `read` makes of the answer, which has only its headers so far. `options` are for the client."""
+    failure = f"Cannot download {name}"
+
+    def attempt() -> T:
+        with _client(failure, **options) as client, client.stream("GET", url) as response:
+            return read(response)
 
     try:
         return retry(attempt, _outage_of)

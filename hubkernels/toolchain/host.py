@@ -2,26 +2,33 @@
 
 import shutil
 import subprocess
-from dataclasses import dataclass
-from functools import partial
+from collections.abc import Iterable
 from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
 
 from hubkernels.errors import ToolchainError
 from hubkernels.progress import SILENT, Progress
+from hubkernels.targets.processors import own_machine, this_platform
 from hubkernels.toolchain.conda import install_lock
+from hubkernels.toolchain.locks import find_lock
+
+if TYPE_CHECKING:  # A build with nothing to do is spared pyelftools.
+    from hubkernels.binaries.elf import Symbol
 
 # Torch's libraries are not loaded globally, so a binary must name them. Empty ones do for that.
 _TORCH_LIBRARIES = ("torch", "torch_cpu", "c10", "torch_cuda", "c10_cuda")
 
 
-@dataclass(frozen=True)
-class HostCompiler:
+class HostCompiler(NamedTuple):
     root: Path
     machine: str
 
+    def program(self, name: str) -> Path:
+        return self.root / "bin" / f"{self.machine}-conda-linux-gnu-{name}"
+
     @property
     def cxx(self) -> Path:
-        return self.root / "bin" / f"{self.machine}-conda-linux-gnu-g++"
+        return self.program("g++")
 
     @property
     def stubs(self) -> Path:
@@ -35,27 +42,37 @@ class HostCompiler:
         if done.returncode:
             raise OSError(f"the compiler does not run: {done.stderr.strip()}")
 
+    def write_stub(self, file: Path, soname: str, symbols: Iterable["Symbol"] = ()) -> None:
+        """A library to link against, in place of the one that the user's machine has under `soname`."""
+        from hubkernels.toolchain.stubs import stub_sources
 
-def host_compiler(machine: str = "x86_64", progress: Progress = SILENT) -> HostCompiler:
-    """The compiler that runs here and makes code for `machine`."""
-    from hubkernels.targets.machine import this_platform  # A build with nothing to do is spared this import.
+        assembly, versions = stub_sources(symbols)
+        script = file.with_suffix(".map")
+        script.write_text(versions)
+        flags = ["-shared", "-nostdlib", f"-Wl,-soname,{soname},--version-script={script.name}"]
+        self.run(file.parent, *flags, "-xassembler", "-", "-o", file.name, source=assembly)
+        script.unlink()
 
-    if this_platform() != "x86_64-linux":
+
+def host_compiler(machine: str | None = None, progress: Progress = SILENT) -> HostCompiler:
+    """The compiler that runs here and makes code for `machine`. Default: this one."""
+    if this_platform() != f"{own_machine()}-linux":
         raise ToolchainError(
-            f"The compilers run on x86_64 Linux, and this is {this_platform()}.",
-            "Build there, in CI for example. `--machine aarch64` cross-builds for Arm.",
+            f"The compilers run on x86_64 and aarch64 Linux, and this is {this_platform()}.",
+            "Build there, in CI or in the Containerfile's `builder` image for example.",
         )
-    root = install_lock(f"gcc-{machine}", progress, lambda folder: _finish(HostCompiler(folder, machine)))
+    machine = machine or own_machine()
+    root = install_lock(compiler_lock(machine), progress, lambda new: _finish(HostCompiler(new, machine)))
     return HostCompiler(root, machine)
 
 
-def python_headers(progress: Progress = SILENT) -> Path:
-    """The include folder of the oldest Python that a variant serves."""
-    return install_lock("python-headers", progress, keep_only_headers) / "include" / "python3.9"
-
-
-def ccache(progress: Progress = SILENT) -> Path:
-    return install_lock("ccache", progress) / "bin" / "ccache"
+def compiler_lock(machine: str) -> str:
+    if not find_lock(f"gcc-{machine}"):
+        raise ToolchainError(
+            f"Code for {machine} cannot be built on {own_machine()}.",
+            f"Build on {machine} Linux, which builds for both, or pass `--machine {own_machine()}`.",
+        )
+    return f"gcc-{machine}"
 
 
 def keep_only_headers(root: Path) -> None:
@@ -65,17 +82,13 @@ def keep_only_headers(root: Path) -> None:
 
 
 def _finish(compiler: HostCompiler) -> None:
-    from hubkernels.toolchain.libstdcxx import STREAMS_SHIM, stub_sources
+    from hubkernels.toolchain.stubs import STREAMS_SHIM, manylinux_symbols
 
-    run = partial(compiler.run, compiler.stubs)
     (libraries,) = compiler.root.glob("lib/gcc/*/*.*.*")
     (libraries / "specs").unlink()  # conda's own, which puts an RPATH into every binary.
     compiler.stubs.mkdir()
-    assembly, script = stub_sources(libraries / "libstdc++.so")
-    (compiler.stubs / "libstdc++.map").write_text(script)
-    library = ["-shared", "-nostdlib", "-xassembler", "-"]
-    versions = "-Wl,--version-script=libstdc++.map"
-    run(*library, versions, "-Wl,-soname,libstdc++.so.6", "-o", "libstdc++.so.6", source=assembly)
-    run("-c", "-O2", "-fPIC", "-xc++", "-", "-o", "streams.o", source=STREAMS_SHIM)
+    symbols = manylinux_symbols(libraries / "libstdc++.so")
+    compiler.write_stub(compiler.stubs / "libstdc++.so.6", "libstdc++.so.6", symbols)
+    compiler.run(compiler.stubs, "-c", "-O2", "-fPIC", "-xc++", "-", "-o", "streams.o", source=STREAMS_SHIM)
     for name in _TORCH_LIBRARIES:
-        run(*library, f"-Wl,-soname,lib{name}.so", "-Wa,--noexecstack", "-o", f"lib{name}.so")
+        compiler.write_stub(compiler.stubs / f"lib{name}.so", f"lib{name}.so")

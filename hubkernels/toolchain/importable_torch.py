@@ -8,6 +8,7 @@ from pathlib import Path
 
 from hubkernels.binaries.elf import read_library
 from hubkernels.progress import Progress
+from hubkernels.targets.processors import own_machine
 from hubkernels.targets.version import Version
 from hubkernels.toolchain.host import HostCompiler, host_compiler
 from hubkernels.toolchain.store import installed
@@ -31,9 +32,10 @@ class _WheelForPython(Wheel):
 
 def downloaded_torch(version: Version, python: Version, progress: Progress) -> Path:
     """A folder for `sys.path`. Its torch computes on the CPU, and sees no GPU."""
-    locked = locked_wheel("torch", str(version), "x86_64") or Wheel("torch", f"{version}.*", "x86_64")
+    machine = own_machine()
+    locked = locked_wheel("torch", str(version), machine) or Wheel("torch", f"{version}.*", machine)
     sha256 = locked.sha256 if str(python) == _HASHED_FOR else ""
-    wheel = _WheelForPython("torch", locked.version, "x86_64", sha256, str(python))
+    wheel = _WheelForPython("torch", locked.version, machine, sha256, str(python))
     compiler = host_compiler(progress=progress)
 
     def fill(folder: Path, downloads: Path) -> None:

@@ -6,13 +6,13 @@ import shutil
 import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
+from functools import cache
 from pathlib import Path
-from typing import IO
 
 from filelock import FileLock, Timeout
 
-from hubkernels.errors import ToolchainError
+from hubkernels.errors import ToolchainError, os_errors_as
 from hubkernels.paths import cache_dir
 from hubkernels.progress import Progress
 
@@ -22,8 +22,7 @@ PROJECT_NOTE = ".hk/project"  # The path of the project that a build folder belo
 
 # Raise this when the content of an installed folder changes though its pins do not.
 _LAYOUT = 1
-# A lock lasts as long as its file is open.
-_kept: dict[Path, IO[bytes]] = {}
+_kept = ExitStack()  # It holds the locks of `keep`, and is never closed.
 
 
 def installed(
@@ -37,7 +36,8 @@ def installed(
     key = hashlib.sha256(f"{_LAYOUT}\n{pins}".encode()).hexdigest()[:10]
     folder = cache_dir() / ("local" if local else "toolchains") / f"{name}-{key}"
     work = folder.with_name(f".{folder.name}")
-    try:
+    remedy = "Free some space (`hubkernels cache prune`), or set HUBKERNELS_CACHE to a folder you can write."
+    with os_errors_as(ToolchainError, f"Cannot install {name} in {cache_dir()}", remedy):
         if folder.is_dir():
             _stamp(folder)
             return folder
@@ -52,11 +52,6 @@ def installed(
                 (work / "files").rename(folder)
                 discard(work)
                 progress.note(f"Installed {name}")
-    except OSError as error:
-        raise ToolchainError(
-            f"Cannot install {name} in {cache_dir()}: {error}",
-            "Free some space (`hubkernels cache prune`), or set HUBKERNELS_CACHE to a folder you can write.",
-        ) from error
     return folder
 
 
@@ -69,16 +64,12 @@ def open_entry(name: str, holder: str, progress: Progress, project: Path | None 
     folder = cache_dir() / name
     with ExitStack() as stack:
         stack.enter_context(using_toolchains())
-        try:
+        remedy = "Set HUBKERNELS_CACHE to a folder that you can write."
+        with os_errors_as(ToolchainError, f"Cannot write to the cache at {cache_dir()}", remedy):
             stack.enter_context(_locked(folder, holder, progress))
             _mark(folder, folder.name)
             if project:
                 (folder / PROJECT_NOTE).write_bytes(bytes(project))
-        except OSError as error:
-            raise ToolchainError(
-                f"Cannot write to the cache at {cache_dir()}: {error.strerror}.",
-                "Set HUBKERNELS_CACHE to a folder that you can write.",
-            ) from error
         yield folder
 
 
@@ -87,28 +78,27 @@ def using_toolchains() -> Iterator[None]:
     """Until the block ends, no cache that shares these toolchains is pruned. Any number may use them."""
     with ExitStack() as stack:
         with suppress(OSError):  # They may be read-only, and then nothing prunes them either.
-            stack.enter_context(_toolchains_lock(alone=False))
+            stack.enter_context(toolchains_lock(alone=False))
         yield
 
 
-def without_builds() -> AbstractContextManager[None]:
-    """Builds wait until the block ends. Raises BlockingIOError if one is running."""
-    return _toolchains_lock(alone=True)
+def toolchains_lock(*, alone: bool) -> AbstractContextManager[None]:
+    """Builds wait while it is held `alone`. That raises BlockingIOError if one is running."""
+    path = lock_path(cache_dir() / "toolchains" / "in-use")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    return _shared_lock(path, alone=alone)
 
 
 @contextmanager
-def _toolchains_lock(*, alone: bool) -> Iterator[None]:
-    if sys.platform == "win32":
-        yield
-        return
-    import fcntl
-
-    path = lock_path(cache_dir() / "toolchains" / "in-use")
-    path.parent.mkdir(parents=True, exist_ok=True)
-    # Reading is enough for a shared lock, so it also works on another user's toolchains.
+def _shared_lock(path: Path, *, alone: bool) -> Iterator[None]:
+    """Any number may hold it. One who wants it `alone` gets a BlockingIOError if another does."""
+    # Reading is enough to share a lock, so that also works on another user's files. NFS needs a writer's.
     descriptor = os.open(path, os.O_CREAT | (os.O_RDWR if alone else os.O_RDONLY), 0o666)
     try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB if alone else fcntl.LOCK_SH)
+        if sys.platform != "win32":
+            import fcntl
+
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB if alone else fcntl.LOCK_SH)
         yield
     finally:
         os.close(descriptor)
@@ -117,30 +107,18 @@ def _toolchains_lock(*, alone: bool) -> Iterator[None]:
 def keep(folder: Path) -> None:
     """Call this before loading code from an entry. No prune removes it for as long as this process lives."""
     _stamp(folder)
-    if folder in _kept or sys.platform == "win32":
-        return
-    import fcntl
-
     with suppress(OSError):  # A cache may be read-only, and then nothing prunes it either.
-        _kept[folder] = (folder / MARKER).open("rb")
-        fcntl.flock(_kept[folder], fcntl.LOCK_SH)
+        _hold(folder)
 
 
-@contextmanager
-def unless_kept(folder: Path) -> Iterator[bool]:
-    """Whether no running process has called `keep`. One that calls it now waits until the block ends."""
-    if sys.platform == "win32" or not (folder / MARKER).exists():
-        yield True
-        return
-    import fcntl
+@cache
+def _hold(folder: Path) -> None:
+    _kept.enter_context(_shared_lock(folder / MARKER, alone=False))
 
-    with (folder / MARKER).open("r+b") as marker:  # NFS grants an exclusive lock only to a writer.
-        try:
-            fcntl.flock(marker, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            is_free = True
-        except BlockingIOError:
-            is_free = False
-        yield is_free
+
+def unless_kept(folder: Path) -> AbstractContextManager[None]:
+    """Raises BlockingIOError if a running process has called `keep`. One that calls it now waits."""
+    return _shared_lock(folder / MARKER, alone=True) if (folder / MARKER).exists() else nullcontext()
 
 
 def discard(folder: Path) -> None:
@@ -158,20 +136,14 @@ def lock_path(folder: Path) -> Path:
     return locks / f"{folder.name.lstrip('.')}.lock"
 
 
-@contextmanager
-def _locked(folder: Path, holder: str, progress: Progress) -> Iterator[None]:
+def _locked(folder: Path, holder: str, progress: Progress) -> AbstractContextManager[object]:
     """The operating system releases the lock when its holder dies, so it is never stale."""
     lock = FileLock(lock_path(folder))
-    try:
-        lock.acquire(timeout=0)
-    except Timeout:
-        progress.note(f"Waiting for {holder}")
-        progress.activity(f"Waiting for {holder}")
-        lock.acquire()
-    try:
-        yield
-    finally:
-        lock.release()
+    with suppress(Timeout):
+        return lock.acquire(timeout=0)
+    progress.note(f"Waiting for {holder}")
+    progress.activity(f"Waiting for {holder}")
+    return lock.acquire()
 
 
 def _mark(folder: Path, name: str) -> None:

@@ -3,21 +3,20 @@
 import hashlib
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 from hubkernels import bridge
-from hubkernels.paths import DATA
 from hubkernels.progress import Progress
 from hubkernels.targets.matrix import load_matrix
 from hubkernels.targets.version import Version
 from hubkernels.toolchain import cutlass, host
 from hubkernels.toolchain.conda import install_lock
 from hubkernels.toolchain.cuda import cuda_toolkit
+from hubkernels.toolchain.locks import lock_file
 from hubkernels.toolchain.store import installed
 from hubkernels.toolchain.torch import stable_abi_headers, torch_headers
-from hubkernels.toolchain.tvm_ffi import tvm_ffi_files, tvm_ffi_wheel
-from hubkernels.toolchain.wheels import locked_wheel
+from hubkernels.toolchain.wheels import install_from_wheel, locked_wheel
 
 
 @dataclass(frozen=True, order=True)
@@ -28,21 +27,24 @@ class Tool:
 
 
 def compiler(machine: str) -> Tool:
-    return _locked(f"gcc-{machine}", lambda progress: host.host_compiler(machine, progress).root)
+    return _locked(host.compiler_lock(machine), lambda progress: host.host_compiler(machine, progress).root)
 
 
 def python() -> Tool:
-    return _locked("python-headers", host.python_headers)
+    """The headers of the oldest Python that a variant serves."""
+    install = partial(install_lock, "python-headers", finish=host.keep_only_headers)
+    return _locked("python-headers", lambda progress: install(progress) / "include" / "python3.9")
 
 
 def cuda(version: Version) -> Tool:
-    return _locked(f"cuda-{version}", lambda progress: cuda_toolkit(version, progress=progress).root)
+    name = f"cuda-{version}"
+    return _locked(name, partial(install_lock, name))
 
 
 def cuda_extras(version: Version) -> Tool:
     """cuFFT, NVTX and the profiler's API, which few kernels use."""
     name = f"cuda-extras-{version}"
-    return _locked(name, lambda progress: install_lock(name, progress))
+    return _locked(name, partial(install_lock, name))
 
 
 def cuda_libraries(version: Version, machine: str) -> Tool:
@@ -65,22 +67,23 @@ def bridge_headers() -> Tool:
 
 
 def tvm_ffi(machine: str) -> Tool:
-    pin = str(tvm_ffi_wheel(machine))
-    return Tool(f"tvm-ffi-{machine}", pin, lambda progress: tvm_ffi_files(machine, progress))
+    """A folder with the include/ and lib/ that a [tvm-ffi] kernel is built against."""
+    name, wheel = f"tvm-ffi-{machine}", locked_wheel("apache-tvm-ffi", load_matrix().tvm_ffi, machine)
+    assert wheel, "the lock has it for every machine"
+    install = partial(install_from_wheel, name, wheel, "tvm_ffi/", "^tvm_ffi/(include|lib)/")
+    return Tool(name, str(wheel), install)
 
 
 def cutlass_release(name: str, local: Path | None) -> Tool:
     if local:
-        return Tool(
-            name, cutlass.hash_headers(local), lambda progress: cutlass.local_copy(name, local, progress)
-        )
-    return Tool(name, cutlass.release(name).sha256, lambda progress: cutlass.cutlass_headers(name, progress))
+        return Tool(name, cutlass.hash_headers(local), partial(cutlass.local_copy, name, local))
+    return Tool(name, cutlass.release(name).sha256, partial(cutlass.cutlass_headers, name))
 
 
 def _locked(name: str, install: Callable[[Progress], Path]) -> Tool:
-    return Tool(name, _hash_lock(name), install)
+    return Tool(name, _hash_lock(lock_file(name)), install)
 
 
 @cache
-def _hash_lock(name: str) -> str:
-    return hashlib.sha256((DATA / "locks" / f"{name}.txt").read_bytes()).hexdigest()
+def _hash_lock(lock: Path) -> str:
+    return hashlib.sha256(lock.read_bytes()).hexdigest()

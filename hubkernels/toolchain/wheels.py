@@ -1,6 +1,7 @@
 """Wheels that hold headers or libraries, fetched by pip so that the user's index settings apply."""
 
 import os
+import re
 import subprocess
 import sys
 import time
@@ -13,7 +14,7 @@ from tempfile import TemporaryFile
 from hubkernels.errors import ToolchainError
 from hubkernels.paths import DATA
 from hubkernels.progress import Progress
-from hubkernels.redaction import without_secrets
+from hubkernels.toolchain.store import installed
 
 LOCK = DATA / "locks" / "wheels.txt"
 INDEX_REMEDY = "Check the name, the network, and pip's index (`pip config list`, PIP_INDEX_URL)."
@@ -57,14 +58,13 @@ def run_pip(
     failure: str,
     remedy: str,
     *,
-    uses_cache: bool = False,
     while_running: Callable[[], None] = lambda: None,
     **variables: str,
 ) -> None:
     """If pip fails, the error is `failure` with pip's own errors."""
+    from hubkernels.redaction import without_secrets  # Most builds are spared its patterns.
+
     environment = {**pip_environment(), "PIP_REQUIRE_VIRTUALENV": "0", **variables}
-    if uses_cache:
-        del environment["PIP_NO_CACHE_DIR"]
     if "--python" in arguments:  # That Python has another home.
         environment.pop("PYTHONHOME", None)
     command = [sys.executable, "-m", "pip", "-q", "--disable-pip-version-check", *arguments]
@@ -100,12 +100,29 @@ def download_wheel(wheel: Wheel, downloads: Path, progress: Progress) -> zipfile
     return zipfile.ZipFile(max(downloads.glob("*.whl"), key=os.path.getmtime))
 
 
-def extract_folder(
-    archive: zipfile.ZipFile, prefix: str, target: Path, wanted: Callable[[str], bool] = lambda _: True
-) -> None:
+def install_from_wheel(name: str, wheel: Wheel, prefix: str, wanted: str, progress: Progress) -> Path:
+    """The members below `prefix` whose names match the pattern `wanted`."""
+
+    def fill(folder: Path, downloads: Path) -> None:
+        with download_wheel(wheel, downloads, progress) as archive:
+            extract_folder(archive, prefix, folder, wanted)
+
+    return installed(name, str(wheel), fill, progress)
+
+
+def unpack_programs(wheel: Wheel, folder: Path, downloads: Path, progress: Progress) -> None:
+    """One of NVIDIA's wheels, each of which holds a part of the tree of a toolkit."""
+    downloads.mkdir(exist_ok=True)
+    with download_wheel(wheel, downloads, progress) as archive:
+        extract_folder(archive, f"nvidia/cu{wheel.version.partition('.')[0]}/", folder)
+    for program in filter(Path.is_file, folder.glob("**/bin/*")):
+        program.chmod(0o755)  # zipfile restores no mode.
+
+
+def extract_folder(archive: zipfile.ZipFile, prefix: str, target: Path, wanted: str = "") -> None:
     """The members below `prefix`, with their paths taken from there."""
     for member in archive.infolist():
-        if member.filename.startswith(prefix) and not member.is_dir() and wanted(member.filename):
+        if member.filename.startswith(prefix) and not member.is_dir() and re.search(wanted, member.filename):
             member.filename = member.filename.removeprefix(prefix)
             archive.extract(member, target)
 

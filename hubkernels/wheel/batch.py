@@ -14,22 +14,25 @@ from typing_extensions import Unpack
 from hubkernels.binaries.wheel import WheelFacts, read_wheel
 from hubkernels.errors import HubkernelsError, UsageError
 from hubkernels.hub.wheels import open_wheel_repo
-from hubkernels.options import ExtensionOptions, StrPath, Texts, refuse_unknown
+from hubkernels.options import StrPath, Texts, WheelOptions, as_list, refuse_unknown
 from hubkernels.progress import SILENT, Progress
 from hubkernels.project.ignored import ignored_files
 from hubkernels.project.settings import Settings, read_settings
 from hubkernels.sources import access
 from hubkernels.sources.fetch import Fetched, fetch
 from hubkernels.sources.index import Index
+from hubkernels.sources.package import PackageFolder, Source
+from hubkernels.sources.requirement import Wanted
 from hubkernels.sources.requirements_file import Requirements, read_requirements
 from hubkernels.sources.runtime import TORCH_INDEX, cuda_of, find_runtime, is_firm
-from hubkernels.sources.source_files import is_source_file
+from hubkernels.sources.source_files import SourceFiles, is_source_file
 from hubkernels.sources.torch_requirement import TORCH_FAMILY
 from hubkernels.targets.extension import extension_python
 from hubkernels.targets.machine import this_machine
 from hubkernels.targets.matrix import load_matrix
 from hubkernels.targets.request import NO_CUDA
 from hubkernels.wheel.building import BuiltWheel, Order, check_writable, read_argument
+from hubkernels.wheel.privacy import refuse_private_headers
 
 
 def build_wheels(
@@ -38,36 +41,45 @@ def build_wheels(
     requirements: StrPath | Sequence[StrPath] = (),
     out: StrPath = "dist",
     build_requirements: Texts = None,
+    name: str | None = None,
     repo: str | None = None,
     hub: str | None = None,
     allow_private: bool = False,
     progress: Progress = SILENT,
-    **options: Unpack[ExtensionOptions],
+    **options: Unpack[WheelOptions],
 ) -> list[BuiltWheel]:
     """Build a wheel of each source, as `build_wheel` does. The source files among them make one module.
 
+    A package that is tied to one Python gets a wheel for each that `python` names. One that is tied to a
+    major version of CUDA gets a wheel for each, unless a torch, a CUDA or hardware is named.
+    Each of `machines` gets wheels of its own.
+
     Args:
         requirements: Files such as requirements.txt. Each line that pip would have to compile is built.
+        name: For the module that source files make, as `cpp_extension.load` takes one.
         repo: A public model repo, OWNER/NAME, that gets all the wheels in one commit once all are built.
             They then hold no file that git ignores.
         allow_private: Upload even the wheel of a source that needs a login.
     """
-    refuse_unknown(options, ExtensionOptions)
-    named = [read_argument(group) for group in _group_files(_as_list(sources))]
-    lists = read_requirements(*map(Path, _as_list(requirements)))
+    refuse_unknown(options, WheelOptions)
+    named = [read_argument(group) for group in _group_files(as_list(sources))]
+    if name:
+        named = [_with_name(named, name)]
+    lists = read_requirements(*map(Path, as_list(requirements)))
     if not named and not requirements:
         raise UsageError("There is nothing to build.", "Name a source or a requirements file.")
     if options.get("patch") and (len(named) > 1 or requirements):
         raise UsageError("A patch is for one source, and several are named.", "Build that one by itself.")
     if hub and not repo:
         raise UsageError("`--hub` says where `--repo` is, and there is no `--repo`.", "Add it.")
-    settings = read_settings().override(**options)
-    index = Index(extension_python(settings), lists.index_options)
-    given = cast(ExtensionOptions, {name: value for name, value in options.items() if value is not None})
-    options = {**_options_of(lists, index, settings, progress), **given}
-    order = Order(Path(out).absolute(), build_requirements, settings.override(**options), progress, options)
+    settings = read_settings().override(build_requirements=build_requirements, **options)
+    settings.check()
+    given = cast(WheelOptions, {name: value for name, value in options.items() if value is not None})
+    order = Order(Path(out).absolute(), settings, progress, given)
     if repo:
         order = replace(order, is_public=True, refuses_private=not allow_private)
+    if order.refuses_private:
+        refuse_private_headers(settings)
     check_writable(order.out)
 
     with ExitStack() as stack:
@@ -75,22 +87,65 @@ def build_wheels(
         if destination:
             progress.note(f"The wheels go to {destination.description}.")
             destination.prepare()
-        # All lines are fetched first, so that a bad one shows before the builds.
-        listed = list(_sources_to_compile(lists, index, order, stack))
-        built = [order.build(each, index) for each in named]
-        built += [order.package(each.source, each.origin, each.is_from_index)[0] for each in listed]
-        _refuse_same_name(built)
+        by_path: dict[Path, BuiltWheel] = {}  # A wheel of plain Python is the same for each machine.
+        for machine in settings.all_machines:
+            by_path |= {each.path: each for each in _build_for(machine, named, lists, order, stack)}
+        built = list(by_path.values())
         if destination and built:
             urls = destination.upload({each.path.name: each.path for each in built})
             # The last line of each is its address.
-            return [
+            built = [
                 replace(each, requirements=[*each.requirements[:-1], urls[each.path.name]]) for each in built
             ]
-        return built
+    return built if len(settings.all_machines) == 1 else list(map(_with_markers, built))
 
 
-def _as_list(values: StrPath | Sequence[StrPath]) -> list[StrPath]:
-    return [values] if isinstance(values, str | os.PathLike) else list(values)
+def _with_name(named: list[Source | Wanted], name: str) -> SourceFiles:
+    if len(named) != 1 or not isinstance(named[0], SourceFiles):
+        raise UsageError("`--name` is for source files, and a package has its own name.", "Leave it out.")
+    files = replace(named[0], chosen_name=name)
+    if files.module != name:
+        raise UsageError(
+            f"The module cannot be named {name}.",
+            "Give a name that Python can import, and write PYBIND11_MODULE(TORCH_EXTENSION_NAME, m).",
+        )
+    return files
+
+
+def _build_for(
+    machine: str, named: list[Source | Wanted], lists: Requirements, order: Order, stack: ExitStack
+) -> list[BuiltWheel]:
+    settings, lists = order.settings.on(machine), replace(lists, machine=machine)
+    index = Index(extension_python(settings), lists.index_options, machine)
+    implied = _options_of(lists, index, settings, order.progress)
+    options: WheelOptions = {**implied, **order.options}
+    order = replace(order, settings=settings.override(**options).on(machine), options=options)
+    is_for_one_torch = order.settings.torch or order.settings.cuda or order.settings.hardware
+    order = replace(order, keeps_toolkit=bool(settings.cuda), serves_every_cuda=not is_for_one_torch)
+
+    # All lines are fetched first, so that a bad one shows before the builds.
+    listed = list(_sources_to_compile(lists, index, order, stack))
+    for each in named[1:]:  # The first shows its faults at once anyway.
+        if isinstance(each, PackageFolder) and not each.is_kernel_project:
+            order.rehearse(each.for_publishing() if order.is_public else each)
+    for fetched, own in listed if named else listed[1:]:
+        own.rehearse(fetched.source)
+    built = [wheel for each in named for wheel in order.build(each, index)]
+    for fetched, own in listed:
+        built += [wheel for wheel, _ in own.package(fetched.source, fetched.origin, fetched.is_from_index)]
+    _refuse_same_name(built)
+    return built
+
+
+def _with_markers(wheel: BuiltWheel) -> BuiltWheel:
+    """So that one requirements file can have the lines of both machines."""
+    if not wheel.machine:
+        return wheel
+    lines = []
+    for line in wheel.requirements:
+        requirement, sign, comment = line.partition("  #")
+        lines.append(f'{requirement} ; platform_machine == "{wheel.machine}"{sign}{comment}')
+    return replace(wheel, requirements=lines)
 
 
 def _group_files(sources: Sequence[StrPath]) -> list[StrPath | list[StrPath]]:
@@ -104,9 +159,7 @@ def _group_files(sources: Sequence[StrPath]) -> list[StrPath | list[StrPath]]:
     return [*groups, files] if files else groups
 
 
-def _options_of(
-    lists: Requirements, index: Index, settings: Settings, progress: Progress
-) -> ExtensionOptions:
+def _options_of(lists: Requirements, index: Index, settings: Settings, progress: Progress) -> WheelOptions:
     """Those that make a wheel suit the torch and the CUDA which pip installs from the same file."""
     here, matrix = this_machine(), load_matrix()
     has_line = any(lists.lines_of(name, index.python) for name in TORCH_FAMILY)
@@ -139,7 +192,8 @@ def _firm_wheels(lists: Requirements, index: Index) -> Iterator[WheelFacts]:
 
 def _sources_to_compile(
     lists: Requirements, index: Index, order: Order, stack: ExitStack
-) -> Iterator[Fetched]:
+) -> Iterator[tuple[Fetched, Order]]:
+    """Each with its line's own options."""
     once = {str(wanted): (line, wanted) for line, wanted in lists.packages(index.python)}
     for line, wanted in once.values():
         if index.gives_wheel(wanted):
@@ -149,13 +203,14 @@ def _sources_to_compile(
             order.progress.note(f"{wanted} needs no compiler")
             continue
         if line.has_build_options:
-            raise UsageError(f"{line}: we cannot pass its options to the build.", "Remove them.")
+            raise UsageError(f"{line}: pip has removed `--global-option`.", "Write `--config-settings`.")
         if order.is_public and wanted.kind == "path":
             ignored_files(line.file.resolve().parent).refuse([Path(wanted.location)])
         if order.refuses_private:
             access.refuse_private_checkout(line.file.absolute(), f"{line.file} comes from")
             fetched.refuse_private()
-        yield fetched
+        config = (*line.config_settings, *order.settings.config_settings)
+        yield fetched, replace(order, settings=replace(order.settings, config_settings=config))
 
 
 def _refuse_same_name(built: Sequence[BuiltWheel]) -> None:

@@ -4,8 +4,9 @@ import os
 import shutil
 import tempfile
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from urllib.parse import quote
 
@@ -15,8 +16,8 @@ from hubkernels import builder
 from hubkernels.audit import CheckReport
 from hubkernels.audit.wheel import audit_wheel
 from hubkernels.binaries.wheel import WheelFacts
-from hubkernels.errors import UsageError, file_error
-from hubkernels.options import ExtensionOptions, StrPath, Texts, refuse_unknown
+from hubkernels.errors import UsageError, file_errors
+from hubkernels.options import RecipeOptions, StrPath, Texts, WheelOptions, flag_of, refuse_unknown
 from hubkernels.progress import SILENT, Progress
 from hubkernels.project.project import load_project
 from hubkernels.project.settings import Settings, read_settings
@@ -34,14 +35,15 @@ from hubkernels.targets.hardware import torch_pin
 from hubkernels.targets.matrix import load_matrix
 from hubkernels.targets.request import NO_CUDA
 from hubkernels.wheel import kernel
-from hubkernels.wheel.backend import build_into
+from hubkernels.wheel.abi import bridged, widest
+from hubkernels.wheel.backend import Rehearsed, build_into, run_backend
 from hubkernels.wheel.contents import Contents, PlainPython
+from hubkernels.wheel.coverage import Coverage
 from hubkernels.wheel.failures import kept_if_refused
-from hubkernels.wheel.packing import PLAIN_TAG, pack, restate, write_origin
+from hubkernels.wheel.packing import PLAIN_TAG, pack, require_system_libraries, restate, write_origin
 from hubkernels.wheel.privacy import without_ignored
 
 _OTHER_FOLDER = "Name another folder with `--out`."
-_FOR_PACKAGES = ("include", "headers", "cxx_flags", "cuda_flags", "link_flags", "patch")
 
 
 @dataclass(frozen=True)
@@ -52,6 +54,7 @@ class BuiltWheel:
     python: str | None
     architectures: list[str]
     requirements: list[str]  # For a Space's requirements.txt.
+    machine: str | None = None  # None for plain Python.
 
 
 def build_wheel(
@@ -60,18 +63,23 @@ def build_wheel(
     out: StrPath = "dist",
     build_requirements: Texts = None,
     progress: Progress = SILENT,
-    **options: Unpack[ExtensionOptions],
+    **options: Unpack[WheelOptions],
 ) -> BuiltWheel:
     """Build a torch extension package, the source files of one module, or a kernel project into a wheel.
 
     `path` may also be what pip takes: a git URL, an archive, or a name on the index. The source is not
     changed, a kernel project's build/ aside. A wheel that fails its audit is not written to `out`.
     """
-    refuse_unknown(options, ExtensionOptions)
-    settings = read_settings().override(**options)
-    order = Order(Path(out).absolute(), build_requirements, settings, progress, options)
+    refuse_unknown(options, WheelOptions)
+    settings = read_settings().override(build_requirements=build_requirements, **options)
+    order = Order(Path(out).absolute(), settings, progress, options, keeps_toolkit=bool(settings.cuda))
     check_writable(order.out)
-    return order.build(read_argument(path), Index(extension_python(settings), ()))
+    machine, *more_machines = settings.all_machines
+    if settings.more_pythons or more_machines:
+        raise UsageError(
+            "`build_wheel` makes one wheel, for one Python and machine.", "Give the list to `build_wheels`."
+        )
+    return order.build(read_argument(path), Index(extension_python(settings), (), machine))[0]
 
 
 def read_argument(named: StrPath | Sequence[StrPath]) -> Source | Wanted:
@@ -97,81 +105,102 @@ class Order:
     """What holds for all the wheels of one command."""
 
     out: Path
-    build_requirements: Texts
     settings: Settings
     progress: Progress
     # A kernel project has settings of its own, which only the options that the user gave override.
-    options: ExtensionOptions = field(default_factory=ExtensionOptions)
+    options: WheelOptions = field(default_factory=WheelOptions)
     is_public: bool = False  # The wheels are to be uploaded.
     refuses_private: bool = False
+    keeps_toolkit: bool = False  # The user has named it. Otherwise `settings.cuda` only describes the torch.
+    serves_every_cuda: bool = False  # A package that is tied to one major version gets a wheel for each.
+    needs_one_binary: bool = False  # A build that would be tied to one torch or Python fails instead.
 
-    def build(self, source: Source | Wanted, index: Index) -> BuiltWheel:
+    def build(self, source: Source | Wanted, index: Index) -> list[BuiltWheel]:
         if isinstance(source, Wanted):
             with fetch(source, index, self.progress) as fetched:
                 if self.refuses_private:
                     fetched.refuse_private()
                 if fetched.source.is_kernel_project:
-                    return self._kernel(fetched.source.path, fetched.origin)
-                return self.package(fetched.source, fetched.origin)[0]
+                    return [self._kernel(fetched.source.path, fetched.origin)]
+                return [built for built, _ in self.package(fetched.source, fetched.origin)]
         if self.refuses_private:
             for path in [source.surroundings_in_git] if isinstance(source, PackageFolder) else source.paths:
                 access.refuse_private_checkout(path)
         if isinstance(source, PackageFolder) and source.is_kernel_project:
-            return self._kernel(source.path, None)
-        try:
+            return [self._kernel(source.path, None)]
+        with file_errors():
             source = source.for_publishing() if self.is_public else source
             state = source.wheel_fingerprint if isinstance(source, PackageFolder) else source.fingerprint
-        except OSError as error:
-            raise file_error(error) from error
-        return self.package(source, Origin(source.name, state))[0]
+        return [built for built, _ in self.package(source, Origin(source.name, state))]
+
+    def rehearse(self, source: PackageFolder) -> None:
+        """Takes a build as far as its metadata, so that a fault there shows before any compile."""
+        settings, progress = self.settings, self.progress
+        progress.note(f"Reading the metadata of {source.name}")
+        with without_ignored(source, SILENT), suppress(Rehearsed), ExitStack() as stack:
+            own = package_target(source, settings, SILENT)
+            target = widest(settings.abi, source, own, SILENT, keeps_toolkit=self.keeps_toolkit)
+            stack.enter_context(run_backend(source, target, settings, progress, rehearses=True))
 
     def package(
         self, source: Source, origin: Origin, may_be_plain: bool = False
-    ) -> tuple[BuiltWheel, WheelFacts]:
-        """The wheel, and what its audit has read from it.
+    ) -> list[tuple[BuiltWheel, WheelFacts]]:
+        """The fewest wheels that serve what was asked for, each with what its audit has read from it.
 
         Some releases on the index, such as basicsr's, describe an extension and build it only on request. On
         a line of a requirements file nobody has asked for it, and `may_be_plain` then accepts plain Python.
         """
         settings, progress = self.settings, self.progress
         with _files_folder() as folder, without_ignored(source, progress):
-            target = _target(source, settings, progress)
-            try:
-                contents = build_into(folder, source, target, settings, self.build_requirements, progress)
-            except PlainPython:
-                if not may_be_plain:
-                    raise
-                progress.note(
-                    f"warning: {origin.source} builds no extension by default, so its wheel is plain Python."
-                )
-                contents = Contents(Target(target.torch, None, target.python), [PLAIN_TAG], "")
-            identity = restate(folder, contents.target, contents.tags[0], contents.torch)
-            write_origin(folder, origin)
-            for tag in contents.tags:  # The first that the audit finds to be true.
-                file = pack(folder, replace(identity, tag=tag), folder.parent)
-                report, facts = audit_wheel(file, progress)
-                if all(finding.rule != "python-api" for finding in report.findings):
-                    break
-            file = self._deliver(file, report, source.home)
+            own = package_target(source, settings, progress)
+            if self.needs_one_binary:
+                own = replace(bridged(own), limited_api=True)
+
+            def build(targets: tuple[Target, Target]) -> Contents:
+                try:
+                    return build_into(folder, source, targets, settings, progress)
+                except PlainPython:
+                    if not may_be_plain:
+                        raise
+                    outcome = "builds no extension by default, so its wheel is plain Python."
+                    progress.note(f"warning: {origin.source} {outcome}")
+                    return Contents(Target(own.torch, None, own.python, machine=own.machine), [PLAIN_TAG], "")
+
+            deliver = partial(self._finish, folder, origin, source.home)
+            coverage = Coverage(own, settings.more_pythons, self.serves_every_cuda, build, deliver, progress)
+            wheels = coverage.wheels(
+                widest(settings.abi, source, own, progress, keeps_toolkit=self.keeps_toolkit)
+            )
+        return [(_described(contents, facts.file, settings), facts) for contents, facts in wheels]
+
+    def _finish(self, folder: Path, origin: Origin, home: Path, contents: Contents) -> WheelFacts:
+        """Packs, audits and delivers the wheel that is unpacked in `folder`."""
+        target = contents.target
+        identity = restate(folder, target, contents.tags[0], contents.torch, contents.label)
+        require_system_libraries(folder, self.settings.system_libs)
+        write_origin(folder, origin)
+        for tag in contents.tags:  # The first that the audit finds to be true.
+            file = pack(folder, replace(identity, tag=tag), folder.parent)
+            report, facts = audit_wheel(file, self.progress)
+            if not (objections := [each for each in report.findings if each.rule == "python-api"]):
+                break
+            if [tag] == contents.tags[-2:-1]:
+                reason = f"{objections[0].file}: {objections[0].message}"
+                self.progress.note(f"The wheel is for Python {target.python} alone: {reason}")
+        report.variants[0].findings.extend(contents.findings)
+        file = self._deliver(file, report, home)
         assert facts  # Or the audit would have failed.
-        built = BuiltWheel(
-            path=file,
-            torch=contents.torch,
-            cuda=str(contents.target.cuda) if contents.target.cuda else None,
-            python=str(target.python) if "-cp" in tag else None,
-            architectures=list(map(str, contents.target.archs)),
-            requirements=[*_torch_lines(contents, settings), _address(file)],
-        )
-        return built, replace(facts, file=file)
+        return replace(facts, file=file)
 
     def _kernel(self, path: Path, origin: Origin | None) -> BuiltWheel:
-        given = [name for name in _FOR_PACKAGES if self.options.get(name)]
-        if given or self.build_requirements:
-            raise UsageError(
-                f"`--{[*given, 'with'][0].replace('_', '-')}` is for packages, and this is a kernel project.",
-                "Name its headers and flags in build.toml.",
-            )
-        project = load_project(path).override(machines=["x86_64"], **self.options)
+        for name in (*RecipeOptions.__annotations__, "build_requirements"):
+            if getattr(self.settings, name):
+                raise UsageError(
+                    f"`{flag_of(name)}` is for packages, and this is a kernel project.",
+                    "Name its headers and flags in build.toml.",
+                )
+        project, (machine,) = load_project(path).override(**self.options), self.settings.all_machines
+        project = replace(project, settings=project.settings.on(machine))
         if self.is_public:
             SourceTree(project).check_publishable(self.progress)
         result = builder.build(project, progress=self.progress)
@@ -187,40 +216,51 @@ class Order:
             file = self._deliver(file, report, project.root)
         assert facts
         needs = kernel.torch_requirement([Variant.parse(variant.name) for variant in result.variants])
-        return BuiltWheel(file, needs, None, None, list(map(str, facts.archs)), [_address(file)])
+        archs, compiled_for = list(map(str, facts.archs)), machine if identity.tag != PLAIN_TAG else None
+        return BuiltWheel(file, needs, None, None, archs, [_address(file)], compiled_for)
 
     def _deliver(self, file: Path, report: CheckReport, home: Path) -> Path:
         with kept_if_refused(file, home, self.progress):
             report.raise_for_errors()
         if warnings := report.describe("warning"):
             self.progress.note(warnings)
-        partial = self.out / f".{file.name}.{os.getpid()}"
+        unfinished = self.out / f".{file.name}.{os.getpid()}"
         try:
             self.out.mkdir(parents=True, exist_ok=True)
-            shutil.copyfile(file, partial)
-            return partial.replace(self.out / file.name)
+            shutil.copyfile(file, unfinished)
+            return unfinished.replace(self.out / file.name)
         except OSError as error:
-            partial.unlink(missing_ok=True)
+            unfinished.unlink(missing_ok=True)
             raise UsageError(f"Cannot write to {self.out}: {error.strerror}.", _OTHER_FOLDER) from None
 
 
 @contextmanager
 def _files_folder() -> Iterator[Path]:
     """A place for a wheel's files. It is packed beside them."""
-    try:
-        with tempfile.TemporaryDirectory(prefix="hubkernels-") as temporary:
-            yield Path(temporary, "files")
-    except OSError as error:
-        raise file_error(error) from error
+    with file_errors(), tempfile.TemporaryDirectory(prefix="hubkernels-") as temporary:
+        yield Path(temporary, "files")
 
 
-def _target(source: Source, settings: Settings, progress: Progress) -> Target:
+def package_target(source: Source, settings: Settings, progress: Progress) -> Target:
     target = extension_target(settings, progress)
     if source.needs_cuda and not target.cuda:
         raise UsageError(f"{source.name} is CUDA code.", f"Leave out `--cuda {NO_CUDA}`.")
     if not source.may_use_cuda and not settings.cuda:  # Then no toolkit needs to be installed.
-        return Target(target.torch, None, target.python)
+        return Target(target.torch, None, target.python, machine=target.machine)
     return target
+
+
+def _described(contents: Contents, file: Path, settings: Settings) -> BuiltWheel:
+    target, abi = contents.target, file.name.split("-")[-2]
+    return BuiltWheel(
+        path=file,
+        torch=contents.torch,
+        cuda=str(target.cuda) if contents.cuda_tie else None,
+        python=str(target.python) if abi.startswith("cp") else None,
+        architectures=list(map(str, target.archs)),
+        requirements=[*_torch_lines(contents, settings), _address(file)],
+        machine=None if contents.tags == [PLAIN_TAG] else target.machine,
+    )
 
 
 def _torch_lines(contents: Contents, settings: Settings) -> list[str]:
@@ -228,11 +268,11 @@ def _torch_lines(contents: Contents, settings: Settings) -> list[str]:
     target, matrix = contents.target, load_matrix()
     newest = matrix.usual_cuda(max(matrix.torch))
     # With no pin, pip installs the newest torch. That suits a bridged wheel unless it has another CUDA.
-    suits_newest = target.bridged and (not target.cuda or target.cuda.major == newest.major)
+    suits_newest = target.bridged and contents.serves(newest) and not contents.has_last_torch
     if suits_newest or contents.tags == [PLAIN_TAG]:
         return []
     line = torch_pin(target.torch, settings.hardware)
-    if target.cuda and target.cuda.major != matrix.usual_cuda(target.torch).major:
+    if not contents.serves(matrix.usual_cuda(target.torch)):
         line += f"  # Its build for CUDA {target.cuda}: add the index that has it."
     return [line]
 

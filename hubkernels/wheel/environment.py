@@ -16,6 +16,7 @@ from hubkernels.redaction import without_secrets
 from hubkernels.sources.target_python import marker_holds
 from hubkernels.targets.extension import Target
 from hubkernels.targets.machine import this_machine
+from hubkernels.targets.processors import own_machine
 from hubkernels.toolchain.importable_torch import downloaded_torch, linked_torch
 from hubkernels.toolchain.python import Interpreter, interpreter
 from hubkernels.toolchain.store import installed
@@ -41,11 +42,8 @@ class Base:
 
 def install_base(target: Target, progress: Progress) -> Base:
     here, python = this_machine(), interpreter(target.python, progress)
-    headers: tuple[Path, ...] = ()
     if (here.torch_version, here.python_version) == (target.torch, target.python):
         torch = linked_torch(Progress())
-        if target.cuda and not here.cuda:
-            headers = cuda_headers_of_torch(target, progress)
     else:
         torch = downloaded_torch(target.torch, target.python, progress)
     (record,) = distributions(path=[str(torch)])
@@ -55,13 +53,15 @@ def install_base(target: Target, progress: Progress) -> Base:
         progress.activity(f"Installing NumPy and setuptools for Python {target.python}")
         _pip(python.executable, ["--target", str(folder), "--", *wanted], "what torch needs")
 
-    basics = installed(f"packages-python-{target.python}", repr(wanted), fill, progress)
-    return Base(python, torch, basics, headers)
+    basics = installed(f"packages-python-{target.python}", repr([wanted, own_machine()]), fill, progress)
+    return Base(python, torch, basics, headers_lacking_in(torch, target, progress))
 
 
-def cuda_headers_of_torch(target: Target, progress: Progress) -> tuple[Path, ...]:
+def headers_lacking_in(site: Path, target: Target, progress: Progress) -> tuple[Path, ...]:
     """A CPU build of torch lacks some that ATen's CUDA code includes. The bridge needs none of them."""
-    return () if target.bridged else (torch_headers(target.torch, progress=progress),)
+    if target.bridged or not target.cuda or (site / "torch" / "lib" / "libtorch_cuda.so").exists():
+        return ()
+    return (torch_headers(target.torch, progress=progress),)
 
 
 @dataclass(frozen=True)
@@ -123,7 +123,7 @@ class Environment:
             parsed = [Requirement(text) for text in sorted(requirements)]
         except InvalidRequirement as error:
             raise ProjectError(f"A build requirement cannot be read: {error}", "Correct it.") from None
-        return [each for each in parsed if marker_holds(each.marker, self.base.python.version)]
+        return [each for each in parsed if marker_holds(each.marker, self.base.python.version, own_machine())]
 
 
 def with_torch_for_cmake(variables: Mapping[str, str], site: Path) -> dict[str, str]:

@@ -2,10 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 
 from typing_extensions import Unpack
 
-from hubkernels.bridge import Gap
+from hubkernels.bridge import Gap, first_uses
 from hubkernels.builder.bridging import survey
 from hubkernels.builder.workspace import project_workspace
 from hubkernels.options import ExtensionOptions, StrPath, Texts, refuse_unknown
@@ -18,10 +19,10 @@ from hubkernels.sources.fetch import fetch
 from hubkernels.sources.index import Index
 from hubkernels.sources.package import PackageFolder
 from hubkernels.sources.requirement import Wanted
-from hubkernels.targets.extension import extension_python
-from hubkernels.wheel.abi import BridgeFailure, bridged
+from hubkernels.targets.extension import Target, extension_python
+from hubkernels.wheel.abi import Obstacle, widest
 from hubkernels.wheel.backend import run_backend
-from hubkernels.wheel.building import _target, read_argument
+from hubkernels.wheel.building import package_target, read_argument
 
 
 def gaps(
@@ -33,7 +34,7 @@ def gaps(
     progress: Progress = SILENT,
     **options: Unpack[ExtensionOptions],
 ) -> list[Gap]:
-    """What keeps a source off the stable ABI: each name, once for each file that uses it.
+    """What keeps a source from serving every torch and Python: each name, once for each file that uses it.
 
     `path` is anything that `build_wheel` takes, and a package's setup.py runs as it does there. The compilers
     only check the syntax. If that finds no gap but another error, the error is raised. `only` and `cutlass`
@@ -41,7 +42,7 @@ def gaps(
     """
     refuse_unknown(options, ExtensionOptions)
     options["abi"] = "stable"
-    settings = read_settings().override(**options)
+    settings = read_settings().override(build_requirements=build_requirements, **options)
     with ExitStack() as stack:
         source = read_argument(path)
         if isinstance(source, Wanted):
@@ -54,11 +55,18 @@ def gaps(
             workspace = stack.enter_context(project_workspace(SourceTree(project), progress))
             return survey(select_to_build(project, progress).targets, workspace)
 
-        target = bridged(_target(source, settings, progress))
-        try:
-            with run_backend(source, target, settings, build_requirements, progress, surveys=True):
-                return []
-        except BridgeFailure as failure:
-            if not failure.gaps:
-                raise
-            return failure.gaps
+        def found_for(target: Target) -> list[Gap]:
+            try:
+                with run_backend(source, target, settings, progress, surveys=True):
+                    return []
+            except Obstacle as obstacle:
+                if not obstacle.gaps:
+                    raise
+                return obstacle.gaps
+
+        own = package_target(source, settings, progress)
+        target = widest("stable", source, own, progress, keeps_toolkit=bool(settings.cuda))
+        found = found_for(target)
+        if any(gap.needs_python for gap in found):  # They can hide what the code lacks of ATen.
+            found = first_uses([*found, *found_for(replace(target, limited_api=False))])
+        return found

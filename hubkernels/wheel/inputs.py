@@ -30,6 +30,7 @@ class Inputs:
     nearby: dict[str, str] = field(default_factory=dict)  # Hashes, by the way from the package to each file.
     # A wheel must hold no path of the machine that built it, so that machine's cache lists the other files.
     elsewhere: str = ""
+    folders: list[str] = field(default_factory=list)  # The package's own that the compilers have read from.
 
     @classmethod
     def record(cls, read: dict[Path, int], source: Source, is_bridged: bool) -> "Inputs":
@@ -54,7 +55,12 @@ class Inputs:
     @classmethod
     def parse(cls, content: bytes) -> "Inputs":
         record = json.loads(content)
-        return cls(str(record["bridge"]), dict(record["nearby"]), str(record["elsewhere"]))
+        return cls(
+            str(record["bridge"]),
+            dict(record["nearby"]),
+            str(record["elsewhere"]),
+            list(record.get("folders", [])),
+        )
 
     def write(self, folder: Path) -> None:
         """`folder` is an unpacked wheel."""

@@ -27,7 +27,8 @@ def lay_out(project: Project, built: Sequence[BuiltVariant], folder: Path) -> Id
 
     variants = [Variant.parse(each.name) for each in built]
     metadata = [VariantFolder(each.path).metadata for each in built]
-    tag = f"cp39-abi3-{PLATFORM}" if any(variant.compiled for variant in variants) else PLAIN_TAG
+    machine = next((variant.machine for variant in variants if variant.compiled), None)
+    tag = f"cp39-abi3-{PLATFORM.format(machine)}" if machine else PLAIN_TAG
     # The ids change with all that goes into a variant, so pip sees another build as another version.
     build = short_hash([each.id for each in metadata])[:8]
     identity = Identity(general.name, f"{general.version}+h{build}", tag)

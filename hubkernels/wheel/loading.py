@@ -7,18 +7,22 @@ from collections.abc import Sequence
 from pathlib import Path
 from types import ModuleType
 
-from hubkernels.errors import LoadError, UsageError
-from hubkernels.options import Abi, StrPath, Texts
+from typing_extensions import Unpack
+
+from hubkernels.errors import LoadError, UsageError, os_errors_as
+from hubkernels.options import AbiOptions, LimitOptions, RecipeOptions, StrPath, Texts, refuse_unknown
 from hubkernels.progress import SILENT, Progress
 from hubkernels.project.settings import read_settings
-from hubkernels.release.digest import hash_file
 from hubkernels.sources.package import PackageFolder, Source, open_source
 from hubkernels.targets.extension import Target, extension_target
 from hubkernels.targets.here import request_here
 from hubkernels.targets.machine import this_machine
 from hubkernels.targets.request import Request
-from hubkernels.toolchain.store import installed, keep
-from hubkernels.wheel.inputs import INPUTS_FILE, Inputs
+from hubkernels.wheel.current import current_build, recipe_of
+
+
+class LoadOptions(AbiOptions, RecipeOptions, LimitOptions, total=False):
+    build_requirements: Texts
 
 
 def load_extension(
@@ -26,19 +30,9 @@ def load_extension(
     module: str | None = None,
     *,
     hardware: Texts = None,
-    include: Sequence[StrPath] | None = None,
-    build_requirements: Texts = None,
-    abi: Abi | None = None,
-    headers: Texts = None,
-    cxx_flags: str | Sequence[str] | None = None,
-    cuda_flags: str | Sequence[str] | None = None,
-    link_flags: str | Sequence[str] | None = None,
-    patch: StrPath | Sequence[StrPath] | None = None,
-    jobs: int | None = None,
-    memory: str | None = None,
-    time_limit: int | None = None,
     rebuild: bool = False,
     progress: Progress = SILENT,
+    **options: Unpack[LoadOptions],
 ) -> ModuleType:
     """Build a torch extension for this machine, unless that is done, and import it. CUDA is not initialized.
 
@@ -48,46 +42,25 @@ def load_extension(
         hardware: Names as for `--for`, whose GPUs to build for in place of the visible ones.
         rebuild: Build even if no file has changed, as after a change to a variable that setup.py reads.
     """
-    settings = read_settings().override(jobs=jobs, memory=memory, time_limit=time_limit, include=include)
-    recipe = {"cxx_flags": cxx_flags, "cuda_flags": cuda_flags, "link_flags": link_flags}
-    settings = settings.override(abi=abi, headers=headers, patch=patch, **recipe)
-    try:
+    refuse_unknown(options, LoadOptions)
+    settings = read_settings().override(**options)
+    with os_errors_as(UsageError, "Cannot read the extension's source", "Check its rights."):
         source = open_source(path)
         if isinstance(source, PackageFolder) and not source.has_backend:
             raise UsageError(f"{source.name} is a kernel project.", "Load it with `get_local_kernel`.")
         target = _target(source, hardware)
-        pins = repr([source.fingerprint, target, this_machine().torch, settings.include, build_requirements])
-        flags = settings.cxx_flags, settings.cuda_flags, settings.link_flags
-        pins += repr([settings.abi, settings.headers, flags, [hash_file(file) for file in settings.patch]])
-    except OSError as error:
-        raise UsageError(f"Cannot read {error.filename}: {error.strerror}.", "Check its rights.") from None
-
-    built: list[Path] = []
+        pins = repr([source.fingerprint, target, this_machine().torch, recipe_of(settings)])
 
     def fill(folder: Path, downloads: Path) -> None:
-        from hubkernels.wheel.backend import build_into  # A start that builds nothing is spared this import.
+        # A start that builds nothing is spared these imports.
+        from hubkernels.wheel.abi import widest
+        from hubkernels.wheel.backend import build_into
 
-        build_into(folder, source, target, settings, build_requirements, progress, is_for_others=False)
-        built.append(folder)
+        targets = widest(settings.abi, source, target, progress, keeps_toolkit=True), target
+        build_into(folder, source, targets, settings, progress, is_for_others=False)
 
-    # Only a build shows which other files it reads. A stale entry may be in use, so the next gets a new key.
-    while True:
-        folder = installed("extension", pins, fill, progress, local=True)
-        if built or _is_current(folder, source, is_to_go=rebuild):
-            break
-        pins += folder.name
-    keep(folder)
+    folder, _ = current_build("extension", pins, source, fill, progress, rebuild=rebuild)
     return _import(folder, module, source)
-
-
-def _is_current(folder: Path, source: Source, *, is_to_go: bool) -> bool:
-    for record in folder.glob(f"*.dist-info/{INPUTS_FILE}"):
-        if is_to_go:
-            record.unlink(missing_ok=True)
-        else:
-            inputs = Inputs.parse(record.read_bytes())
-            return not inputs.has_old_bridge and not inputs.changed_file(source.path)
-    return False
 
 
 def _target(source: Source, hardware: Texts) -> Target:

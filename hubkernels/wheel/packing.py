@@ -4,6 +4,7 @@ import json
 import os
 import re
 import zipfile
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -18,7 +19,7 @@ from hubkernels.sources.fetch import Origin
 from hubkernels.sources.torch_requirement import admits, required_torch
 from hubkernels.targets.extension import Target, default_archs
 
-PLATFORM = "manylinux_2_28_x86_64"
+PLATFORM = "manylinux_2_28_{}"  # The machine comes last.
 PLAIN_TAG = "py3-none-any"
 _EPOCH = (1980, 1, 1, 0, 0, 0)  # So that equal files make an equal wheel.
 
@@ -28,6 +29,7 @@ class Identity:
     name: str
     version: str
     tag: str
+    build: str = ""  # It tells builds of one version apart, and unlike a local version PyPI accepts it.
 
     @property
     def stem(self) -> str:
@@ -54,11 +56,11 @@ def pack(folder: Path, identity: Identity, out: Path) -> Path:
     record = folder / f"{identity.stem}.dist-info" / "RECORD"
     pure = "true" if identity.tag == PLAIN_TAG else "false"
     header = f"Wheel-Version: 1.0\nGenerator: hubkernels\nRoot-Is-Purelib: {pure}\nTag: {identity.tag}\n"
-    record.with_name("WHEEL").write_text(header)
+    record.with_name("WHEEL").write_text(header + (f"Build: {identity.build}\n" if identity.build else ""))
     files = [path for path in folder.rglob("*") if path.is_file() and path != record]
     # The metadata comes last, as the wheel format recommends.
     files.sort(key=lambda path: (path.is_relative_to(record.parent), path))
-    file = out / f"{identity.stem}-{identity.tag}.whl"
+    file = out / f"{'-'.join(filter(None, [identity.stem, identity.build, identity.tag]))}.whl"
     with _UndatedWheel(str(file), "w") as archive:  # It hashes each member, and writes RECORD when it closes.
         for path in files:
             member = _member(path.relative_to(folder).as_posix(), os.access(path, os.X_OK))
@@ -66,27 +68,49 @@ def pack(folder: Path, identity: Identity, out: Path) -> Path:
     return file
 
 
-def restate(folder: Path, target: Target, tag: str, torch: str) -> Identity:
-    """Makes an unpacked wheel require `torch`, and say in its version what it is for, as torch does."""
+def restate(folder: Path, target: Target, tag: str, torch: str, label: str) -> Identity:
+    """Makes an unpacked wheel require `torch`. Its version gets any `label`, as torch's own does."""
     (info,) = folder.glob("*.dist-info")
     head, _, description = (info / "METADATA").read_text("utf-8").partition("\n\n")
-    required = required_torch(map(Requirement, _values(head, "Requires-Dist")), target.python)
+    requirements = map(Requirement, _values(head, "Requires-Dist"))
+    required = required_torch(requirements, target.python, target.machine)
     if not admits(required, target.torch):
         raise ProjectError(
             f"The package requires torch{required}, so pip would refuse a wheel for torch {target.torch}.",
             "Choose a torch that it takes with `--torch`.",
         )
     version = PackageVersion(_values(head, "Version")[0])
-    if tag != PLAIN_TAG:
-        local = ".".join(filter(None, [version.local, target.label, _gpu_label(target)]))
+    gpus, build = _gpu_label(target), ""
+    if label:
+        is_usual = target.cuda and list(target.archs) == default_archs(target.cuda, target.machine)
+        local = ".".join(filter(None, [version.local, label, "" if is_usual else gpus]))
         version = PackageVersion(f"{version.public}+{local}")
-    identity = Identity(_values(head, "Name")[0], str(version), tag)
+    elif gpus and target.archs_named:
+        build = f"1{gpus.replace('.', '_')}"  # It must start with a digit.
+    identity = Identity(_values(head, "Name")[0], str(version), tag, build)
     stated = f"Version: {identity.version}" + (f"\nRequires-Dist: {torch}" if torch else "")
     head = re.sub(r"(?mi)^Version:.*", stated, head.rstrip("\n"), count=1)
     (info / "METADATA").write_text(f"{head}\n\n{description}", "utf-8")
     for named in (info, *info.parent.glob(f"{info.stem}.data")):
         named.rename(info.parent / f"{identity.stem}{named.suffix}")
     return identity
+
+
+def mark_private(folder: Path) -> None:
+    """PyPI refuses a wheel with this classifier. `folder` is the unpacked wheel."""
+    _add_field(folder, "Classifier", "Private :: Do Not Upload")
+
+
+def require_system_libraries(folder: Path, libraries: Iterable[str]) -> None:
+    """pip only shows this field. `check` reads it."""
+    for library in libraries:
+        _add_field(folder, "Requires-External", library)
+
+
+def _add_field(folder: Path, field: str, value: str) -> None:
+    (file,) = folder.glob("*.dist-info/METADATA")
+    first_line, _, rest = file.read_text("utf-8").partition("\n")
+    file.write_text(f"{first_line}\n{field}: {value}\n{rest}", "utf-8")
 
 
 def write_origin(folder: Path, origin: Origin) -> None:
@@ -96,8 +120,8 @@ def write_origin(folder: Path, origin: Origin) -> None:
 
 
 def _gpu_label(target: Target) -> str:
-    """Such as "sm80.90ptx", so that two lists of GPUs give two names. Our default list has none."""
-    if not target.cuda or not target.archs or list(target.archs) == default_archs(target.cuda):
+    """Such as "sm80.90ptx", so that two lists of GPUs give two names."""
+    if not target.archs:
         return ""
     return "sm" + ".".join(arch.code + ("ptx" if arch.ptx else "") for arch in target.archs)
 

@@ -7,10 +7,14 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from hubkernels.errors import CheckError, CompileError, ProjectError, UsageError
+from hubkernels.interface.imports import needed_files
 from hubkernels.progress import Progress
-from hubkernels.project.ignored import KEEP_REMEDY
-from hubkernels.release.folder import files_below
+from hubkernels.project.ignored import KEEP_REMEDY, outside_link
+from hubkernels.project.settings import Settings
+from hubkernels.release.layout import files_below
+from hubkernels.sources import access
 from hubkernels.sources.package import PackageFolder, Source
+from hubkernels.wheel.packing import mark_private
 
 
 @contextmanager
@@ -27,6 +31,12 @@ def without_ignored(source: Source, progress: Progress) -> Iterator[None]:
         raise
 
 
+def refuse_private_headers(settings: Settings) -> None:
+    """What a header defines goes into the binary."""
+    for folder in settings.include:
+        access.refuse_private_checkout(folder, f"The headers in {folder} come from")
+
+
 def review_ignored(package: PackageFolder, wheel: Path, progress: Progress) -> None:
     """`wheel` is the unpacked wheel. If we do not upload it, it holds what pip's would hold."""
     if package.left_out:
@@ -34,16 +44,15 @@ def review_ignored(package: PackageFolder, wheel: Path, progress: Progress) -> N
     with suppress(UsageError, ProjectError):  # Only an upload needs git.
         public, members = package.for_publishing(), files_below(wheel)
         if held := [path for path in public.left_out if _is_packed(path, members)]:
+            mark_private(wheel)
             progress.note(
-                f"warning: the wheel holds {public.ignored.names(held)}, which git ignores."
-                " With `--repo`, it is built without that."
+                f"warning: this build holds {public.ignored.names(held)}, which git ignores."
+                " It is marked as private. A build that hubkernels uploads goes without that."
             )
 
 
 def _refuse_missing_modules(package: PackageFolder, wheel: Path) -> None:
     """A wheel that lacks a module still builds, and fails only when it is imported."""
-    from hubkernels.interface.imports import needed_files  # Most builds are spared its imports.
-
     needed = {path for file in wheel.rglob("*.py") for path in needed_files(file, file.read_bytes(), wheel)}
     missing = [path.relative_to(wheel) for path in needed if path.is_relative_to(wheel) and not path.exists()]
     # The modules come from the package's folder, or from one such as src/.
@@ -62,10 +71,7 @@ def refuse_outside_links(package: PackageFolder, wheel: Path, compiled: Iterable
     paths = [package.path / name for name in package.files]
     for link, target in _outside_links(paths, package.checkout or package.path, set()):
         if any(source.is_relative_to(target) for source in sources) or _is_packed(target, members):
-            raise ProjectError(
-                f"{link} links to a place outside the project, whose content would go into the wheel.",
-                "Replace it with a copy.",
-            )
+            raise outside_link(link)
 
 
 def _outside_links(paths: Iterable[Path], project: Path, seen: set[Path]) -> Iterator[tuple[Path, Path]]:

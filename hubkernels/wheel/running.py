@@ -24,12 +24,7 @@ from hubkernels.toolchain.importable_torch import linked_torch
 from hubkernels.toolchain.python import interpreter
 from hubkernels.toolchain.store import installed, keep, using_toolchains
 from hubkernels.wheel.abi import bridged, lacking
-from hubkernels.wheel.environment import (
-    Environment,
-    cuda_headers_of_torch,
-    install_base,
-    with_torch_for_cmake,
-)
+from hubkernels.wheel.environment import Environment, headers_lacking_in, install_base, with_torch_for_cmake
 from hubkernels.wheel.failures import find_gaps
 
 
@@ -57,34 +52,36 @@ def run_with(
         raise UsageError(
             "`run` makes no copy of a source to patch.", "Use `--patch` with `hubkernels wheel`."
         )
+    if settings.config_settings:
+        raise UsageError("`run` calls no backend itself.", "Give `--config-settings` to pip, after the `--`.")
     target = extension_target(settings, progress)
-    if settings.abi == "stable":
+    if target.is_cross:
+        raise UsageError(
+            f"`run` builds for this machine, and that hardware is {target.machine}.",
+            "Name only its GPU, with `--arch`, or use `hubkernels wheel`.",
+        )
+    if settings.abi == "stable":  # "auto" means ATen, since falling back would run the command again.
         target = bridged(target)
-    elif settings.abi == "auto":
-        progress.note("Building against ATen: to fall back, we would have to run the command a second time")
+    target.check()
 
-    pretends = True
-    if _own_python_serves(target, settings):
+    if is_own_python := _own_python_serves(target, settings):
         # A build for this Python must suit its torch, unless the user names GPUs to build for.
         pretends = _has_same_cuda(target) or bool(settings.archs)
-        if pretends and target.cuda and not this_machine().cuda:
-            settings = replace(
-                settings, include=(*settings.include, *cuda_headers_of_torch(target, progress))
-            )
-        moved = _python_headers(target, progress)
-        compilers = Compilers(target, settings, portable=False, moved=moved, progress=progress)
-        variables = with_torch_for_cmake(os.environ, linked_torch(SILENT))
+        torch, moved = linked_torch(SILENT), _python_headers(target, progress)
+        headers = headers_lacking_in(torch, target, progress) if pretends else ()
+        variables = with_torch_for_cmake(os.environ, torch)
     else:
         base = install_base(target, progress)
         name = f"run-{replace(target, bridged=False).label}-python-{target.python}"
         root = installed(name, repr(base), lambda new, _: Environment(new, base).create(), SILENT, local=True)
         keep(root)
         progress.note(f"`python` and `pip` are those of {root}, which has {target}")
-        settings = replace(settings, include=(*settings.include, *base.headers))
-        compilers = Compilers(target, settings, portable=True, moved={}, progress=progress)
+        pretends, moved, headers = True, {}, base.headers
         variables = Environment(root, base).variables(os.environ)
         variables["PYTHONPATH"] = os.environ.get("PYTHONPATH", "")
 
+    settings = replace(settings, include=(*settings.include, *headers))
+    compilers = Compilers(target, settings, portable=not is_own_python, moved=moved, progress=progress)
     supervisor = Supervisor(settings, None, progress)
     try:
         with tempfile.TemporaryDirectory(prefix="hubkernels-") as session:
@@ -93,7 +90,7 @@ def run_with(
             add_disassemblers(variables, Path(session, "disassemblers"), target.cuda)
             code = supervisor.run(command, variables, on_start=on_start)
             report_changes(Path(session), progress)
-            if code and target.bridged and (gaps := find_gaps(supervisor.finished)):
+            if code and target.bridged and (gaps := find_gaps(supervisor.finished, target)):
                 progress.note(str(lacking(gaps)))
             if (code or supervisor.finished) and (flag := _flag_against_isolation(command)):
                 progress.note(

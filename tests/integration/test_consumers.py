@@ -14,6 +14,8 @@ from support.python_kernel import write_variant
 
 from hubkernels.paths import cache_dir
 
+pytestmark = pytest.mark.slow
+
 ROOT = Path(__file__).parents[2]
 BASE_IMAGE = os.environ.get("HUBKERNELS_TEST_BASE_IMAGE")
 PODMAN = ["podman", "--runtime", "runc"]
@@ -93,6 +95,7 @@ def build_image(image, tmp_path, *flags, token="", environment=None):
 @pytest.mark.skipif(
     not BASE_IMAGE, reason="needs podman, and an image with Python in HUBKERNELS_TEST_BASE_IMAGE"
 )
+@pytest.mark.exhaustive
 def test_the_image_passes_a_right_kernel_and_fails_a_wrong_one(hub, tmp_path):
     image = "localhost/hubkernels-smoke-test"
     build_image(image, tmp_path, token=hub.token, environment=hub.environment())

@@ -21,14 +21,14 @@ from hubkernels.scaffold import init
 @pytest.mark.slow
 def test_shards_from_separate_folders_join_into_the_release_of_one_build(tmp_path):
     whole, one, two = (tmp_path / name for name in ("whole", "one", "two"))
-    matrix = {"cuda": "12.6,13.0", "archs": "9.0"}
+    matrix = {"archs": "9.0"}  # One binary, which both shards compile, since neither may be empty.
     for project, shard in ((whole, "1/1"), (one, "1/2"), (two, "2/2")):
         write_project(project, {"csrc/k.cu": "__global__ void k() {}"}, backend="cuda")
         hubkernels.build(project, shard=shard, **matrix)
     assert {**snapshot(one / "build"), **snapshot(two / "build")} == snapshot(whole / "build")
     address = {"repo": "me/tiny-op", "hub": tmp_path / "hub"}
     hubkernels.publish(one, build=False, dry_run=True, progress=(progress := Recorder()), **address)
-    assert any("not among these: torch-stable-abi210-cu128" in note for note in progress.notes)
+    assert any("not among these: torch-stable-abi210-cu130" in note for note in progress.notes)
     joined = hubkernels.publish(one, build=False, folders=[two], **address)
     assert hubkernels.publish(whole, **matrix, **address).commit == joined.commit
 

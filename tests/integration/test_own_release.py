@@ -4,6 +4,7 @@ import shutil
 import subprocess
 import sys
 
+import pytest
 from support.checkout import ROOT, copy_project
 from support.hub import hub_in_thread
 
@@ -34,18 +35,21 @@ def has_whole_matrix(project):
     return names == {path.name for path in project.glob("build/*")} and hubkernels.check(project).passed
 
 
-def test_it_publishes_with_the_oldest_and_newest_toolkit_and_its_readme_example_runs(tmp_path, monkeypatch):
+@pytest.mark.slow
+@pytest.mark.parametrize("with_oldest_toolkit", [False, pytest.param(True, marks=pytest.mark.exhaustive)])
+def test_it_publishes_and_its_readme_example_runs(tmp_path, monkeypatch, with_oldest_toolkit):
     project = copy_project(tmp_path / "activation", with_build=True)
     monkeypatch.setenv("PATH", "")
     one_gpu = {}
     if not has_whole_matrix(project):
         shutil.rmtree(project / "build", ignore_errors=True)
-        hubkernels.build(project, cuda=["12.6"], archs=["7.5"])
+        if with_oldest_toolkit:
+            hubkernels.build(project, cuda=["12.6"], archs=["7.5"])
         one_gpu = {"cuda": ["13.0"], "archs": ["9.0"]}
     hubkernels.publish(project, repo="org/activation", hub=tmp_path / "hub", **one_gpu)
     assert hubkernels.check(project).passed
 
-    example = (ROOT / "README.md").read_text().split("```python\n")[1].partition("```")[0]
+    example = (ROOT / "README.md").read_text().split("```python\n")[2].partition("```")[0]
     compiled = "assert activation.COMPILED"
     with hub_in_thread(tmp_path / "hub") as hub:
         subprocess.run([sys.executable, "-c", example + compiled], env=hub.environment(), check=True)

@@ -10,7 +10,7 @@ from support.projects import Recorder, run_cli, write_files
 import hubkernels
 from hubkernels.errors import LoadError, UsageError
 
-pytestmark = pytest.mark.usefixtures("one_architecture")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("one_architecture")]
 
 MANIFEST = """
 [general]
@@ -129,7 +129,7 @@ def test_bad_options_are_refused(tmp_path, options):
         hubkernels.test(write_files(tmp_path, PACKAGE), **options)
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_addresssanitizer_names_the_line_of_an_overrun_and_an_edit_compiles_one_file(tmp_path, capfd):
     hubkernels.init(tmp_path, "my-op")
     hubkernels.build(tmp_path, here=True, sanitize="address")
@@ -143,7 +143,6 @@ def test_addresssanitizer_names_the_line_of_an_overrun_and_an_edit_compiles_one_
     assert f"{source}:6" in capfd.readouterr().err
 
 
-@pytest.mark.slow
 def test_the_aten_template_passes_under_a_plain_pytest_which_builds_one_variant_and_says_so(tmp_path):
     hubkernels.init(tmp_path, "my-op", template="aten")
     command = [sys.executable, "-m", "pytest", "-k", "layout or refused"]
@@ -155,7 +154,7 @@ def test_the_aten_template_passes_under_a_plain_pytest_which_builds_one_variant_
 
 
 @pytest.mark.skipif(not importlib.util.find_spec("triton"), reason="needs triton")
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_the_triton_templates_own_code_runs_with_no_gpu(tmp_path, monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
     hubkernels.init(tmp_path, "triton", template="triton")  # That name must not hide Triton itself.

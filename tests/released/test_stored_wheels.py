@@ -12,6 +12,7 @@ import hubkernels
 from hubkernels.errors import UsageError
 from hubkernels.server import embedded_hub
 
+pytestmark = pytest.mark.usefixtures("empty_index")
 UPSTREAM = "git+https://example.invalid"
 
 

@@ -45,7 +45,7 @@ def write_cuda_package(root):
             name="gpu",
             version="1",
             description=f"{torch.__version__} {torch.version.cuda} {torch.cuda.get_device_capability()}",
-            ext_modules=found if torch.cuda.is_available() else [],
+            ext_modules=found if torch.cuda.is_available() and torch.has_cuda else [],
             cmdclass={"build_ext": BuildExtension},
         )
     """

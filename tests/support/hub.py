@@ -25,7 +25,6 @@ from urllib.parse import urlsplit
 from huggingface_hub import CommitOperationAdd, HfApi
 
 from hubkernels.server import embedded_hub
-from hubkernels.server.store import Store
 from hubkernels.server.tokens import create_token
 
 
@@ -214,7 +213,7 @@ def hub_in_thread(directory, *, trust=()):
 @contextmanager
 def hub_in_process(directory, *, trust=(), tokens=True, launcher=()):
     """With `tokens=False`, the hub as it is with no setup: its own user may write."""
-    token = create_token(Store(directory), f"test-{os.urandom(4).hex()}") if tokens else "hf_unknown"
+    token = create_token(directory, f"test-{os.urandom(4).hex()}") if tokens else "hf_unknown"
     with closing(HubProcess(directory, trust, token, launcher)) as hub:
         yield hub
 

@@ -77,8 +77,8 @@ def release(
     progress.note = hub.notes.append
     with tempfile.TemporaryDirectory() as folder:
         build = write_build(Path(folder), source, variants, version=version, **content)
-        to = Destination(Hub(hub.url, hub.token, progress=progress), REPO, f"v{version}", private)
-        return upload(Release(build, general, is_partial), to, **options)
+        to = Destination(Hub(hub.url, hub.token, progress=progress), REPO, f"v{version}", private, **options)
+        return upload(Release(build, general, is_partial), to)
 
 
 def cut_off(hub, request, how, action, match=""):

@@ -1,6 +1,7 @@
 """Spaces, git repositories and wheels for tests. pip sees only the folder that `use_index` gives it."""
 
 import os
+import re
 import shutil
 import subprocess
 import zipfile
@@ -10,8 +11,9 @@ from support.projects import write_files
 GIT = shutil.which("git")
 
 
-def write_space(root, requirements="", *, python=None, **files):
-    readme = "---\ntitle: Demo\nsdk: gradio\n" + (f'python_version: "{python}"\n' if python else "") + "---\n"
+def write_space(root, requirements="", *, python=None, gradio=None, **files):
+    readme = "---\ntitle: Demo\nsdk: gradio\n" + (f"sdk_version: {gradio}\n" if gradio else "")
+    readme += (f'python_version: "{python}"\n' if python else "") + "---\n"
     write_files(root, {"README.md": readme, "app.py": "", **files})
     (root / "requirements.txt").write_bytes(requirements.encode())
     return root
@@ -21,10 +23,12 @@ def write_wheel(folder, name, files=None, requires=()):
     """`name` is that of the file."""
     project, version = name.split("-")[:2]
     metadata = f"Metadata-Version: 2.1\nName: {project}\nVersion: {version}\n"
+    extras = set(re.findall(r"extra == '(\w+)'", " ".join(requires)))
+    metadata += "".join(f"Provides-Extra: {each}\n" for each in sorted(extras))
     info = {
         "METADATA": metadata + "".join(f"Requires-Dist: {each}\n" for each in requires),
-        "WHEEL": "Wheel-Version: 1.0\n",
-        "RECORD": "",
+        "WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
+        "RECORD": "".join(f"{path},,\n" for path in files or ()),
     }
     folder.mkdir(parents=True, exist_ok=True)
     with zipfile.ZipFile(folder / name, "w") as archive:

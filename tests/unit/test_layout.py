@@ -17,6 +17,12 @@ def test_the_command_line_starts_without_the_heavy_libraries():
     assert not {"torch", "kernels", "huggingface_hub", "httpx2", "pydantic", "jinja2"} & set(loaded)
 
 
+def test_a_build_starts_without_what_only_compiling_or_failing_needs():
+    code = "import sys, hubkernels.builder.building; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert not {"elftools", "griffe", "httpx2", "hubkernels.redaction"} & set(loaded)
+
+
 @pytest.mark.parametrize(
     "arguments", [["--help"], ["build", "--help"], ["cache", "prune", "--help"], ["biuld"]]
 )

@@ -5,6 +5,7 @@ from support.projects import run_cli
 
 from hubkernels.errors import UsageError
 from hubkernels.options import words
+from hubkernels.project.settings import Settings
 from hubkernels.text import printable
 
 ITEMS = st.lists(st.from_regex(r"[a-z0-9.+*-]{1,8}", fullmatch=True), min_size=1, max_size=5)
@@ -35,3 +36,8 @@ def test_printable_text_holds_no_control_character_and_encodes(text):
 def test_an_error_shows_escape_codes_as_text(tmp_path):
     done = run_cli("build", tmp_path / "\x1b[2Jproject")
     assert (done.returncode, "\x1b" in done.stderr, "\\x1b[2Jproject" in done.stderr) == (3, False, True)
+
+
+def test_the_first_python_runs_the_build():
+    settings = Settings().override(python=["3.12,3.10", "3.12"])
+    assert (str(settings.python), list(map(str, settings.more_pythons))) == ("3.12", ["3.10"])

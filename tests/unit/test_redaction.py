@@ -21,6 +21,7 @@ from hubkernels.spaces.checkout import read_checkout
 from hubkernels.spaces.comments import write_source
 from hubkernels.targets.version import Version
 
+pytestmark = pytest.mark.usefixtures("empty_index")
 # Any piece of one gives it away, so the pieces are what the tests look for.
 PIECES = st.lists(st.text("QXZJ", min_size=3, max_size=5).map("{}7k3w9".format), min_size=1, max_size=3)
 PLACES = [
@@ -149,3 +150,18 @@ def test_a_variable_that_only_names_something_is_no_secret(monkeypatch):
 )
 def test_an_ordinary_url_stays_whole(text):
     assert without_secrets(text, is_users_own=True) == text
+
+
+def test_only_the_last_name_of_a_path_counts_as_a_file():
+    name = "a1b2c3d4e5f6.zip"
+    assert without_secrets(f"https://h/{name}/{name}") == f"https://h/***/{name}"
+
+
+def test_a_variable_is_examined_once_for_each_value(monkeypatch):
+    without_secrets("")
+    examined = []
+    monkeypatch.setattr("hubkernels.redaction.is_secret_variable", lambda name: not examined.append(name))
+    for value in ("Firstword", "Firstword", "Secondword"):
+        monkeypatch.setenv("DEPLOY_TOKEN", value)
+        assert without_secrets(f"https://h/{value}") == "https://h/${DEPLOY_TOKEN}"
+    assert examined == ["DEPLOY_TOKEN"] * 2

@@ -25,7 +25,7 @@ def show(as_json: flags.Json = False) -> None:
 
 
 @cache.command()
-@flags.add(flags.MATRIX)
+@flags.add(flags.of(MatrixOptions))
 def prefetch(
     project: flags.Project = Path(), as_json: flags.Json = False, **options: Unpack[MatrixOptions]
 ) -> None:

@@ -1,12 +1,21 @@
-from typing import Annotated
+from typing import Annotated, Any
 
-from typer import Argument, Option
+from typer import Argument
 
 import hubkernels
 from hubkernels.cli import flags
+from hubkernels.cli.flags import flag
 from hubkernels.cli.output import print_json, print_lines, print_table, show_progress
 
+_FLAGS = {
+    "hardware": flags.MATRIX["hardware"],
+    **flags.ON_HUB,
+    "strict": flag(bool, "--strict", "Count warnings as errors."),
+    **flags.FOR_A_SPACE,
+}
 
+
+@flags.add(_FLAGS)
 def check(
     target: Annotated[
         str,
@@ -14,28 +23,22 @@ def check(
             metavar="PATH_OR_REPO", help="A project, build or variant folder, a wheel, a Space, or ORG/NAME."
         ),
     ],
-    hardware: flags.Hardware = None,
-    hub: flags.Hub = None,
-    version: flags.KernelVersion = None,
-    strict: Annotated[bool, Option("--strict", help="Count warnings as errors.")] = False,
-    variables: flags.Variables = None,
     json: flags.Json = False,
+    **options: Any,
 ) -> None:
-    """Audit variants, a wheel or a Space, yours or anyone's, without running them."""
+    """Audit variants, a wheel or a Space, yours or anyone's. Only `--try` runs any of its code."""
     with show_progress() as progress:
-        report = hubkernels.check(
-            target,
-            hub=hub,
-            version=version,
-            hardware=hardware,
-            strict=strict,
-            variables=variables,
-            progress=progress,
-        )
+        report = hubkernels.check(target, progress=progress, **options)
     runtime, limits = getattr(report, "runtime", None), getattr(report, "limits", None)
     if runtime and json:
         print_json(
-            {"passed": report.passed, "runtime": runtime, "findings": report.findings, "limits": limits}
+            {
+                "passed": report.passed,
+                "runtime": runtime,
+                "findings": report.findings,
+                "limits": limits,
+                "served_page": getattr(report, "served_page", None),
+            }
         )
     elif runtime:  # It is a Space.
         print_lines(

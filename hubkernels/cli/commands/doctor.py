@@ -1,4 +1,4 @@
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument
 
@@ -8,17 +8,17 @@ from hubkernels.cli.output import print_json, print_lines, print_table, show_pro
 from hubkernels.errors import LoadError
 
 
+@flags.add(flags.ON_HUB)
 def doctor(
     repo: Annotated[
         str | None, Argument(metavar="[REPO]", help="ORG/NAME on the hub. Without it: only this machine.")
     ] = None,
-    hub: flags.Hub = None,
-    version: flags.KernelVersion = None,
     json: flags.Json = False,
+    **options: Any,
 ) -> None:
     """Show what this machine would load, or why nothing fits and what to do."""
     with show_progress() as progress:
-        found = hubkernels.doctor(repo, hub=hub, version=version, progress=progress)
+        found = hubkernels.doctor(repo, progress=progress, **options)
     if json:
         print_json(found)
     else:

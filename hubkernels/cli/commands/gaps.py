@@ -1,15 +1,14 @@
-from typing import Annotated
+from typing import Annotated, Any
 
-from typer import Argument, Exit, Option
-from typing_extensions import Unpack
+from typer import Argument, Exit
 
 import hubkernels
 from hubkernels.cli import flags
 from hubkernels.cli.output import print_json, print_lines, show_progress
 from hubkernels.errors import CompileError
-from hubkernels.options import ExtensionOptions
 
 _FLAGS = {
+    "build_requirements": flags.WITH,
     **{name: flag for name, flag in flags.EXTENSION.items() if name not in ("abi", "link_flags", "launcher")},
     **{name: flags.BUILD[name] for name in ("only", "cutlass")},
 }
@@ -21,21 +20,18 @@ def gaps(
         list[str] | None,
         Argument(metavar="[SOURCE]...", help="One source, as `wheel` takes it. Default: the current folder."),
     ] = None,
-    extra: Annotated[
-        list[str] | None,
-        Option("--with", metavar="PACKAGE", help="What the build needs and does not declare. Repeatable."),
-    ] = None,
     as_json: flags.Json = False,
-    **options: Unpack[ExtensionOptions],
+    **options: Any,
 ) -> None:
-    """List what keeps a source off the stable ABI, without building."""
+    """List what keeps a source from serving every torch and Python, without building."""
     names = path or ["."]
     with show_progress() as progress:
         source = names[0] if len(names) == 1 else names
-        found = hubkernels.gaps(source, build_requirements=extra, progress=progress, **options)
+        found = hubkernels.gaps(source, progress=progress, **options)
     if as_json:
         print_json(found)
     else:
-        print_lines(*map(str, found) if found else ["The bridge has all that this code uses."])
+        lines = [f"{gap} (only ties it to one Python)" if gap.needs_python else str(gap) for gap in found]
+        print_lines(*lines or ["The bridge has all that this code uses."])
     if found:
         raise Exit(CompileError.exit_code)

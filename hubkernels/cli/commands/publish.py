@@ -1,80 +1,51 @@
 import shlex
-from pathlib import Path
-from typing import Annotated
-
-from typer import Option
-from typing_extensions import Unpack
+from typing import Any
 
 import hubkernels
 from hubkernels.cli import flags
+from hubkernels.cli.flags import flag
 from hubkernels.cli.output import print_json, print_lines, print_table, show_progress
-from hubkernels.options import BuildOptions
 from hubkernels.release.layout import variant_of
 from hubkernels.release.versions import version_of
 
 _LISTED_FILES = 50
 
 
-@flags.add(flags.BUILD)
-def publish(
-    project: flags.Project = Path(),
-    repo: Annotated[
-        str | None, Option(metavar="ORG/NAME", help="The repository. Default: repo-id in build.toml.")
-    ] = None,
-    hub: flags.Hub = None,
-    dry_run: Annotated[bool, Option("--dry-run", help="Show what would change, and change nothing.")] = False,
-    pr: Annotated[bool, Option("--pr", help="Open a pull request instead of moving the branch.")] = False,
-    private: Annotated[bool, Option("--private", help="Make a new repository private.")] = False,
-    prune: Annotated[bool, Option("--prune", help="Remove the variants that this release lacks.")] = False,
-    allow_breaking: Annotated[
-        bool, Option("--allow-breaking", help="Publish even what breaks the version's users.")
-    ] = False,
-    overwrite_card: Annotated[
-        bool, Option("--overwrite-card", help="Replace a README.md that was edited on the hub.")
-    ] = False,
-    no_build: Annotated[bool, Option("--no-build", help="Publish what is in build/ as it is.")] = False,
-    no_source: Annotated[bool, Option("--no-source", help="Keep the source out of the release.")] = False,
-    folders: Annotated[
-        list[Path] | None,
-        Option("--from", metavar="DIR", help="Add variants built elsewhere, such as a shard's. Repeatable."),
-    ] = None,
-    bench: Annotated[
-        bool, Option("--bench", help="Benchmark here, and put the table and plot on the card.")
-    ] = False,
-    bench_report: Annotated[
-        Path | None, Option(metavar="FILE", help="Like --bench, from `hubkernels bench --output FILE.json`.")
-    ] = None,
-    trusted: Annotated[
-        list[str] | None,
-        Option(
-            "--trust-remote-code",
-            metavar="ORG/NAME",
-            help="Let this kernel of another publisher, from kernel-depends, run here. Repeatable.",
-        ),
-    ] = None,
-    json: flags.Json = False,
-    **options: Unpack[BuildOptions],
-) -> None:
+_FLAGS = {
+    "repo": flag(str, "--repo ORG/NAME", "The repository. Default: repo-id in build.toml."),
+    "hub": flags.HUB,
+    "dry_run": flag(bool, "--dry-run", "Show what would change, and change nothing."),
+    "pr": flag(bool, "--pr", "Open a pull request instead of moving the branch."),
+    "private": flag(bool, "--private", "Make a new repository private."),
+    "allow_private": flag(
+        bool, "--allow-private", "Publish a fetched package even if its source needs a login."
+    ),
+    "prune": flag(bool, "--prune", "Remove the variants that this release lacks."),
+    "allow_breaking": flag(bool, "--allow-breaking", "Publish even what breaks the version's users."),
+    "overwrite_card": flag(bool, "--overwrite-card", "Replace a README.md that was edited on the hub."),
+    "no_build": flag(bool, "--no-build", "Publish what is in build/ as it is."),
+    "no_source": flag(bool, "--no-source", "Keep the source out of the release."),
+    "folders": flag(list[str], "--from DIR", "Add variants built elsewhere, such as a shard's."),
+    "bench": flag(bool, "--bench", "Benchmark here, and put the table and plot on the card."),
+    "bench_report": flag(
+        str, "--bench-report FILE", "Like --bench, from `hubkernels bench --output FILE.json`."
+    ),
+    "trust_remote_code": flag(
+        list[str],
+        "--trust-remote-code ORG/NAME",
+        "Let this kernel of another publisher, from kernel-depends, run here.",
+    ),
+}
+
+
+@flags.add(_FLAGS | flags.BUILD)
+def publish(project: flags.Sources = None, json: flags.Json = False, **options: Any) -> None:
     """Build what is stale, check it, upload it with its card, and load it back."""
+    options.update(build=not options.pop("no_build", False), source=not options.pop("no_source", False))
+    if "bench_report" in options:
+        options["bench"] = options.pop("bench_report")
     with show_progress() as progress:
-        result = hubkernels.publish(
-            project,
-            repo=repo,
-            hub=hub,
-            dry_run=dry_run,
-            pr=pr,
-            private=private,
-            prune=prune,
-            allow_breaking=allow_breaking,
-            overwrite_card=overwrite_card,
-            build=not no_build,
-            source=not no_source,
-            folders=folders or (),
-            bench=bench_report or bench,
-            trust_remote_code=trusted,
-            progress=progress,
-            **options,
-        )
+        result = hubkernels.publish(project or ".", progress=progress, **options)
     if json:
         print_json(result)
     else:
@@ -107,7 +78,7 @@ def _print_result(result: "hubkernels.PublishResult") -> None:
 def _how_to_try(result: "hubkernels.PublishResult") -> str:
     """`verify` needs cases, and from a hub it takes only a version."""
     if not result.has_cases:
-        return "The project has no cases to verify. Add some in cases/, and load the kernel on one that can."
+        return "The release has no cases. Add some in cases/ or with --cases, to verify it on one that can."
     version = version_of(result.branch)
     if result.commit is None or result.pull_request or version is None:
         return "Run `hubkernels verify` in the built project on one that can."

@@ -1,22 +1,14 @@
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
-from typing_extensions import Unpack
 
 import hubkernels
 from hubkernels.cli import flags
+from hubkernels.cli.flags import flag
 from hubkernels.cli.output import print_json, print_lines, print_table, show_progress
-from hubkernels.options import ExtensionOptions
+from hubkernels.errors import CheckError
 
-if TYPE_CHECKING:
-    from hubkernels import SpaceResult
-
-# A Space's own files decide its Python and CUDA.
-_FLAGS = {name: flag for name, flag in flags.EXTENSION.items() if name not in ("python", "cuda")}
-_FLAGS["torch"] = Annotated[
-    str | None, Option("--torch", metavar="X.Y", help="Move the Space to this torch. Default: its own.")
-]
 _DONE = {
     "keep": "up to date",
     "reuse": "built before",
@@ -26,52 +18,42 @@ _DONE = {
 _UNCOMPARED = "kept, as its source cannot be fetched"
 
 
+_FLAGS = {
+    "hub": flag(str, "--hub URL", "The hub. Default: HF_ENDPOINT, else huggingface.co."),
+    "skip": flag(list[str], "--skip NAME", "Leave this package or folder alone."),
+    "packages": flag(
+        list[str], "--package NAME", "Give the build's options only to this package. Its line keeps them."
+    ),
+    "build_requirements": flags.WITH,
+    "dry_run": flag(bool, "--dry-run", "Show the plan. Build and change nothing."),
+    "rebuild": flag(bool, "--rebuild", "Build even what seems up to date."),
+    "allow_private": flags.ALLOW_PRIVATE,
+    **flags.FOR_A_SPACE,
+    # A Space's own files decide its Python and CUDA.
+    **{name: each for name, each in flags.EXTENSION.items() if name not in ("python", "cuda")},
+}
+_FLAGS["torch"] = flag(str, "--torch X.Y", "Move the Space to this torch. Default: its own.")
+
+
 @flags.add(_FLAGS)
 def space(
     repo: Annotated[
         str, Option("--repo", metavar="OWNER/NAME", help="The public model repo for the wheels.")
     ],
     folder: Annotated[Path, Argument(metavar="DIR", help="The Space's checkout.")] = Path(),
-    hub: Annotated[
-        str | None, Option("--hub", metavar="URL", help="The hub. Default: HF_ENDPOINT, else huggingface.co.")
-    ] = None,
-    skip: Annotated[
-        list[str] | None,
-        Option("--skip", metavar="NAME", help="Leave this package or folder alone. Repeatable."),
-    ] = None,
-    extra: Annotated[
-        list[str] | None,
-        Option("--with", metavar="PACKAGE", help="What a build needs and does not declare. Repeatable."),
-    ] = None,
-    dry_run: Annotated[bool, Option("--dry-run", help="Show the plan. Build and change nothing.")] = False,
-    rebuild: Annotated[bool, Option("--rebuild", help="Build even what seems up to date.")] = False,
-    allow_private: flags.AllowPrivate = False,
-    variables: flags.Variables = None,
     as_json: flags.Json = False,
-    **options: Unpack[ExtensionOptions],
+    **options: Any,
 ) -> None:
     """Build what a Space cannot, upload it, and rewrite its requirements.txt."""
     with show_progress() as progress:
-        result = hubkernels.prepare_space(
-            folder,
-            repo=repo,
-            hub=hub,
-            skip=skip,
-            build_requirements=extra,
-            dry_run=dry_run,
-            rebuild=rebuild,
-            allow_private=allow_private,
-            variables=variables,
-            progress=progress,
-            **options,
-        )
-    if as_json:
-        return print_json(result)
-    _show(result)
+        result = hubkernels.prepare_space(folder, repo=repo, progress=progress, **options)
+    (print_json if as_json else _show)(result)
+    if result.served_page is False:
+        raise CheckError("The app did not serve its page when it was tried.")
 
 
-def _show(result: "SpaceResult") -> None:
-    from hubkernels.spaces.checking import LIMITS, describe_findings
+def _show(result: "hubkernels.SpaceResult") -> None:
+    from hubkernels.spaces.checking import describe_findings
 
     words = {**_DONE, "build": "to be built"} if result.dry_run else _DONE
     print_lines(result.runtime, "")
@@ -89,11 +71,12 @@ def _show(result: "SpaceResult") -> None:
         print_lines("We found nothing to build.")
     print_lines("", result.diff or "The requirements stay as they are.")
     if result.dry_run:
-        print_lines("", "This was a dry run. A wheel that turns out to need one torch also adds its pin.")
-        return
+        print_lines(
+            "", "This was a dry run. A wheel that turns out to need one torch or Python also pins it."
+        )
     if result.removable:
         print_lines("", "These lines install or compile at start-up, and can now go:")
         print_lines(*(f"  {line}" for line in result.removable))
     if result.remaining:
         print_lines("", "Left for you:", describe_findings(result.remaining))
-    print_lines("", LIMITS)
+    print_lines("", result.limits)

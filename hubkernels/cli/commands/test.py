@@ -1,14 +1,15 @@
 import signal
-from pathlib import Path
+from contextlib import ExitStack
 from typing import Annotated, Any
 
 from typer import Argument, Option
 from typer.core import TyperCommand
-from typing_extensions import Unpack
 
+import hubkernels
 from hubkernels.cli import flags
+from hubkernels.cli.flags import flag
 from hubkernels.cli.output import show_progress
-from hubkernels.options import ComputeSanitizerTool, DevelopOptions
+from hubkernels.options import ComputeSanitizerTool
 
 
 class Parser(TyperCommand):
@@ -21,28 +22,32 @@ class Parser(TyperCommand):
         return rest
 
 
-@flags.add(flags.DEVELOP)
+_TOOLS = {
+    "compute_sanitizer": flag(
+        ComputeSanitizerTool, "--compute-sanitizer", "Run under this tool of NVIDIA's. Add --debug for lines."
+    ),
+    "under": flag(str, "--under COMMAND", 'Run under a debugger or profiler, such as "gdb --args".'),
+}
+
+
+@flags.add(_TOOLS | flags.DEVELOP)
 def test(
-    project: flags.Project = Path(),
+    project: flags.Source = ".",
     pytest_args: Annotated[
         list[str] | None,
         Argument(metavar="-- PYTEST_ARGS", help="For pytest, which runs in the project's folder."),
     ] = None,
     build: Annotated[bool, Option(help="--no-build tests what is in build/.")] = True,
     cases: Annotated[bool, Option(help="--no-cases runs only pytest's tests.")] = True,
-    compute_sanitizer: Annotated[
-        ComputeSanitizerTool | None, Option(help="Run under this tool of NVIDIA's. Add --debug for lines.")
-    ] = None,
-    under: Annotated[
-        str | None, Option(metavar="COMMAND", help='Run under a debugger or profiler, such as "gdb --args".')
-    ] = None,
-    **options: Unpack[DevelopOptions],
+    **options: Any,
 ) -> None:
     """Build this machine's variant, and run the project's cases and its pytest tests."""
-    from hubkernels.testing.running import prepare
 
-    with show_progress() as progress:
-        run = prepare(project, pytest_args or [], build, cases, compute_sanitizer, under, progress, options)
-    # The terminal sends Ctrl-C to pytest too, or to the debugger, and they decide what it means.
-    result = run.run(on_start=lambda: signal.signal(signal.SIGINT, signal.SIG_IGN))
-    result.raise_for_failures()
+    def hand_over_the_terminal() -> None:
+        display.close()
+        # The terminal sends Ctrl-C to pytest too, or to the debugger, and they decide what it means.
+        signal.signal(signal.SIGINT, lambda *_: None)
+
+    with ExitStack() as display:
+        options.update(progress=display.enter_context(show_progress()), before_run=hand_over_the_terminal)
+        hubkernels.test(project, pytest_args or [], build=build, cases=cases, **options).raise_for_failures()

@@ -1,31 +1,23 @@
-from pathlib import Path
-from typing import Annotated, Literal
-
-from typer import Option
+from typing import Any, Literal
 
 import hubkernels
 from hubkernels.cli import flags
+from hubkernels.cli.flags import flag
 from hubkernels.cli.output import print_json, print_table, show_progress
 
+_FLAGS = {
+    "cases": flag(str, "--cases PATH", "Cases or golden vectors to run instead of the kernel's own."),
+    "device": flag(
+        Literal["cpu", "cuda"], "--device", "Only this device. Default: all that the variant runs on."
+    ),
+}
 
-def verify(
-    target: flags.Target,
-    hub: flags.Hub = None,
-    version: flags.KernelVersion = None,
-    cases: Annotated[
-        Path | None,
-        Option(metavar="PATH", help="Cases or golden vectors to run instead of the kernel's own."),
-    ] = None,
-    device: Annotated[
-        Literal["cpu", "cuda"] | None, Option(help="Only this device. Default: all that the variant runs on.")
-    ] = None,
-    json: flags.Json = False,
-) -> None:
+
+@flags.add(flags.ON_HUB | _FLAGS)
+def verify(target: flags.Target, json: flags.Json = False, **options: Any) -> None:
     """Run a kernel here against its golden vectors, forward and backward."""
     with show_progress() as progress:
-        verification = hubkernels.verify(
-            target, hub=hub, version=version, cases=cases, device=device, progress=progress
-        )
+        verification = hubkernels.verify(target, progress=progress, **options)
     if json:
         print_json({"passed": verification.passed, **vars(verification)})
     else:

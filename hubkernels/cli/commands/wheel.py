@@ -1,16 +1,24 @@
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
-from typing_extensions import Unpack
 
 import hubkernels
 from hubkernels.cli import flags
+from hubkernels.cli.flags import flag
 from hubkernels.cli.output import print_json, show_progress
-from hubkernels.options import ExtensionOptions
+from hubkernels.targets.processors import AARCH64
+
+_FLAGS = {
+    "build_requirements": flags.WITH,
+    "name": flag(str, "--name NAME", "For the module that source files make. Default: the file's name."),
+    "repo": flag(str, "--repo OWNER/NAME", "Upload the wheels to this public model repo."),
+    "hub": flags.HUB,
+    "allow_private": flags.ALLOW_PRIVATE,
+}
 
 
-@flags.add(flags.EXTENSION)
+@flags.add(_FLAGS | flags.WHEEL)
 def wheel(
     path: Annotated[
         list[str] | None,
@@ -25,46 +33,33 @@ def wheel(
         Option("--requirement", "-r", metavar="FILE", help="Build what pip would compile of it. Repeatable."),
     ] = None,
     out: Annotated[Path, Option("--out", metavar="DIR", help="Where the wheels go.")] = Path("dist"),
-    extra: Annotated[
-        list[str] | None,
-        Option("--with", metavar="PACKAGE", help="What the build needs and does not declare. Repeatable."),
-    ] = None,
-    repo: Annotated[
-        str | None,
-        Option("--repo", metavar="OWNER/NAME", help="Upload the wheels to this public model repo."),
-    ] = None,
-    hub: flags.Hub = None,
-    allow_private: flags.AllowPrivate = False,
     as_json: flags.Json = False,
-    **options: Unpack[ExtensionOptions],
+    **options: Any,
 ) -> None:
     """Build torch extensions or a kernel project into wheels."""
+    sources, files = path or ([] if requirements else ["."]), requirements or []
     with show_progress() as progress:
-        wheels = hubkernels.build_wheels(
-            path or ([] if requirements else ["."]),
-            requirements=requirements or [],
-            out=out,
-            build_requirements=extra,
-            repo=repo,
-            hub=hub,
-            allow_private=allow_private,
-            progress=progress,
-            **options,
-        )
+        wheels = hubkernels.build_wheels(sources, requirements=files, out=out, progress=progress, **options)
     if as_json:
         return print_json(wheels[0] if len(wheels) == 1 and not requirements else wheels)
     if not wheels:
         return print("Nothing there needs a compiler.")
     for built in wheels:
-        facts = {"CUDA": built.cuda, "Python": built.python, "architectures": " ".join(built.architectures)}
+        cuda = f"CUDA {built.cuda}" if built.cuda else "every CUDA" if built.architectures else ""
+        python = f"Python {built.python}" if built.python else "every Python"
+        gpus = " ".join(["architectures", *built.architectures]) if built.architectures else ""
         print(built.path)
-        print(
-            ", ".join(
-                [built.torch or "no torch", *(f"{name} {value}" for name, value in facts.items() if value)]
-            )
-        )
-    upload = "" if repo else f"upload {'it' if len(wheels) == 1 else 'them'} to a Hub repo OWNER/REPO, and "
-    print(f"\nFor a Space, {upload}add to requirements.txt:")
+        print(", ".join(filter(None, [built.torch or "no torch", cuda, python, gpus])))
+    # A Space takes one wheel of each package. The first is the one for the torch and Python of the options.
+    firsts: dict[tuple[str, str | None], hubkernels.BuiltWheel] = {}
+    for built in wheels:
+        firsts.setdefault((built.path.name.partition("-")[0], built.machine), built)
+    wheels = list(firsts.values())
+    them = "it" if len(wheels) == 1 else "them"
+    upload = "" if options.get("repo") else f"upload {them} to a Hub repo OWNER/REPO, and "
+    for_spaces = [built for built in wheels if built.machine != AARCH64]
+    users = "a Space" if for_spaces == wheels else "a Space and for Arm" if for_spaces else "Arm"
+    print(f"\nFor {users}, {upload}add to requirements.txt:")
     print("\n".join(dict.fromkeys(line for built in wheels for line in built.requirements)))
-    if python := next((built.python for built in wheels if built.python), None):
-        print(f'\nand to the front matter of README.md:\npython_version: "{python}"')
+    if needed := next((built.python for built in for_spaces if built.python), None):
+        print(f'\nand to the front matter of README.md:\npython_version: "{needed}"')

@@ -24,6 +24,7 @@ _LISTS_HEADERS = (
 )
 _COMPILE_FLAGS = ("-c", "-dc", *_LISTS_HEADERS)
 _RPATH = re.compile(r"(?:--?rpath(?:=(.*))?|-R(.+)?)")
+_LIMITED_API = "Py_LIMITED_API"
 _TORCH_LIBRARY = re.compile(r"(?:-l|(?:-l:|.*/)lib)((?:torch|c10)(?:_cpu|_cuda|_python)?)(?:\.so)?")
 
 
@@ -44,13 +45,19 @@ class Recipe:
     memory: int  # A guess in bytes, for a file that has never been compiled.
     identity: str  # Changes with whatever the host compiler adds behind a compiler cache's back.
     root: str = "/"  # Files are named to the user as they are seen from here.
+    file_names: dict[str, str] = field(default_factory=dict)  # What `__FILE__` shows for each folder.
     jobs: int = 1
     bridge: list[str] = field(default_factory=list)  # Flags that come first, or none for ATen itself.
+    limited_api: list[str] = field(default_factory=list)  # Flags that come next, to serve every Python.
+    per_python: list[str] = field(default_factory=list)  # Folders that differ among the Pythons to build for.
     keep_going: bool = False  # Compile every file even after one has failed.
+    cuda_defaults: list[str] = field(default_factory=list)  # Each NAME=VALUE counts unless NAME is given.
     # The user's flags, which come last so that they override the package's.
     cxx_flags: list[str] = field(default_factory=list)
     cuda_flags: list[str] = field(default_factory=list)
     link_flags: list[str] = field(default_factory=list)
+    machine: str = "x86_64"  # That the code is for.
+    is_cross: bool = False
 
 
 @dataclass(frozen=True)
@@ -77,9 +84,13 @@ def command_for(tool: str, arguments: Sequence[str], recipe: Recipe) -> list[str
     words = [_moved(word, recipe.moved) for word in arguments]
     invocation = read_invocation(words)
     if invocation.sources:
-        words = [*recipe.bridge, *words, *(recipe.cuda_flags if tool == "nvcc" else recipe.cxx_flags)]
+        words += recipe.cuda_flags if tool == "nvcc" else recipe.cxx_flags
+        limited = recipe.limited_api
+        if any(_LIMITED_API in word for word in words):  # The package or the user has chosen another Python.
+            limited = [flag for flag in limited if _LIMITED_API not in flag]
+        words = [*recipe.bridge, *limited, *words]
     if recipe.portable:
-        given, words = words, for_any_processor(words)
+        given, words = words, for_any_processor(words, recipe.machine)
         if tool == "nvcc" and len(words) < len(given) and not _ONE_ARCHITECTURE.isdisjoint(words):
             words += recipe.gencode[:1]  # In place of -arch=native, since `_nvcc` adds no list to these.
     if tool == "nvcc":
@@ -87,7 +98,8 @@ def command_for(tool: str, arguments: Sequence[str], recipe: Recipe) -> list[str
     if invocation.links and "-r" not in words:  # -r only joins objects into another.
         words = _link(tool, [*words, *recipe.link_flags], recipe)
     includes = [f"-idirafter{folder}" for folder in recipe.includes]
-    return [recipe.programs[tool], PRIVATE_STATICS, *includes, *words]
+    renames = [f"-ffile-prefix-map={folder}={name}" for folder, name in recipe.file_names.items()]
+    return [recipe.programs[tool], PRIVATE_STATICS, *includes, *renames, *words]
 
 
 def scan_for(tool: str, arguments: Sequence[str], recipe: Recipe) -> list[str]:
@@ -110,6 +122,14 @@ def with_header_list(command: Sequence[str], spare: str) -> list[str]:
     return [*words, "-MD", "-MF", spare]
 
 
+def without_folders(command: Sequence[str], folders: Sequence[str]) -> list[str]:
+    """Points each flag that names one of them at a folder that does not exist."""
+    words = list(command)
+    for folder in folders:
+        words = [re.sub(rf"{re.escape(folder)}/.*", "/nonexistent", word) for word in words]
+    return words
+
+
 def _moved(word: str, moved: dict[str, str]) -> str:
     """A folder comes joined to its flag, or as a word of its own."""
     for flag in ("-I", "-isystem", ""):
@@ -124,6 +144,7 @@ def _nvcc(arguments: Sequence[str], recipe: Recipe) -> list[str]:
     # nvcc links through our g++ wrapper too, which adds the portable libraries.
     ours = [f"-ccbin={recipe.home}/bin/g++", f"-I{recipe.home}/include", f"-L{recipe.home}/lib64"]
     ours += [f"-DHUBKERNELS_HOST_{recipe.identity}", QUIET_NVCC]
+    ours += [flag for flag in recipe.cuda_defaults if flag.partition("=")[0] not in " ".join(rest)]
     if not any("compress" in word for word in rest):
         ours.append(COMPRESS_GPU_CODE)
     if _ONE_ARCHITECTURE.isdisjoint(rest):
@@ -165,25 +186,34 @@ def _link(tool: str, arguments: Sequence[str], recipe: Recipe) -> list[str]:
     if recipe.portable:
         words = _without_absolute_rpaths(words)
     if recipe.bridge:
-        words = _with_stubs_for_torch(words, recipe.stubs)
+        words = _with_bridged_libraries(words, recipe.stubs)
     cxx = wants_cxx and not has_own_runtime
     flags = link_flags(recipe.stubs, driver=tool, cxx=cxx, portable=recipe.portable)
     return [*words, f"-L{recipe.home}/lib64", *flags]
 
 
-def _with_stubs_for_torch(arguments: Sequence[str], stubs: str) -> list[str]:
+def _with_bridged_libraries(arguments: Sequence[str], stubs: str) -> list[str]:
     """The real libraries export parts of libstdc++ by accident, and another release may not.
 
-    libtorch_python is left out altogether, since it has no stable interface.
+    libtorch_python is left out altogether, since it has no stable interface. A torch for CPUs lacks the
+    libraries for CUDA, so libtorch takes their place, which brings them where they exist.
+
+    NVIDIA's libraries stay only if they are used, since each ties the binary to one CUDA. Torch's CMake files
+    always name NVRTC.
     """
-    kept, named = [], []
+    from hubkernels.targets.matrix import LIBRARIES  # Only a link pays for this import.
+
+    kept, named, of_nvidia = [], [], []
     for for_linker, word in _split_linker_options(arguments):
         if library := _TORCH_LIBRARY.fullmatch(word):
-            named.append(library[1])
+            named.append("torch" if library[1].endswith("_cuda") else library[1])
+        elif re.fullmatch(rf"(-l|.*/lib)({LIBRARIES})(Lt)?(\.so[.\d]*)?", word):
+            of_nvidia.append(word)
         else:
             kept += ["-Xlinker", word] if for_linker else [word]
     files = [f"{stubs}/lib{name}.so" for name in dict.fromkeys(named) if name != "torch_python"]
-    return [*kept, "-xnone", "-Wl,--push-state,--no-as-needed", *files, "-Wl,--pop-state"]
+    libraries = ["-Wl,--no-as-needed", *files, "-Wl,--as-needed", *of_nvidia]
+    return [*kept, "-xnone", "-Wl,--push-state", *libraries, "-Wl,--pop-state"]
 
 
 def _without_absolute_rpaths(arguments: Sequence[str]) -> list[str]:

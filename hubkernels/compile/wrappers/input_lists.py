@@ -38,6 +38,12 @@ def listing_inputs(
     (session / LISTS / Path(request.log).name).write_text(line)
 
 
+def inputs_of(session: Path, request: TurnRequest) -> list[str]:
+    """The files that one call has read. Empty if it has left no list."""
+    file = session / LISTS / Path(request.log).name
+    return json.loads(file.read_bytes())[1] if file.exists() else []
+
+
 def prerequisites(rules: str) -> set[str]:
     """The names in Makefile rules. The linker escapes no space, so each whole line counts as a name too."""
     words = re.findall(r"(?:\\[ #]|\S)+", rules)

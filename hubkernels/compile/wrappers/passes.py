@@ -1,7 +1,8 @@
 """Runs torch's Ninja file in passes, so that what will fail does so before the files that take minutes.
 
-The first pass only looks for each file's headers. Through the bridge, a second compiles the files that use
-torch: if one of them needs ATen, nothing else has been compiled in vain. The last builds all that is left.
+The first pass only looks for each file's headers. Through the bridge, the next compile the file with
+pybind11's bindings and then the files that use torch: if one of them needs more than the bridge has, little
+has been compiled in vain. The last builds all that is left.
 """
 
 import os
@@ -17,7 +18,7 @@ from hubkernels.compile.wrappers.arguments import Recipe
 from hubkernels.compile.wrappers.survey import UNBRIDGED, scan_shows_torch
 
 PASS = "HUBKERNELS_PASS"  # Set during all passes but the last.
-_HEADERS, _TORCH = "headers", "torch"
+_HEADERS, _BINDINGS, _TORCH = "headers", "bindings", "torch"
 _MISSING = b": No such file"  # What the search prints for a header that is missing.
 
 
@@ -28,7 +29,7 @@ def run_ninja(command: list[str], recipe: Recipe) -> NoReturn:
     text = plan.read_bytes() if recipe.portable and "-v" in command and plan.is_file() else b""
     is_torchs = b"\npost_cflags =" in text
     if is_torchs and text.count(b"\nbuild ") > recipe.jobs + 1:  # Fewer files all start at once anyway.
-        for name in (_HEADERS, _TORCH) if recipe.bridge else (_HEADERS,):
+        for name in (_HEADERS, _BINDINGS, _TORCH) if recipe.bridge else (_HEADERS,):
             done = subprocess.run(command, env={**os.environ, PASS: name}, stdout=subprocess.PIPE)
             if done.returncode:
                 sys.stdout.buffer.write(done.stdout)
@@ -42,6 +43,8 @@ def is_for_this_pass(request: TurnRequest, scan: list[str], environment: Mapping
     uses_torch = log.with_name(f"{zlib.crc32(os.fsencode(request.output))}.torch")
     if request.links:
         return False
+    if os.environ[PASS] == _BINDINGS:
+        return any(b"PYBIND11_MODULE" in Path(source).read_bytes() for source in request.sources)
     if os.environ[PASS] == _TORCH:
         return uses_torch.exists()
 

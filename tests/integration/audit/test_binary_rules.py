@@ -136,7 +136,7 @@ def test_a_function_that_no_source_defines(check, library):
     "symbol",
     ["__cudaRegisterLinkedBinary_3f2a_4_k_cu_9c", "__cudaRegisterAll", "__fatbinwrap_3f2a", "__cudaInvented"],
 )
-@pytest.mark.parametrize("needed", ["libtorch_cuda.so", "libcudart.so.13"])
+@pytest.mark.parametrize("needed", ["libtorch.so", "libtorch_cuda.so", "libcudart.so.13"])
 def test_what_only_looks_like_the_cuda_runtime(check, library, symbol, needed):
     report = check(library(uses=[symbol, "__cudaRegisterFatBinary", "cudaMalloc"], needs=[needed]), CUDA_13)
     assert [(each.severity, symbol in each.message) for each in report.findings] == [("error", True)]

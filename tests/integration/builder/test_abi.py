@@ -51,6 +51,13 @@ def test_auto_falls_back_says_why_and_remembers(tmp_path):
     assert names(hubkernels.build(root)) == [CPU]
 
 
+def test_an_error_outside_torchs_headers_is_not_tried_again_with_aten(tmp_path):
+    root = write_project(tmp_path / "op", {"a.cpp": "int a = typo;"}, torch="")
+    with pytest.raises(CompileError, match="typo"):
+        hubkernels.build(root, progress=(progress := Recorder()))
+    assert not any("ATen" in note for note in progress.notes)
+
+
 def test_every_shard_reaches_the_same_verdict(tmp_path):
     shares = []
     for part in (1, 2):

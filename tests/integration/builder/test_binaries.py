@@ -99,6 +99,7 @@ def link_or_copy(source, destination):
 
 @pytest.mark.parametrize("cuda", ["12.6", "13.0"])
 @pytest.mark.slow
+@pytest.mark.exhaustive
 def test_cuda_builds_in_other_folders_with_other_caches_are_identical(tmp_path, cache, monkeypatch, cuda):
     def build(folder):
         project = write_project(folder, {"csrc/device.cu": DEVICE}, backend="cuda")

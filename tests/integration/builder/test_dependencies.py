@@ -45,7 +45,7 @@ def test_an_aten_project_compiles_loads_and_runs(tmp_path, monkeypatch):
     write_files(project, {"torch-ext/binding.cpp": ATEN})
     release = this_machine().torch_version
 
-    (variant,) = hubkernels.build(project, torch=str(release)).variants
+    (variant,) = hubkernels.build(project, torch=str(release), abi="aten").variants
 
     assert variant.name == f"torch{release.compact}-cxx11-cpu-x86_64-linux"
     ops = kernels.get_local_kernel(project / "build", backend="cpu").ops

@@ -17,6 +17,8 @@ from support.projects import write_files, write_launcher, write_project
 import hubkernels
 from hubkernels.paths import cache_dir
 
+pytestmark = pytest.mark.slow
+
 CLI = [sys.executable, "-m", "hubkernels"]
 SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 

@@ -52,6 +52,16 @@ def test_files_arrive_whole_by_every_route(hub, tmp_path, monkeypatch, route):
         assert Path(copy).read_bytes() == content
 
 
+def test_equal_large_files_are_sent_once(hub, tmp_path, monkeypatch):
+    monkeypatch.setattr(constants, "HF_HUB_DISABLE_XET", True)  # Xet finds equal chunks by itself.
+    files = {f"{folder}/op.so": FILES["large.bin"] for folder in "abc"}
+    made = commit(Hub(hub.url, hub.token), tmp_path, files)
+    assert [method for method, _ in hub.requests].count("PUT") == 1
+    for path, content in files.items():
+        copy = hub.api.hf_hub_download(REPO, path, repo_type="kernel", revision=made.oid, cache_dir=tmp_path)
+        assert Path(copy).read_bytes() == content
+
+
 def test_a_commit_that_hangs_is_given_up_on_and_not_sent_again(hub, tmp_path, monkeypatch):
     arrived = threading.Event()
     hub.inject(lambda request: monkeypatch.setattr(writing, "WRITE_SECONDS", 0.2), match="/preupload/")

@@ -16,6 +16,8 @@ from support.releases import REPO, forget_outages, put
 from hubkernels import get_kernel
 from hubkernels.errors import HubError, LoadError
 
+pytestmark = pytest.mark.slow
+
 # One import of torch, and then a fork for each process of the job.
 JOB = """
 import json, logging, multiprocessing, sys

@@ -187,3 +187,7 @@ def test_loading_imports_no_build_or_server_dependency(hub):
     assert "hubkernels.client.load" in modules
     unwanted = "elftools griffe jinja2 matplotlib ninja psutil pydantic rattler starlette typer uvicorn"
     assert not modules & {*unwanted.split(), "hubkernels.builder", "hubkernels.server"}
+
+    # Importing is most of a warm load's time, and it needs none of these.
+    warm = subprocess.check_output([sys.executable, "-c", script], env=hub.environment(), text=True).split()
+    assert not {"hubkernels.hub.connection", "hubkernels.release.folder"} & set(warm)

@@ -14,6 +14,8 @@ import hubkernels
 from hubkernels import get_kernel
 from hubkernels.errors import HubError
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def wrong():

@@ -26,6 +26,8 @@ from hubkernels import retrying
 from hubkernels.errors import HubError
 from hubkernels.hub.failures import Fault
 
+pytestmark = pytest.mark.slow
+
 SOURCE = "from .part import NUMBER as _part\nNUMBER = {number}\nassert NUMBER == _part"
 LARGE = 2**16
 

@@ -11,6 +11,8 @@ from hubkernels import retrying, rollback
 from hubkernels.errors import HubError, ReleaseError
 from hubkernels.publisher import commits
 
+pytestmark = pytest.mark.slow
+
 NAMES = ["torch-cpu", "torch-cuda", "torch-rocm"]
 
 

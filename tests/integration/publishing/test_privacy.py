@@ -8,9 +8,14 @@ from support.sources import commit
 
 import hubkernels
 from hubkernels.errors import ProjectError, VerifyError
+from hubkernels.project import sources
+from hubkernels.project.project import load_project
 
 PACKAGE = "torch-ext/tiny_op"
 OPTIONAL = "try:\n    from .local_settings import *\nexcept ImportError:\n    pass\n"
+OPTIONAL += (
+    "try:\n    __import__('importlib').import_module('.local_settings', __name__)\nexcept ImportError: ...\n"
+)
 PRIVATE = {
     f"{PACKAGE}/local_settings.py": "KEY = 'SECRET'",
     "benchmarks/local.py": "# SECRET",
@@ -42,8 +47,39 @@ def test_ignored_files_are_left_out_and_named(hub, tmp_path):
     assert [name for name in PRIVATE if name not in named] == []
 
 
+def test_git_is_asked_once_for_a_tree_and_each_publish_names_a_file_once(hub, tmp_path, monkeypatch):
+    project = write_manifest(tmp_path / "project", source=OPTIONAL)
+    commit(project, PUBLIC | PRIVATE)
+    for options in ({}, {}, {"build": False}):  # The second has nothing to build.
+        publish(project, progress=(progress := Recorder()), **options)
+        assert " ".join(progress.notes).count("local_settings.py") == 1
+
+    asked, real = [], sources.ignored_files
+    monkeypatch.setattr(sources, "ignored_files", lambda root: asked.append(root) or real(root))
+    sources.SourceTree(load_project(project)).check_publishable(progress)
+    assert len(asked) == 1
+
+
 @pytest.mark.parametrize(
-    "source", ["from .local_settings import KEY", "def f():\n    from . import local_settings"]
+    "source", ["import local", "from benchmarks.local import x", "from . import local", "__import__('local')"]
+)
+def test_an_ignored_module_that_a_benchmark_needs_stops_the_release(hub, tmp_path, source):
+    project = write_manifest(tmp_path / "project")
+    commit(project, PUBLIC | PRIVATE | {"benchmarks/benchmark.py": source})
+    with pytest.raises(ProjectError, match=r"benchmark\.py needs benchmarks/local\.py, which git ignores"):
+        publish(project)
+    assert not (project / "build").exists()
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "from .local_settings import KEY",
+        "def f():\n    from . import local_settings",
+        "import importlib\nimportlib.import_module('.local_settings', __name__)",
+        "from importlib import import_module\ndef f(): return import_module(f'{__name__}.local_settings')",
+        "import importlib\nfor n in ['local_settings']:\n    importlib.import_module('.' + n, __name__)",
+    ],
 )
 def test_an_ignored_module_that_is_needed_builds_here_and_is_not_published(hub, tmp_path, source):
     project = write_manifest(tmp_path / "project", source=source)
@@ -95,6 +131,7 @@ def test_the_output_says_who_can_read_it_before_the_upload(hub, tmp_path):
     assert publish(project).visibility == "private"
 
 
+@pytest.mark.slow
 def test_another_publishers_kernel_runs_only_with_consent_and_never_sees_the_token(tmp_path):
     seen = tmp_path / "seen"
     spy = "import os, huggingface_hub\n"

@@ -1,10 +1,12 @@
 """A version's users keep their results, their layers' contract and their share of new code."""
 
 import pytest
-from support.releases import ELSEWHERE, HERE, REPO, branches, release, write_manifest
+from support.projects import write_project
+from support.releases import ELSEWHERE, HERE, REPO, branches, release, write_build, write_manifest
 
 import hubkernels
 from hubkernels.errors import ReleaseError
+from hubkernels.project.selection import select
 
 NORM = "def norm(x, weight): return x * {}"
 CASE = "def cases(): yield Case('norm', lambda x, weight: x * {}, (torch.randn({size}), torch.randn({size})))"
@@ -78,3 +80,50 @@ def test_an_update_goes_up_shard_by_shard(hub, tmp_path, monkeypatch):
         results = [hubkernels.publish(project, repo=REPO, shard=f"{part}/2") for part in (1, 2)]
     assert [sorted(each.variants.values()) for each in results] == [["changed", "kept"]] * 2
     assert not hubkernels.publish(project).changes
+
+
+def test_an_addition_need_not_reach_aten_variants_that_nobody_picks(hub):
+    release(hub, "def f(): ...", names("211-cxx11-cu128"), built_from="1")
+    release(hub, "def f(): ...\ndef g(): ...", names("-stable-abi210-cu128"), built_from="2")
+    assert any("may still load: torch211" in note for note in hub.notes)
+
+
+def test_aten_variants_do_not_go_up_behind_stable_abi_ones_of_older_code(hub):
+    stable, aten = names("-stable-abi210-cu128"), names("211-cxx11-cu128")
+    release(hub, "", stable, built_from="1")
+    with pytest.raises(ReleaseError, match="clients would prefer it to the new ATen variants"):
+        release(hub, "", aten, built_from="2")
+    assert release(hub, "", aten, built_from="2", prune=True).plan.variants[stable[0]] == "pruned"
+
+
+class Planned(Exception):
+    pass
+
+
+@pytest.mark.parametrize(
+    ("options", "older"),
+    [
+        ({}, ["28-cxx11-cu126", "29-cxx11-cu129"]),
+        ({"prune": True}, ["28-cxx11-cu126", "29-cxx11-cu129"]),
+        ({"prune": True, "torch": "2.10"}, []),
+    ],
+)
+def test_the_branchs_variants_for_an_older_torch_are_built_again(hub, tmp_path, monkeypatch, options, older):
+    def stop(project, progress, **options):  # The build would download a torch for each.
+        raise Planned(select(project.manifest, project.override(**options).settings))
+
+    release(hub, "", names("28-cxx11-cu126", "29-cxx11-cu129", "211-cxx11-cu128"), built_from="1")
+    monkeypatch.setattr("hubkernels.builder.build", stop)
+    with pytest.raises(Planned) as caught:
+        hubkernels.publish(write_project(tmp_path / "op", backend="cuda", torch=""), repo=REPO, **options)
+    (selection,) = caught.value.args
+    stable = [f"-stable-abi210-cu{cuda}" for cuda in (126, 128, 130)]
+    assert [each.variant.name for each in selection.targets] == names(*stable, *older)
+    assert not selection.skipped
+
+
+def test_a_build_from_elsewhere_does_not_prune_an_older_torchs_variants(hub, tmp_path):
+    release(hub, "", names("29-cxx11-cpu"), built_from="1")
+    project = write_build(write_project(tmp_path / "op", torch=""), "", names("-stable-abi210-cpu"))
+    with pytest.raises(ReleaseError, match="would leave the users of torch29"):
+        hubkernels.publish(project, repo=REPO, build=False, prune=True)

@@ -12,7 +12,6 @@ from support.hub import hub_in_process
 
 from hubkernels.server import embedded_hub, limits
 from hubkernels.server.app import ROUTES
-from hubkernels.server.store import Store
 from hubkernels.server.tokens import create_token, revoke_token
 
 KERNEL = {"repo_type": "kernel"}
@@ -37,9 +36,8 @@ def open_hub(tmp_path):
 
 def test_every_write_needs_a_token_that_may_write_there(hub, http):
     head = hub.upload("org/op", {"a": b""})
-    store = Store(hub.directory)
-    reader = create_token(store, "reader", writes=False)
-    stranger = create_token(store, "stranger", organizations=["other"])
+    reader = create_token(hub.directory, "reader", read_only=True)
+    stranger = create_token(hub.directory, "stranger", organizations=["other"])
     writes = [(m, p) for m, p, _ in ROUTES if (m != "GET" or "write" in p) and not p.endswith("/{path:path}")]
     del http.headers["Authorization"]
     body = {**CREATE, "tag": "t", "files": [], "operation": "upload", "objects": []}
@@ -57,9 +55,8 @@ def test_every_write_needs_a_token_that_may_write_there(hub, http):
 
 
 def test_every_read_of_a_private_repo_looks_like_a_missing_one(hub, http):
-    store = Store(hub.directory)
-    reader = create_token(store, "reader", writes=False, organizations=["ORG"])
-    stranger = create_token(store, "stranger", organizations=["other"])
+    reader = create_token(hub.directory, "reader", read_only=True, organizations=["ORG"])
+    stranger = create_token(hub.directory, "stranger", organizations=["other"])
     reads = [(m, filled(p)) for m, p, _ in ROUTES if "{name}" in p and (m == "GET" or "paths-info" in p)]
     del http.headers["Authorization"]
 
@@ -72,7 +69,7 @@ def test_every_read_of_a_private_repo_looks_like_a_missing_one(hub, http):
     assert [answers(token) for token in (None, "hf_unknown", stranger)] == before
     assert (200, "secret") in answers(reader)
     assert "org/op" in http.get("/", auth=("anyone", reader)).text
-    revoke_token(store, "reader")
+    revoke_token(hub.directory, "reader")
     assert answers(reader) == before[1]
 
 
@@ -144,7 +141,7 @@ def test_a_hub_without_tokens_takes_no_forwarded_writes(open_hub):
 
 
 def test_with_tokens_a_proxy_may_give_the_hub_another_name(hub, http):
-    token = create_token(Store(hub.directory), "ci")
+    token = create_token(hub.directory, "ci")
     proxied = {"Host": "kernels.example.com", "X-Forwarded-Proto": "https", **bearer(token)}
     answer = http.post("/api/repos/create", json=CREATE, headers=proxied)
     assert answer.json()["url"] == "https://kernels.example.com/kernels/org/op"
@@ -153,7 +150,7 @@ def test_with_tokens_a_proxy_may_give_the_hub_another_name(hub, http):
 def test_no_token_or_ticket_reaches_the_store_or_the_log(open_hub, transport):
     open_hub.token = "hf_the_users_real_token"
     open_hub.upload("org/op", {"small": b"", "large": bytes(limits.INLINE_BYTES + 1)})
-    made = create_token(Store(open_hub.directory), "ci")
+    made = create_token(open_hub.directory, "ci")
     with pytest.raises(HfHubHTTPError):
         open_hub.api.create_repo("org/refused", **KERNEL)
     HfApi(open_hub.url, made).whoami()

@@ -11,7 +11,7 @@ from support.releases import REPO, client_of, contents, release, text
 import hubkernels
 
 sync_api = pytest.importorskip("playwright.sync_api")
-pytestmark = pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium")
+pytestmark = [pytest.mark.slow, pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium")]
 
 WIDTH, HEIGHT = 390, 844
 VARIANTS = ["torch-universal", *(f"torch-stable-abi210-cu{cuda}-x86_64-linux" for cuda in (126, 128, 130))]

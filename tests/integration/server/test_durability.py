@@ -24,6 +24,8 @@ from support.releases import stock_client_of
 
 from hubkernels.server import limits
 
+pytestmark = pytest.mark.slow
+
 REPO, V1 = "org/op", {"repo_type": "kernel", "revision": "v1"}
 
 

@@ -8,7 +8,7 @@ import threading
 from types import SimpleNamespace
 
 import pytest
-from support.extensions import module, python, write_cuda_package, write_package
+from support.extensions import module, pip_install, python, write_cuda_package, write_package
 from support.hub import Hang, hub_in_thread
 from support.projects import Recorder, write_files
 from support.sources import archive
@@ -19,6 +19,7 @@ from hubkernels.errors import CompileError, HubError, UsageError
 from hubkernels.targets.machine import this_machine
 from hubkernels.wheel import environment
 
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("empty_index")]
 REPO = "org/wheels"
 HERE = this_machine()  # The Space names the same, so that nothing is downloaded.
 APP = "import os\nos.system('pip install ./ext')\nimport other\n"
@@ -115,20 +116,30 @@ def test_only_what_has_changed_is_built_again(space, hub):
     assert [line[:8] for line in result.diff.splitlines()[3:]] == ["-other @", "+other @"]
 
 
+def change_python(space):
+    readme, other = space / "README.md", "3.10" if HERE.python_version > (3, 10) else "3.12"
+    readme.write_text(readme.read_text().replace(str(HERE.python_version), other))
+
+
+def test_another_torch_cuda_or_python_needs_no_build(space, hub):
+    change_python(space)
+    lines = space / "requirements.txt"
+    lines.write_bytes(lines.read_bytes().replace(f"=={HERE.torch_version}.0".encode(), b"==2.10.0+cu126"))
+    result = prepare(space, hub)
+    assert (actions(result), result.diff, result.remaining) == (["keep", "keep"], "", [])
+
+
 def test_a_dry_run_changes_nothing_and_sees_what_another_python_needs(space, hub):
-    readme = space / "README.md"
-    readme.write_text(
-        readme.read_text().replace(
-            str(HERE.python_version), "3.10" if HERE.python_version > (3, 10) else "3.12"
-        )
-    )
+    write_other(space / "ext", "PyTuple_GET_SIZE(PyTuple_New(1))")  # This ties it to one Python.
+    assert actions(prepare(space, hub)) == ["keep", "build"]
+    hub.reset()
+    change_python(space)
     before, result = contents(space), prepare(space, hub, dry_run=True)
-    assert actions(result) == ["build", "build"]
+    assert actions(result) == ["keep", "build"]
     assert {each.method for each in hub.requests} == {"GET"}
     assert contents(space) == before
 
 
-@pytest.mark.slow
 def test_a_tied_wheel_gets_a_pin_and_follows_the_hardware_and_the_torch(hub, tmp_path, monkeypatch):
     monkeypatch.setattr(environment, "torch_headers", lambda *_, **__: tmp_path)  # The source includes none.
     write_wheel(use_index(monkeypatch, tmp_path / "index"), f"torch-{HERE.torch_version}.0-py3-none-any.whl")
@@ -196,9 +207,56 @@ def test_a_kill_during_the_upload_changes_nothing(space, hub):
     reached, before = threading.Event(), contents(space)
     hub.inject(lambda _: reached.set() or Hang(), match="POST .*/commit/")
     command = [sys.executable, "-m", "hubkernels", "space", space, "--for", "t4", "--repo", "org/moved"]
-    with subprocess.Popen(command, env=hub.environment(), stderr=subprocess.PIPE, text=True) as process:
+    with subprocess.Popen(
+        command, env={**hub.environment(), "PIP_NO_INDEX": "1"}, stderr=subprocess.PIPE, text=True
+    ) as process:
         while process.poll() is None and not reached.wait(0.1):
             pass
         process.send_signal(signal.SIGTERM)
         assert f"Stopped. Nothing in {space} has changed." in process.stderr.read()
     assert contents(space) == before
+
+
+def test_options_for_one_package_stay_on_its_line(space, hub, tmp_path):
+    write_other(space / "ext", "VALUE + 1")
+    patch = "--- a/other.cpp\n+++ b/other.cpp\n@@ -5,3 +5,3 @@\n"
+    old = (space / "ext/other.cpp").read_text().splitlines(keepends=True)
+    patch += f" {old[4]}-{old[5]}+{old[5].replace('+ 1', '+ 2')} {old[6]}"
+    write_files(space, {"fix.patch": patch})
+    result = prepare(space, hub, packages="other", cxx_flags="-DVALUE=30 -O1", patch=space / "fix.patch")
+    assert actions(result) == ["keep", "build"]
+    assert result.diff.endswith("# hubkernels: ./ext --cxx-flags='-DVALUE=30 -O1' --patch=fix.patch")
+
+    moved = shutil.move(space, tmp_path / "moved")
+    assert actions(prepare(moved, hub)) == ["keep", "keep"]
+    write_files(moved, {"fix.patch": patch.replace("+ 2", "+ 3")})
+    assert "the options of ./ext have changed" in hubkernels.check(moved, hardware="t4").describe("error")
+    url = prepare(moved, hub).wheels[1].url
+    assert python("import other; print(other.answer)", pip_install(url, tmp_path / "site")) == "33"
+
+
+def test_each_setup_py_runs_before_any_compile_and_may_import_the_spaces_lines(hub, tmp_path, monkeypatch):
+    write_wheel(use_index(monkeypatch, tmp_path / "index"), "helper-1-py3-none-any.whl", {"helper.py": ""})
+    lines = f"torch=={HERE.torch_version}.0\n./a\n./b --config-settings=--build-option=--quiet\n"
+    space, progress = write_space(tmp_path / "space", lines, python=HERE.python_version), Recorder()
+    write_other(space / "a", "11")
+    write_package(space / "b", prelude="import helper")
+    with pytest.raises(CompileError, match=r"(?s)Cannot build \./b.*No module named 'helper'"):
+        prepare(space, hub, progress=progress)
+    assert not [note for note in progress.notes if note.startswith("Building")]
+    write_files(space, {"requirements.txt": f"{lines}helper\n"})
+    result = prepare(space, hub, skip="a")
+    assert actions(result) == ["build"]
+    assert result.diff.endswith("# hubkernels: ./b --config-settings=--build-option=--quiet")
+
+
+def test_a_space_that_is_its_package_stays_current_when_the_start_up_line_goes(hub, tmp_path):
+    files = {"app.py": "import os\nos.system('pip install .')\n", "flags.py": ""}
+    space = write_space(tmp_path, f"torch=={HERE.torch_version}.0\n", python=HERE.python_version, **files)
+    write_other(space, "12")
+    write_files(space, {"setup.py": f"exec(open('flags.py').read())\n{(space / 'setup.py').read_text()}"})
+    assert prepare(space, hub).removable == ["app.py:2: pip install ."]
+    write_files(space, {"app.py": "import other\n"})
+    assert hubkernels.check(space, hardware="t4").findings == []
+    write_files(space, {"flags.py": "# The build reads this."})
+    assert actions(prepare(space, hub, dry_run=True)) == ["build"]

@@ -13,8 +13,10 @@ from support.spaces import use_index, write_space
 
 import hubkernels
 from hubkernels.errors import CompileError, ProjectError, UsageError
+from hubkernels.sources import access
 from hubkernels.targets.machine import this_machine
 
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("empty_index")]
 REPO = "org/wheels"
 HERE = this_machine()
 PIN = f"torch=={HERE.torch_version}.0\n"
@@ -70,7 +72,8 @@ def uploaded(hub, tmp_path):
         return {member: wheel.read(member).decode("latin-1") for member in wheel.namelist()}
 
 
-def test_ignored_files_and_folders_stay_out_of_a_spaces_wheels(hub, tmp_path):
+def test_ignored_files_and_folders_stay_out_of_a_spaces_wheels(hub, tmp_path, monkeypatch):
+    use_index(monkeypatch, tmp_path / "index")
     space, progress = write_space(tmp_path / "space", PIN, python=HERE.python_version), Recorder()
     copying = "import glob, os, shutil\nfor file in glob.glob('../conf/*'): shutil.copy(file, 'tiny')\n"
     write_package(
@@ -153,6 +156,16 @@ def test_a_source_that_needs_a_login_is_refused_unless_that_is_allowed(
         hubkernels.build_wheels(requirements=tmp_path / "space/requirements.txt", repo=REPO, hub=hub.url)
 
 
+@pytest.mark.parametrize("line", ["git+http://{}/op.git", "--find-links http://{}/simple/op/\nop"])
+def test_so_is_an_open_server_within_the_users_network(site, hub, tmp_path, monkeypatch, line):
+    use_index(monkeypatch, tmp_path / "index")
+    monkeypatch.setattr(access, "_INTRANETS", ["127.0.0.0/8"])  # Tests can reach no other network.
+    space = write_space(tmp_path / "space", PIN + line.format(f"{site}/public"))
+    with pytest.raises(UsageError, match=r"(?s)only within your network.*--allow-private"):
+        prepare(space, hub, dry_run=True)
+    assert prepare(space, hub, dry_run=True, allow_private=True).wheels
+
+
 def test_so_is_a_private_space_and_a_private_submodule(site, hub, tmp_path):
     space = write_space(tmp_path / "space", PIN)
     commit(write_package(space / "ext").parent, {})
@@ -233,6 +246,7 @@ def test_a_strangers_space_hears_no_variable_and_no_file(site, hub, tmp_path, mo
 
 
 def test_a_variable_that_the_user_names_is_sent(site, tmp_path, monkeypatch):
+    use_index(monkeypatch, tmp_path / "index")
     monkeypatch.setenv("PLACE", "public")
     space = write_space(tmp_path, f"{PIN}http://{site}/${{PLACE}}/simple/op/op-1.tar.gz")
     assert "pass `--env PLACE`" in run_cli("check", space, "--for", "t4").stdout

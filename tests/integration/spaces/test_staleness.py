@@ -17,6 +17,7 @@ from hubkernels import bridge
 from hubkernels.errors import CompileError, ProjectError, UsageError
 from hubkernels.targets.machine import this_machine
 
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("empty_index")]
 HERE = this_machine()
 PIN = f"torch=={HERE.torch_version}.0\n"
 HEAD = '#include "../common files/k.h"\n#include <vendor.h>\nextern "C" int part();'

@@ -17,7 +17,7 @@ from support.projects import Recorder, run_cli, write_files, write_project
 from hubkernels import retrying
 from hubkernels.errors import ToolchainError
 from hubkernels.progress import SILENT
-from hubkernels.toolchain import conda, cutlass, wheels
+from hubkernels.toolchain import conda, cutlass, locks, wheels
 
 
 class Mirror(BaseHTTPRequestHandler):
@@ -49,7 +49,7 @@ def mirror(tmp_path, monkeypatch):
         server.files = {f"{name}-1-0.tar.bz2": package(name) for name in "ab"}
         server.requests, server.faults, server.url = [], {}, f"http://127.0.0.1:{server.server_port}"
         lock = [f"noarch/{n} {hashlib.sha256(b).hexdigest()} {len(b)}\n" for n, b in server.files.items()]
-        monkeypatch.setattr(conda, "DATA", write_files(tmp_path, {"locks/tool.txt": "".join(lock)}))
+        monkeypatch.setattr(locks, "DATA", write_files(tmp_path, {"locks/tool.txt": "".join(lock)}))
         server.pauses = []
         monkeypatch.setattr(retrying, "time", SimpleNamespace(sleep=server.pauses.append))
         monkeypatch.setenv("HUBKERNELS_CACHE", str(tmp_path / "cache"))

@@ -9,6 +9,8 @@ from hubkernels.binaries.elf import read_library
 from hubkernels.errors import CompileError
 from hubkernels.targets.machine import this_machine
 
+pytestmark = pytest.mark.slow
+
 # Asking torch for its folder would cost an import of it.
 WITH_TORCH = {
     "prelude": "import importlib.util; top = importlib.util.find_spec('torch').submodule_search_locations[0]",
@@ -17,7 +19,6 @@ WITH_TORCH = {
 }
 
 
-@pytest.mark.slow
 def test_a_bridged_wheel_serves_every_torch_and_needs_none_of_its_cxx(tmp_path):
     source = """\
         #include "ops.h"
@@ -28,10 +29,10 @@ def test_a_bridged_wheel_serves_every_torch_and_needs_none_of_its_cxx(tmp_path):
     write_files(tmp_path, files)
     sources = [*(tmp_path / name for name in files), write_package(tmp_path / "plain")]
 
-    plain, built = hubkernels.build_wheels(sources, out=tmp_path / "dist", abi="auto", cxx_flags="-O0 -g0")
+    plain, built = hubkernels.build_wheels(sources, out=tmp_path / "dist", cxx_flags="-O0 -g0")
 
     assert plain.torch == ""  # It uses none.
-    assert ".cpustable-cp3" in built.path.name
+    assert built.path.name.endswith("-cp310-abi3-manylinux_2_28_x86_64.whl")
     assert (built.torch, len(built.requirements)) == ("torch>=2.10", 1)
     assert "Requires-Dist: torch>=2.10\n" in read_metadata(built.path)
     assert hubkernels.check(built.path, strict=True).variants[0].promise.stable_abi

@@ -14,6 +14,8 @@ from hubkernels.compile import compilers
 from hubkernels.errors import CompileError, HubkernelsError, ProjectError, UsageError
 from hubkernels.toolchain.host import host_compiler
 
+pytestmark = pytest.mark.slow
+
 PROBE = """\
 import subprocess, tempfile
 with tempfile.NamedTemporaryFile("w", suffix=".cpp") as probe:

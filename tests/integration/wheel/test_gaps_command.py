@@ -9,6 +9,8 @@ from support.projects import Recorder, run_cli, write_files, write_project
 import hubkernels
 from hubkernels.errors import CompileError
 
+pytestmark = pytest.mark.slow
+
 HALF = "#include <c10/util/Half.h>\n"
 # A compiler stops at the first header, and at the second too if it is nvcc.
 HIDDEN = f"{HALF}#include <ATen/Absent.h>\n#include <c10/util/Flags.h>\nc10::Unknown* a;\nc10::Unknown* b;\n"
@@ -47,7 +49,7 @@ def test_a_package_without_gaps_and_one_with_another_error(tmp_path):
         hubkernels.gaps(root)
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_torchs_builder_with_cuda(tmp_path):
     script = """\
         from setuptools import setup

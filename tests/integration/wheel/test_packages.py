@@ -24,7 +24,7 @@ static int said() { std::cout << "hello" << std::endl; return BASE + digits(); }
 """
 
 
-def test_a_package_becomes_a_portable_wheel_that_names_its_torch(tmp_path):
+def test_against_aten_a_package_becomes_a_portable_wheel_that_names_its_torch(tmp_path):
     root = write_package(
         tmp_path / "my répo" / "python",
         {"native.cpp": module("native", "said()", NEW_LIBRARY)},
@@ -35,7 +35,7 @@ def test_a_package_becomes_a_portable_wheel_that_names_its_torch(tmp_path):
     write_files(root, {"../shared/base.h": "#define BASE 37\n", "build/lib.old/tiny/stale.so": ""})
     before = snapshot(root.parent)
 
-    done = run_cli("wheel", root, "--out", tmp_path / "dist")
+    done = run_cli("wheel", root, "--abi", "aten", "--out", tmp_path / "dist")
 
     assert done.returncode == 0, done.stderr
     (wheel,) = (tmp_path / "dist").iterdir()
@@ -63,7 +63,7 @@ def test_for_zerogpu_it_has_that_torch_and_python_and_holds_their_machine_code(t
     root = write_cuda_package(tmp_path / "a `b` $c")
     versions = ("--torch", "2.11", "--python", "3.12")  # What --for takes too, unless this machine's fit it.
 
-    done = run_cli("wheel", root, "--for", "zerogpu", *versions, "--out", tmp_path, "--json")
+    done = run_cli("wheel", root, "--for", "zerogpu", *versions, "--abi", "aten", "--out", tmp_path, "--json")
 
     assert done.returncode == 0, done.stderr
     built = json.loads(done.stdout)
@@ -75,6 +75,7 @@ def test_for_zerogpu_it_has_that_torch_and_python_and_holds_their_machine_code(t
 
 
 @pytest.mark.slow
+@pytest.mark.exhaustive
 def test_a_lone_cuda_file_becomes_a_module_of_its_name_for_the_named_gpu_alone(tmp_path, build):
     source = """\ufeff#include <pybind11/pybind11.h>\r
         #include "answer.h"\r
@@ -102,7 +103,7 @@ def test_a_lone_cuda_file_becomes_a_module_of_its_name_for_the_named_gpu_alone(t
 def test_a_claim_of_the_limited_api_stands_only_if_it_is_true(tmp_path, build, head, tag):
     root = write_package(
         tmp_path / "package",
-        {"native.cpp": module("native", "PyCode_Addr2Line(0, 0)" if head else "1", head)},
+        {"native.cpp": module("native", "self ? 1 : PyCode_Addr2Line(0, 0)" if head else "1", head)},
         extension='py_limited_api=True, define_macros=[("Py_LIMITED_API", "0x03090000")]',
         setup='options={"bdist_wheel": {"py_limited_api": "cp39"}}',
     )

@@ -10,6 +10,8 @@ from support.projects import Recorder, run_cli, write_files, write_launcher
 import hubkernels
 from hubkernels.binaries.gpu_code import read_architectures
 
+pytestmark = pytest.mark.slow
+
 PIP = (sys.executable, "-m", "pip", "install", "-q", "--no-build-isolation", "--no-deps", "--no-index")
 
 
@@ -30,6 +32,23 @@ def test_nvcc_builds_a_program_for_the_chosen_gpus(tmp_path):
 
     assert (done.returncode, done.stdout) == (0, "ran"), done.stderr
     assert list(map(str, read_architectures(tmp_path / "main"))) == ["7.5"]
+
+
+def test_the_lock_that_torchs_builder_waits_for_is_named(tmp_path):
+    folder = write_files(tmp_path, {"lock": ""})
+    code = "import os; from torch.utils.cpp_extension import load\n"
+    code += "import time; time.sleep = lambda _: os._exit(0)\n"  # The wait would never end.
+    code += f"load('op', ['op.cpp'], build_directory={str(folder)!r})"
+    write_files(folder, {"op.cpp": ""})
+    done = run_cli("run", "--cuda", "none", "--", sys.executable, "-c", code, cwd=folder)
+    assert f"torch waits for its lock {folder}/lock. If no other process" in done.stderr
+
+
+def test_gpu_code_that_nvcc_drops_with_a_warning_is_named(tmp_path):
+    source = "int host(); template <class T> __host__ __device__ T both() { return host(); }\n"
+    write_files(tmp_path, {"a.cu": source + "__global__ void k(int* x) { *x = both<int>(); }"})
+    done = run_cli("run", "--arch", "9.0", "--", "nvcc", "-c", "a.cu", cwd=tmp_path)
+    assert "note: nvcc leaves out any GPU code of a.cu that makes this call: a.cu(1)" in done.stderr
 
 
 def test_no_more_compilers_run_than_jobs(tmp_path):
@@ -77,7 +96,6 @@ def test_a_missing_command_is_named():
     assert "Cannot run 'no-such-program'" in done.stderr
 
 
-@pytest.mark.slow
 def test_another_torch_comes_with_a_python_of_its_own():
     code = "import sys, importlib.metadata as m; print(sys.version_info[:2], m.version('torch'))"
     done = run_cli("run", "--torch", "2.11", "--python", "3.12", "--", "python", "-c", code)

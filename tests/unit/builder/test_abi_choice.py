@@ -1,8 +1,7 @@
 import pytest
-from support.projects import CPU, Recorder, write_files, write_project
+from support.projects import CPU, write_files, write_project
 
 from hubkernels import bridge
-from hubkernels.builder.advice import advise_before
 from hubkernels.builder.plan import plan
 from hubkernels.project.project import load_project
 from hubkernels.project.selection import select
@@ -19,7 +18,11 @@ def planned(root, **options):
     ("bounds", "options", "expected"),
     [
         ("", {"abi": "stable"}, ["torch-stable-abi210"]),
-        ("", {"abi": "auto"}, ["torch-stable-abi210"]),
+        ("", {}, ["torch-stable-abi210"]),
+        ("", {"abi": "aten", "torch": "2.9,2.13"}, ["torch29-cxx11", "torch213-cxx11"]),
+        ("", {"only": "*-cpu-*"}, ["torch-stable-abi210"]),
+        ("", {"only": "torch213-*"}, ["torch213-cxx11"]),
+        ("", {"only": "torch29-*,*-stable-*"}, ["torch-stable-abi210", "torch29-cxx11"]),
         ("", {"abi": "stable", "torch": "2.9"}, []),
         ("", {"abi": "auto", "torch": "2.9,2.13"}, ["torch29-cxx11", "torch-stable-abi210"]),
         ('minver = "2.12"', {"abi": "stable"}, ["torch-stable-abi212"]),
@@ -38,19 +41,10 @@ def test_the_id_follows_the_bridge(tmp_path, monkeypatch):
     assert (after.target.variant.name, after.id != before.id) == (CPU, True)
 
 
-def test_only_a_large_aten_matrix_is_told_of_the_bridge(tmp_path):
-    root = write_project(tmp_path, {"k.cu": ""}, backend="cuda", torch="")
-    tree, plans = planned(root)
-    advise_before(tree, plans, progress := Recorder())
-    assert f"`--abi auto` makes 3 variants in place of {len(plans)}" in progress.notes[0]
-    for options in ({"torch": "2.13"}, {"abi": "stable"}):
-        advise_before(*planned(root, **options), progress := Recorder())
-        assert not progress.notes
-
-
 def test_a_copy_of_the_source_builds_as_the_project_does(tmp_path):
     root = write_project(tmp_path / "op", torch="")
     assert "pyproject.toml" not in source_files(load_project(root))
+    assert b'abi = "aten"' in source_files(load_project(root).override(abi="aten"))["pyproject.toml"]
     table = """[tool.hubkernels]\nabi = "stable"\njobs = 3\nlink-flags = ['-Wl,-z,"now"']\n"""
     project = load_project(write_files(root, {"pyproject.toml": table}))
     files = {name: content.decode() for name, content in source_files(project).items()}

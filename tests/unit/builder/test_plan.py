@@ -33,7 +33,7 @@ def test_a_file_compiles_once_for_each_thing_that_it_needs(tmp_path):
         "named.cpp": '#define BODY <cmath>\n#include "twice.h"',
         "csrc/twice.h": "#include BODY",
     }
-    all_plans = plans(write_project(tmp_path, sources, backend="cuda", torch=""))
+    all_plans = plans(write_project(tmp_path, sources, backend="cuda", torch=""), abi="aten")
     steps = {step.output: step for planned in all_plans for step in planned.steps if not step.links}
     counts = Counter(step.label.split()[0] for step in steps.values())
     toolkits = len({planned.target.variant.backend_version for planned in all_plans})
@@ -74,7 +74,7 @@ def test_each_spelling_of_relocatable_code_gets_a_device_link(tmp_path, flags, l
 
 
 def test_the_language_standard_follows_torch(tmp_path):
-    old, new = plans(write_project(tmp_path, torch=""), torch=["2.11", "2.12"])
+    old, new = plans(write_project(tmp_path, torch=""), torch=["2.11", "2.12"], abi="aten")
     assert "-std=gnu++17" in command(old, "torch-ext/binding.cpp")
     assert "-std=gnu++20" in command(new, "torch-ext/binding.cpp")
 

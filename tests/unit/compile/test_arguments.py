@@ -105,7 +105,7 @@ def test_this_machines_processor_is_no_target_for_a_binary_that_leaves_it():
 
 def test_flags_for_newer_processors_stay_and_are_named():
     flags = ["-mavx512f", "-march=x86-64", "-march=x86-64-v2", "-march=x86-64-v4", "-mtune=native"]
-    (note,) = processor_notes(flags)
+    (note,) = processor_notes(flags, "x86_64")
     assert "with -mavx512f -march=x86-64-v4, which" in note
     assert "-mavx512f" in command_for("g++", flags, RECIPE)
 
@@ -131,6 +131,11 @@ def test_a_bridged_link_takes_stubs_for_torch_and_no_libtorch_python(libraries):
     assert [word for word in command if "torch" in word or "c10" in word] == [
         *("/stubs/libtorch_cpu.so", "/stubs/libc10.so")
     ]
+
+
+def test_a_bridged_link_names_no_library_that_a_torch_for_cpus_lacks():
+    command = command_for("g++", ["a.o", "-lc10_cuda", "-ltorch_cuda"], replace(RECIPE, bridge=["-Ibridge"]))
+    assert [word for word in command if "torch" in word or "c10" in word] == ["/stubs/libtorch.so"]
 
 
 @pytest.mark.parametrize(

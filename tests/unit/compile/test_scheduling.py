@@ -75,6 +75,15 @@ def test_the_first_error_is_found_among_warnings(line):
     assert first_error(f"{noise}{line}\n   place\n{noise}z.cpp:9:1: error: later") == f"{line}\n   place"
 
 
+def test_a_link_error_is_found_behind_the_long_name_of_a_template():
+    name = "_Z" + "x" * 900
+    log = f"""\
+ld: a.o: in function `f<{name}>()':
+a.cpp:(.text.{name}[{name}]+0x1f): undefined reference to `g()'
+collect2: error: ld returned 1 exit status"""
+    assert first_error(log) == "a.cpp: undefined reference to `g()'"
+
+
 def test_a_source_line_about_memory_is_no_lack_of_it():
     assert ran_out_of_memory("g++: fatal error: Killed signal terminated program cc1plus", 1)
     assert ran_out_of_memory("nvcc error   : 'cicc' died due to signal 9 (Kill signal)", 9)

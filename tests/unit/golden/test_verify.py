@@ -14,7 +14,7 @@ from hubkernels.golden.compare import difference
 from hubkernels.golden.loading import Kernel
 from hubkernels.golden.reference import make_golden
 from hubkernels.golden.vectors import load_vectors
-from hubkernels.golden.verification import verify, verify_kernel
+from hubkernels.golden.verification import verify, verify_vectors
 
 CASES = """
     def reference(x, scale, out=None):
@@ -57,7 +57,7 @@ def test_a_right_kernel_passes_without_the_code_of_its_cases(tmp_path):
     shutil.rmtree(tmp_path / "cases")
     for folder in tmp_path, tmp_path / "build", tmp_path / "build" / "torch-universal":
         assert verify(folder).summary == "torch-universal: 5 passed on cpu"
-    assert verify_kernel(Kernel.load(tmp_path).module, golden).passed
+    assert verify_vectors(Kernel.load(tmp_path), load_vectors(golden)).passed
 
 
 @pytest.mark.parametrize(
@@ -191,7 +191,7 @@ def test_an_earlier_releases_vectors_show_a_changed_formula(tmp_path):
     old = make_golden(write_project(tmp_path / "old", KERNEL, CASES))
     project = write_project(tmp_path / "new", changed(KERNEL), changed(CASES))
     assert verify(project).passed
-    assert not verify_kernel(Kernel.load(project).module, old).passed
+    assert not verify_vectors(Kernel.load(project), load_vectors(old)).passed
     changes = changed_results(old, make_golden(project))
     assert len(changes) == 4  # The empty tensor has no element to differ.
     assert changes[0].startswith("wave (float32[5, 33]): result 0 is wrong in 165 of 165")

@@ -52,16 +52,19 @@ def test_a_form_that_does_not_exist_is_refused(tmp_path, arch):
 
 @pytest.mark.parametrize("release", ["2.11", "2.12", "2.13"])
 def test_cuda_12_9_is_built_when_it_is_named(tmp_path, release):
-    (target,) = planned(tmp_path, torch="", cuda="12.9", only=f"torch{release.replace('.', '')}-*").targets
+    (target,) = planned(
+        tmp_path, torch="", abi="aten", cuda="12.9", only=f"torch{release.replace('.', '')}-*"
+    ).targets
     assert "-cu129-" in target.variant.name
     assert not any(
-        "cu129" in each.variant.name for each in hubkernels.variants(tmp_path, torch=release).targets
+        "cu129" in each.variant.name
+        for each in hubkernels.variants(tmp_path, torch=release, abi="aten").targets
     )
 
 
 def test_a_pair_that_torch_does_not_publish_is_skipped_with_those_that_it_does(tmp_path):
-    planned(tmp_path, torch="")
-    (skipped,) = hubkernels.variants(tmp_path, torch="2.13", cuda="12.8").skipped
+    planned(tmp_path, torch="", abi="aten")
+    (skipped,) = hubkernels.variants(tmp_path, torch="2.13", cuda="12.8", abi="aten").skipped
     assert skipped.reason == "torch 2.13 is published for CUDA 12.6, 12.9, 13.0, 13.2, not 12.8"
 
 

@@ -1,5 +1,7 @@
 """Which files may leave the machine, with git itself as the judge."""
 
+import os
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -60,4 +62,12 @@ def test_a_checkout_that_git_cannot_read_is_not_taken_for_none(tmp_path, monkeyp
         ignored_files(tmp_path)
     monkeypatch.setenv("PATH", "")
     with pytest.raises(UsageError, match="git is not installed"):
+        ignored_files(tmp_path)
+
+
+def test_a_checkout_in_which_git_hangs_is_an_error(tmp_path, monkeypatch):
+    commit(tmp_path, {"a": ""})
+    os.mkfifo(tmp_path / ".gitignore")
+    monkeypatch.setattr("hubkernels.git.LOCAL_SECONDS", 0.3)
+    with pytest.raises(UsageError, match="`git ls-files` did not end within"):
         ignored_files(tmp_path)

@@ -10,7 +10,8 @@ from hubkernels.project.selection import select
 from hubkernels.project.settings import Settings
 from hubkernels.release.variant import Variant
 from hubkernels.targets.architecture import Architecture, fit_architectures
-from hubkernels.targets.matrix import MACHINES, load_matrix
+from hubkernels.targets.matrix import load_matrix
+from hubkernels.targets.processors import MACHINES
 from hubkernels.targets.version import Version
 from hubkernels.toolchain.wheels import locked_wheel
 
@@ -26,7 +27,7 @@ def section(backend="cuda", name="main", **keys):
 
 def selection(tables, backends=("cuda",), **flags):
     text = f'[general]\nname = "op"\nbackends = {list(backends)}\n{tables}'
-    return select(Manifest.model_validate(tomli.loads(text)), Settings().override(**flags), MATRIX)
+    return select(Manifest.model_validate(tomli.loads(text)), Settings(abi="aten").override(**flags), MATRIX)
 
 
 def names(chosen):
@@ -198,6 +199,6 @@ def test_all_in_the_matrix_is_pinned():
         assert set(versions) <= MATRIX.toolkits.keys()
         assert all(len(locked_wheel("torch", str(torch), machine).sha256) == 64 for machine in MACHINES)
     for cuda, toolkit in MATRIX.toolkits.items():
-        assert f"cuda-nvcc-tools-{cuda}." in (DATA / "locks" / f"cuda-{cuda}.txt").read_text()
+        assert f"cuda-nvcc-tools-{cuda}." in (DATA / "locks" / "x86_64" / f"cuda-{cuda}.txt").read_text()
         assert "aarch64" not in toolkit.machines or locked_wheel("nvidia-cuda-runtime", str(cuda), "aarch64")
-    assert not any("://" in lock.read_text() for lock in (DATA / "locks").iterdir())
+    assert not any("://" in lock.read_text() for lock in (DATA / "locks").rglob("*.*"))

@@ -91,6 +91,12 @@ def test_where_it_runs_claims_no_combination_that_is_missing():
     ]
 
 
+def test_a_shared_binary_claims_no_gpu_that_cuda_13_has_dropped():
+    names = [f"torch-stable-abi210-cu{cuda}-x86_64-linux" for cuda in (128, 130)]
+    text = where_it_runs([variant(name, 1, ("7.0", "9.0")) for name in names])
+    assert "only with CUDA 12.8:** Volta (V100)\n" in text
+
+
 def test_a_template_gets_upstreams_variables_and_ours_and_keeps_its_front_matter():
     symbols = {"VERSION": Symbol("value"), "f": Symbol("function", ("(x)",)), "layers.F": Symbol("layer")}
     template = (

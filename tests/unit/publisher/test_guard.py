@@ -131,6 +131,21 @@ def test_lost_gpus(old, new, lost):
     assert faults == ([f"it no longer runs on GPUs of {lost} ({name})"] if lost else [])
 
 
+def test_a_gpu_that_the_variants_cuda_has_dropped_was_never_promised():
+    def breaks(name):
+        return find_breaks([variant("", name, ["7.0", "7.5"])], [variant("", name, ["7.5"])])
+
+    assert breaks("torch-stable-abi210-cu128-x86_64-linux")
+    assert not breaks("torch-stable-abi210-cu130-x86_64-linux")
+
+
+def test_a_variant_for_an_older_cuda_takes_no_users_from_its_sibling():
+    old = variant("", "torch210-cxx11-cu128-x86_64-linux", ["9.0", "12.0"])
+    cu126 = variant("", "torch-stable-abi210-cu126-x86_64-linux", ["9.0"])
+    cu128 = variant("", "torch-stable-abi210-cu128-x86_64-linux", ["9.0", "12.0"])
+    assert find_breaks([old], [cu126]) and not find_breaks([old], [cu126, cu128])
+
+
 def test_an_arm_variant_must_keep_the_gpus_of_arm_boards():
     name = "torch213-cxx11-cu130-aarch64-linux"
     [fault] = find_breaks([variant("", name, ["8.7", "9.0"])], [variant("", name, ["9.0"])])

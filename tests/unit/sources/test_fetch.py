@@ -3,6 +3,7 @@
 import hashlib
 import io
 import os
+import socket
 import tarfile
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from support.projects import write_files
 from support.sources import archive, commit, git, served
 
 from hubkernels.errors import HubkernelsError, ProjectError, UsageError
+from hubkernels.sources.access import is_on_intranet, is_public
 from hubkernels.sources.fetch import Origin, fetch
 from hubkernels.sources.index import Index
 from hubkernels.sources.requirement import parse_wanted
@@ -76,6 +78,15 @@ def test_an_archive_is_known_by_its_hash_on_disk_and_at_a_url(tmp_path, name):
             fetched(f"{url}/{name}#sha256={'0' * 64}")
 
 
+def test_each_package_of_an_archive_has_its_own_origin(tmp_path):
+    """The cache knows a fetched source by its origin, so an equal one would get the other's kernel."""
+    file = archive(write_files(tmp_path / "op", {"a/setup.py": "", "b/setup.py": ""}), tmp_path / "op.tar.gz")
+    with served(tmp_path) as url:
+        for place in (file.as_uri(), f"{url}/op.tar.gz"):
+            first, second = (fetched(f"{place}#subdirectory={name}")[0] for name in "ab")
+            assert first.source.endswith("op.tar.gz#subdirectory=a") and first != second
+
+
 def test_what_is_no_sound_archive_is_refused(tmp_path):
     with tarfile.open(tmp_path / "outside.tar.gz", "w:gz") as file:
         file.addfile(tarfile.TarInfo("../setup.py"), io.BytesIO())
@@ -135,3 +146,35 @@ def test_the_origin_of_a_repository_names_no_folder_of_its_url(tmp_path):
     git(tmp_path / "plainword/op.git", "update-server-info")
     with served(tmp_path) as url:
         assert fetched(f"git+{url}/plainword/op.git@fix/it")[0].source == f"git+{url}/.../op.git@fix/it"
+
+
+def test_each_call_asks_anew_whether_a_source_is_public(tmp_path):
+    write_files(tmp_path, {"op.zip": ""})
+    with served(tmp_path) as url:
+        assert is_public(f"{url}/op.zip")
+        (tmp_path / "op.zip").unlink()
+        assert not is_public(f"{url}/op.zip")
+
+
+@pytest.mark.parametrize(
+    ("address", "expected"),
+    [("10.1.2.3", True), ("192.168.0.9", True), ("fd00::1", True), ("172.32.0.1", False), ("::1", False)],
+)
+def test_a_server_is_judged_by_the_address_of_its_name(monkeypatch, address, expected):
+    monkeypatch.setattr(socket, "getaddrinfo", lambda *_: [(0, 0, 0, "", (address, 0))])
+    assert is_on_intranet("https://git.example/op.git") == expected
+
+
+def test_an_index_chooses_once_for_a_line(tmp_path, monkeypatch):
+    write_files(tmp_path, {"my_op-1-py3-none-any.whl": ""})
+    index, wanted = Index(PYTHON, ["--no-index", f"--find-links={tmp_path}"]), parse_wanted("my-op", tmp_path)
+    assert index.gives_wheel(wanted)
+    monkeypatch.setattr(index, "_matching", lambda *_: pytest.fail("it chose again"))
+    assert index.download_wheel(wanted, tmp_path).name == "my_op-1-py3-none-any.whl"
+
+
+def test_a_clone_that_hangs_ends_with_an_error(tmp_path, monkeypatch):
+    monkeypatch.setattr("hubkernels.git.TRANSFER_SECONDS", 0.3)
+    monkeypatch.setenv("GIT_SSH_COMMAND", "sleep 5 #")  # It stands in for ssh, and connects to nothing.
+    with pytest.raises(UsageError, match="`git clone` did not end within"):
+        fetched("git+ssh://git@localhost/op.git")

@@ -1,5 +1,7 @@
 """A Space's files as people save them: reading the front matter and the app, and rewriting a line."""
 
+import os
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -7,7 +9,7 @@ from support.projects import write_files
 from support.spaces import write_space
 
 from hubkernels.errors import ProjectError
-from hubkernels.spaces.checkout import read_checkout
+from hubkernels.spaces.checkout import is_space, read_checkout
 from hubkernels.spaces.findings import front_matter_findings
 from hubkernels.spaces.rewrite import Rewrite
 from hubkernels.spaces.startup import read_app
@@ -123,3 +125,47 @@ def test_an_edit_during_the_builds_is_not_overwritten(tmp_path):
     with pytest.raises(ProjectError, match="edited meanwhile"):
         rewrite.write()
     assert (tmp_path / "requirements.txt").read_text() == "a\nb\n"
+
+
+@pytest.mark.parametrize(
+    ("files", "expected"),
+    [
+        ({"README.md": "---\nsdk: gradio\n---\n", "examples/metadata.json": "{}"}, True),
+        ({"README.md": "---\nsdk: gradio\n---\n", "build.toml": ""}, True),
+        ({"app.py": "", "examples/metadata.json": "{}"}, True),
+        ({"requirements.txt": ""}, True),
+        ({"app.py": "", "requirements.txt": "", "build.toml": ""}, False),
+        ({"requirements.txt": "", "build/torch-universal/metadata.json": "{}"}, False),
+        ({"README.md": "---\ntags: [kernel]\n---\nsdk: none"}, False),
+    ],
+)
+def test_sdk_or_the_app_makes_a_folder_a_space(tmp_path, files, expected):
+    assert is_space(write_files(tmp_path, files)) == expected
+
+
+def test_a_loop_of_links_and_a_huge_readme_get_clear_errors(tmp_path):
+    write_space(tmp_path, "-r a.txt")
+    (tmp_path / "a.txt").symlink_to("b.txt")
+    (tmp_path / "b.txt").symlink_to("a.txt")
+    (fault,) = read_checkout(tmp_path).requirements.faults.values()
+    assert "Too many levels of symbolic links" in fault.cause
+    os.truncate(tmp_path / "README.md", 3 << 30)
+    assert is_space(tmp_path)
+    with pytest.raises(ProjectError, match=r"README\.md is over 4 MB"):
+        read_checkout(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ("---\r\nsdk: gradio\r\n---\r\n---", '---\r\nsdk: gradio\r\npython_version: "3.10"\r\n---\r\n---'),
+        ("\ufeff\n---\n---", '\ufeff\n---\npython_version: "3.10"\n---'),
+        ("# A title\n", '---\npython_version: "3.10"\n---\n# A title\n'),
+    ],
+)
+def test_the_python_is_added_to_the_front_matter(tmp_path, before, after):
+    (write_space(tmp_path) / "README.md").write_bytes(before.encode())
+    rewrite = Rewrite(read_checkout(tmp_path))
+    rewrite.set_python(rewrite.checkout.python)
+    rewrite.write()
+    assert (tmp_path / "README.md").read_bytes().decode() == after

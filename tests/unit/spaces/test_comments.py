@@ -8,10 +8,12 @@ from hypothesis import strategies as st
 from support.projects import write_files
 from support.spaces import write_space
 
+from hubkernels.errors import UsageError
 from hubkernels.spaces.checkout import read_checkout
-from hubkernels.spaces.comments import read_source
+from hubkernels.spaces.comments import read_recipe, read_source
 from hubkernels.spaces.lines import write_wheel_line
 from hubkernels.spaces.plan import Task
+from hubkernels.spaces.recipe import FLAGS, Recipe
 from hubkernels.spaces.rewrite import Rewrite
 from hubkernels.spaces.survey import Package
 
@@ -50,11 +52,17 @@ def space(tmp_path_factory):
         yield write_files(tmp_path_factory.mktemp("space"), {"baker/setup.py": "", "my baker/setup.py": ""})
 
 
-def rewritten(space, action, source):
+def rewritten(space, action, source, recipe=None):
     """The one line of the file, after `space` has done that to it."""
     checkout = read_checkout(space, ["LOGIN"])
     rewrite, (line,) = Rewrite(checkout), checkout.requirements.lines
-    task = Task(Package("", line.wanted, line), replace(source, name="op"), action, url=WHEEL)
+    task = Task(
+        Package("", line.wanted, line),
+        replace(source, name="op"),
+        action,
+        url=WHEEL,
+        recipe=recipe or Recipe(),
+    )
     write_wheel_line(rewrite, task)
     rewrite.write()
     assert "made-up-login" not in (space / "requirements.txt").read_text()
@@ -66,7 +74,7 @@ def meaning(wanted):
     return replace(wanted, written="", specifier=None, marker=None), clauses
 
 
-@given(LINES, st.sampled_from(["", "  # See https://h/watch?x=1 # and more"]))
+@given(LINES, st.sampled_from(["", "  # See https://h/watch?id=12&v=abc # and more"]))
 def test_the_next_run_reads_the_same_source_and_can_put_it_back(space, text, comment):
     (first,) = read_checkout(write_space(space, text + comment), ["LOGIN"]).requirements.lines
     line = rewritten(space, "build", first.wanted)
@@ -83,3 +91,19 @@ def test_the_next_run_reads_the_same_source_and_can_put_it_back(space, text, com
 )
 def test_an_editable_folder_that_was_recorded_with_no_flag_is_still_the_folder(space, comment, kind):
     assert read_source(f"hubkernels: {comment}", space, ()).kind == kind
+
+
+VALUES = st.lists(st.text("-=' \"\\#;$aC/é", min_size=1, max_size=6), min_size=1, max_size=2)
+
+
+@given(LINES, st.dictionaries(st.sampled_from(sorted(set(FLAGS) - {"include", "patch"})), VALUES, min_size=1))
+def test_a_line_keeps_any_options_or_refuses_them(space, text, values):
+    (first,) = read_checkout(write_space(space, f"{text}  # Mine"), ["LOGIN"]).requirements.lines
+    if any(" #" in each for option in values.values() for each in option):
+        with pytest.raises(UsageError, match="cannot keep these options"):
+            Recipe().kept_with(Recipe(values), space)
+        return
+    line = rewritten(space, "build", first.wanted, Recipe().kept_with(Recipe(values), space))
+    assert read_recipe(line, space).values == values
+    assert meaning(read_source(line.comment, space, ["LOGIN"])) == meaning(first.wanted)
+    assert line.comment.endswith("  # Mine")

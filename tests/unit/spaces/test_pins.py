@@ -7,7 +7,8 @@ from support.spaces import write_space
 import hubkernels
 from hubkernels.errors import ProjectError, UsageError
 
-TORCH_INDEX = "--extra-index-url https://example.org/whl"
+pytestmark = pytest.mark.usefixtures("empty_index")
+TORCH_INDEX = "--extra-index-url file:///absent/whl"
 
 
 @pytest.fixture(scope="module")
@@ -24,6 +25,7 @@ def hub(tmp_path_factory):
         ("zerogpu", "torch>=2,<2.11", "torch 2.10 (not pinned), CUDA 12.8", None),
         ("zerogpu", "torch==2.4.0; os_name == 'nt'", "torch 2.13 (not pinned), CUDA 13.0", None),
         ("zerogpu", "torch==2.9.0", "torch 2.9 (not pinned), CUDA 12.8", "error [pin] requirements.txt:1"),
+        ("zerogpu", "torch==2.14.1", "torch 2.14, CUDA 13.0", "warning [pin] requirements.txt:1"),
         ("zerogpu", "torch==2.11.*", "torch 2.11, CUDA 13.0", "warning [pin] requirements.txt:1"),
         ("zerogpu", "torchvision==0.23.0", "torch 2.8 (not pinned), CUDA 12.8", "none pins it"),
         ("zerogpu", "torch==2.10.0\ntorchvision==0.23.0", "torch 2.10, CUDA 12.8", "needs torchvision 0.25"),
@@ -46,7 +48,7 @@ def test_the_runtime_comes_from_the_spaces_own_lines(tmp_path, hardware, lines, 
         ("torch>=2\ntorchvision\n", {}, "torch>=2\ntorchvision\n"),
         ("torch==2.9.0  # Ours.\n", {}, "torch==2.9.1  # Ours.\n"),
         ("torch==2.11.*\n", {}, "torch==2.11.0\n"),
-        ("torch==2.1.2\ntorchvision==0.16.2\n", {}, "torch==2.8.0\ntorchvision==0.23.*\n"),
+        ("torch==2.1.2\ntorchvision==0.16.2\n", {}, "torch==2.10.0\ntorchvision==0.25.*\n"),
         ("torchvision==0.24.1", {}, "torchvision==0.24.1\ntorch==2.9.1\n"),
         ("torch==2.8.0\n", {"torch": "2.10"}, "torch==2.10.0\n"),
     ],

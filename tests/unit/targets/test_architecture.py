@@ -70,3 +70,20 @@ def test_a_build_for_this_process_follows_its_torch_and_gpus(monkeypatch, cuda, 
 def test_a_process_that_nothing_can_be_built_for_is_told_why(cuda, said):
     with pytest.raises(LoadError, match=said):
         request_here(replace(SERVER, backend_version=cuda, capabilities=("7.0",)))
+
+
+@pytest.mark.parametrize(
+    ("archs", "machine", "lowest", "expected"),
+    [
+        ("7.0 9.0a", "x86_64", None, "12.6"),
+        ("7.0 12.0+PTX", "x86_64", None, "12.8"),
+        ("7.0 12.0f", "x86_64", None, "12.9"),
+        ("9.0", "x86_64", "12.7", "12.8"),
+        ("9.0", "aarch64", None, "13.0"),
+        ("7.0", "x86_64", "13.0", "None"),
+        ("7.0 11.0", "x86_64", None, "None"),
+    ],
+)
+def test_the_oldest_toolkit_that_has_them_all(archs, machine, lowest, expected):
+    wanted = [Architecture.parse(text) for text in archs.split()]
+    assert str(load_matrix().oldest_toolkit(wanted, machine, lowest and Version.parse(lowest))) == expected

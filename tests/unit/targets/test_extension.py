@@ -18,7 +18,9 @@ SPACE = Machine("3.10.13", "x86_64-linux", "0.19.3", "2.11.0+cu128", "cuda", "12
 
 
 def choose_target(here, progress=SILENT, **options):
-    return extension_target(Settings().override(**options), progress, here)
+    target = extension_target(Settings().override(**options), progress, here)
+    target.check()
+    return target
 
 
 @pytest.fixture(autouse=True)

@@ -27,9 +27,10 @@ def built(tmp_path, monkeypatch):
 
     def build(order, source, origin, may_be_plain):
         asked.append((origin.source, extension_target(order.settings)))
-        return hubkernels.BuiltWheel(tmp_path / origin.source, "", None, None, [], []), None
+        return [(hubkernels.BuiltWheel(tmp_path / origin.source, "", None, None, [], []), None)]
 
     monkeypatch.setattr(building.Order, "package", build)
+    monkeypatch.setattr(building.Order, "rehearse", lambda *_: None)
     return asked
 
 
@@ -72,3 +73,13 @@ def test_what_pip_would_compile_is_built_for_the_torch_that_is_named(
     assert [(name, str(target.torch)) for name, target in built] == [
         (name, options.get("torch", str(HERE.torch_version))) for name in expected
     ]
+
+
+def test_each_machine_builds_what_its_own_pip_would_compile(tmp_path, built):
+    write_wheel(tmp_path / "index", "half-1-py3-none-manylinux2014_x86_64.whl")
+    archive(tmp_path / "op", tmp_path / "index" / "half-1.tar.gz")
+    lines = "torch==2.10.0\nhalf\nop; platform_machine == 'x86_64'\n"
+    file = write_files(tmp_path, {"requirements.txt": lines}) / "requirements.txt"
+    hubkernels.build_wheels(requirements=file, hardware="h100,dgx-spark")
+    found = [(name, each.machine, str(each.cuda), *map(str, each.archs)) for name, each in built]
+    assert found == [("op", "x86_64", "12.8", "9.0"), ("half", "aarch64", "13.0", "12.1")]

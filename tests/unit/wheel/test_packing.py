@@ -17,7 +17,7 @@ TARGET = Target(Version(2, 11), Version(13, 0), Version(3, 12))
 def restated(folder, version="1.0", requires="numpy"):
     metadata = f"Name: My.Op\nVersion: {version}\nRequires-Dist: {requires}\n\nVersion: of the readme\n"
     write_files(folder, {"my_op-1.dist-info/METADATA": metadata, "my_op-1.data/scripts/tool": ""})
-    return restate(folder, TARGET, "py3-none-linux_x86_64", "torch==2.11.*")
+    return restate(folder, TARGET, "py3-none-linux_x86_64", "torch==2.11.*", TARGET.label)
 
 
 def test_the_label_joins_a_local_version_and_the_folders_follow(tmp_path):
@@ -55,8 +55,10 @@ def test_two_lists_of_gpus_give_two_names(tmp_path):
         folder = write_files(
             tmp_path / "-".join(map(str, archs)), {"a-1.dist-info/METADATA": "Name: a\nVersion: 1\n"}
         )
-        return restate(folder, replace(TARGET, archs=archs), "py3-none-linux_x86_64", "").version
+        return restate(
+            folder, replace(TARGET, archs=archs), "py3-none-linux_x86_64", "", TARGET.label
+        ).version
 
     assert version(*map(Architecture.parse, ("8.0", "9.0+PTX"))) == "1+cu130torch2.11.sm80.90ptx"
     assert version(Architecture.parse("9.0a")) == "1+cu130torch2.11.sm90a"
-    assert version(*default_archs(TARGET.cuda)) == "1+cu130torch2.11"
+    assert version(*default_archs(TARGET.cuda, "x86_64")) == "1+cu130torch2.11"
