@@ -1,4 +1,4 @@
-"""Where a wheel lies in its repo: NAME/SOURCE[-OPTIONS]/FILE, with hashes that say what it was built from."""
+"""Where a wheel lies in its repo: NAME/SOURCE[-OPTIONS[-VARIABLES]]/FILE, with hashes of its inputs."""
 
 import re
 from dataclasses import dataclass
@@ -22,15 +22,15 @@ _BUILD_FILES = ("setup.py", "setup.cfg", "pyproject.toml", "CMakeLists.txt", "Ma
 class BuildKey:
     source: str
     options: str = ""  # Empty for a build with none that change its result.
+    variables: str = ""  # Empty if none that its build names was set.
 
     @classmethod
     def in_path(cls, path: str) -> "BuildKey":
         """`path` is one in the repo, or a URL."""
-        source, _, options = PurePosixPath(urlsplit(path).path).parent.name.partition("-")
-        return cls(source, options)
+        return cls(*PurePosixPath(urlsplit(path).path).parent.name.split("-", 2))
 
     def path_for(self, wheel: Path) -> str:
-        folder = f"{self.source}-{self.options}".removesuffix("-")
+        folder = f"{self.source}-{self.options}-{self.variables}".rstrip("-")
         return f"{wheel.name.partition('-')[0]}/{folder}/{wheel.name}"
 
 

@@ -11,10 +11,12 @@ from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name, parse_wheel_filename
 
 from hubkernels.binaries.wheel import WheelFacts, read_wheel
+from hubkernels.compile.workspace import short_hash
 from hubkernels.errors import HubkernelsError, ProjectError, UsageError, explained
 from hubkernels.hub.wheels import WheelRepo
 from hubkernels.release.digest import hash_file
 from hubkernels.sources.archives import WrongHash
+from hubkernels.sources.build_variables import build_variables
 from hubkernels.sources.fetch import Fetched
 from hubkernels.sources.requirement import Wanted
 from hubkernels.sources.runtime import Runtime
@@ -146,11 +148,17 @@ class Planner:
         key = self.key_of(source, fetched, recipe)
         if task := self._with_own_wheel(package, source, key):
             return task
-        if package is not found and BuildKey.in_path(package.wanted.location).options and not key.options:
+        own = BuildKey.in_path(package.wanted.location)
+        if package is not found and own.options and not key.options:
             raise UsageError(
                 "Its wheel is out of date, and was built with options such as a patch or flags.",
                 "Give them again, with `--package` to have its line keep them."
                 " Or put its source back on the line to build it with none.",
+            )
+        if package is not found and own.variables and not key.variables:
+            raise UsageError(
+                "Its wheel is out of date, and was built with environment variables that its build reads.",
+                "Set them again. Or put its source back on the line to build it with none.",
             )
         wheel = self._from_repo(key, source)
         return Task(
@@ -158,15 +166,17 @@ class Planner:
         )
 
     def key_of(self, source: Wanted, fetched: Fetched, recipe: Recipe) -> BuildKey:
-        return BuildKey(source_hash(source, fetched, self.survey, self.runtime.is_cpu), recipe.hash)
+        contents = source_hash(source, fetched, self.survey, self.runtime.is_cpu)
+        variables = build_variables(fetched.source)
+        return BuildKey(contents, recipe.hash, short_hash(variables) if variables else "")
 
     def _with_own_wheel(self, package: Package, source: Wanted, key: BuildKey) -> Task | None:
-        """If the wheel on its line is still right. A run with no options keeps one that had some."""
+        """If the wheel on its line is still right. A run need not repeat its options and variables."""
         url, wheel = package.wanted.location, package.wheel
         own = BuildKey.in_path(url)
         if package.wanted.kind != "url" or not wheel or own.source != key.source:
             return None
-        if key.options not in ("", own.options):
+        if key.options not in ("", own.options) or key.variables not in ("", own.variables):
             return None
         if not source.is_wheel and not (self._fits(wheel) and self._is_current(wheel, own, source)):
             return None

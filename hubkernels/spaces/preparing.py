@@ -88,7 +88,7 @@ def prepare_space(
 
     Args:
         packages: Those that alone get the options for a build, such as `patch`. Their lines keep them.
-        rebuild: Build even what seems up to date, as after a change to a variable that a setup.py reads.
+        rebuild: Build even what seems up to date.
         allow_private: Upload even for a private Space, or from a source that needs a login.
         variables: The environment variables that the Space's lines may use as `${NAME}`.
         try_app: Then install the Space and start its app, which runs its code, for `try_limit` seconds each.

@@ -6,6 +6,7 @@ from pathlib import Path
 from hubkernels.progress import Progress
 from hubkernels.project.settings import Settings
 from hubkernels.release.digest import hash_file
+from hubkernels.sources.build_variables import build_variables
 from hubkernels.sources.package import Source
 from hubkernels.toolchain.store import installed, keep
 from hubkernels.wheel.inputs import INPUTS_FILE, Inputs
@@ -40,6 +41,7 @@ def current_build(
         fill(folder, scratch)
         built.append(folder)
 
+    pins += repr(build_variables(source))
     # Only a build shows which other files it reads. A stale entry may be in use, so the next gets a new key.
     while True:
         folder = installed(kind, pins, build, progress, local=True)

@@ -40,7 +40,7 @@ def load_extension(
         path: A folder with a setup.py or a pyproject.toml, or the files of one module. It is only read.
         module: What to import, where the package has several modules. Plain `import` finds all afterwards.
         hardware: Names as for `--for`, whose GPUs to build for in place of the visible ones.
-        rebuild: Build even if no file has changed, as after a change to a variable that setup.py reads.
+        rebuild: Build even if no file has changed.
     """
     refuse_unknown(options, LoadOptions)
     settings = read_settings().override(**options)

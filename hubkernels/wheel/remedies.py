@@ -4,6 +4,7 @@ import re
 import shlex
 from pathlib import Path
 
+from hubkernels.sources.build_variables import SET_BY_US
 from hubkernels.sources.package import PackageFolder, Source
 from hubkernels.sources.source_files import SOURCE_SUFFIXES
 from hubkernels.text import abridged, listed
@@ -34,7 +35,6 @@ _VARIABLE_OF_SETUP = re.compile(
     r"""(?:getenv\(|environ\.get\(|environ\[)\s*["']([A-Z][A-Z0-9_]+)[^)\]]*.(?:\s*==\s*["'](\w+))?"""
 )
 _COMPILED = (*SOURCE_SUFFIXES, ".c", ".pyx")
-_SET_BY_US = re.compile(r"FORCE_CUDA|CUDA_(HOME|PATH)|TORCH_CUDA_ARCH_LIST|MAX_JOBS|CC|CXX|\w+_FORCE_BUILD")
 _REPOSITORY = re.compile(r"https://(github\.com|gitlab\.com|codeberg\.org)/[\w.-]+/[\w.-]*\w")
 
 # A pattern for the compiler's words, with all quotation marks made alike, and what to do. The first counts.
@@ -167,7 +167,7 @@ def switch_remedy(source: Source) -> str:
     variables = dict(_VARIABLE_OF_SETUP.findall(source.build_scripts))
     options = [f"`--config-settings=--build-option={flag}`" for flag in flags]
     settings = [
-        f"{name}={value}".rstrip("=") for name, value in variables.items() if not _SET_BY_US.fullmatch(name)
+        f"{name}={value}".rstrip("=") for name, value in variables.items() if not SET_BY_US.fullmatch(name)
     ]
     ways = [f"{verb} {abridged(found)}" for verb, found in (("add", options), ("set", settings)) if found]
     if not ways:

@@ -124,6 +124,25 @@ def test_a_link_that_is_pointed_elsewhere_and_the_lines_that_setup_py_reads(hub,
     assert plan(space, hub) == ["build"]
 
 
+def test_a_variable_that_setup_py_reads_counts_as_an_option_does(hub, tmp_path, monkeypatch):
+    space = write_space(tmp_path / "space", f"{PIN}./ext\n", python=HERE.python_version)
+    macros = "define_macros=[('VALUE', os.getenv('TINY_VALUE', '1'))]"
+    sources = {"native.cpp": module("native", "VALUE")}
+    write_package(space / "ext", sources, prelude="import os", extension=macros)
+    monkeypatch.setenv("TINY_VALUE", "2")
+    assert answer(prepare(space, hub), tmp_path / "site") == "2"
+    assert plan(space, hub) == ["keep"]
+    monkeypatch.setenv("TINY_VALUE", "3")
+    assert plan(space, hub) == ["build"]
+
+    monkeypatch.delenv("TINY_VALUE")
+    assert plan(space, hub) == ["keep"]
+    assert hubkernels.check(space, hardware="t4").passed
+    write_files(space, {"ext/tiny/__init__.py": "# Changed."})
+    with pytest.raises(UsageError, match="built with environment variables"):
+        plan(space, hub)
+
+
 def test_a_folder_that_git_cannot_read_is_not_passed_over(space, hub):
     write_files(space, {".git": "damaged"})
     with pytest.raises(UsageError, match="git fails"):

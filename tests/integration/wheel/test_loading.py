@@ -50,6 +50,17 @@ def test_a_changed_package_is_built_again_and_is_not_mixed_with_the_old(tmp_path
     assert load_extension(root, "tiny.native").answer == 2
 
 
+@pytest.mark.slow
+def test_a_variable_that_setup_py_reads_chooses_the_build(tmp_path):
+    macros = "define_macros=[('VALUE', os.getenv('TINY_VALUE', '1'))]"
+    sources = {"native.cpp": module("native", "VALUE")}
+    root = write_package(tmp_path / "package", sources, prelude="import os", extension=macros)
+    code = f"import hubkernels; print(hubkernels.load_extension({str(root)!r}, 'tiny.native').answer)"
+    assert python(code, TINY_VALUE="2") == "2"
+    assert python(code) == "1"
+    assert python(code, TINY_VALUE="2", HUBKERNELS_LAUNCHER="/bin/false") == "2"
+
+
 @pytest.mark.skipif(this_machine().cuda, reason="needs a CPU build of torch")
 def test_cuda_code_beside_a_cpu_torch_is_refused_before_any_build(tmp_path):
     with pytest.raises(LoadError, match="has no CUDA"):
