@@ -1,9 +1,7 @@
 """What a package requires and which modules it has, as far as its files tell without being run."""
 
-import ast
 import configparser
 import re
-import warnings
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -18,6 +16,7 @@ from packaging.version import InvalidVersion
 from packaging.version import Version as Release
 
 from hubkernels.sources.package import PackageFolder
+from hubkernels.sources.python_calls import calls_in
 
 _EXTENSION_NAME = re.compile(r"""Extension\s*\(\s*(?:name\s*=\s*)?["']([\w.]+)["']""")
 
@@ -78,15 +77,6 @@ def compiled_modules(source: PackageFolder) -> set[str]:
     return set(_EXTENSION_NAME.findall(script.read_text("latin-1"))) if script.is_file() else set()
 
 
-def parse_python(file: Path) -> ast.Module:
-    """Raises OSError, SyntaxError or ValueError."""
-    if not file.is_file() or file.stat().st_size > 1 << 20:
-        raise ValueError("it is no ordinary source file")
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # Its invalid escape sequences are no concern of ours.
-        return ast.parse(file.read_bytes())
-
-
 def _from_pyproject(folder: Path) -> Metadata:
     tables = tomli.loads(_text(folder / "pyproject.toml"))
     if "project" not in tables:
@@ -112,37 +102,20 @@ def _from_sdist(folder: Path) -> Metadata:
 
 
 def _from_setup(folder: Path) -> Metadata:
-    nodes = list(ast.walk(parse_python(folder / "setup.py")))
-    calls = (node for node in nodes if isinstance(node, ast.Call))
-    (call,) = (node for node in calls if ast.unparse(node.func).rpartition(".")[2] == "setup")
-    given = {each.arg: each.value for each in call.keywords}
-
-    def literal(key: str, default: object) -> Any:
-        """None if the script computes it. A variable counts if only its assignment and the call use it."""
-        node = given.get(key)
-        if isinstance(node, ast.Name):
-            uses = [each for each in nodes if isinstance(each, ast.Name) and each.id == node.id]
-            values = [
-                each.value for each in nodes if isinstance(each, ast.Assign) and each.targets[0] in uses
-            ]
-            node = values[0] if values and len(uses) == 2 else node
-        with suppress(ValueError):
-            return ast.literal_eval(node) if node else default
-        return None
-
+    (call,) = calls_in(folder / "setup.py", "setup")
     settings = configparser.ConfigParser(interpolation=None)
     settings.read(folder / "setup.cfg")
 
     def value(section: str, key: str) -> Any:
-        """A keyword of the call, or else that setting."""
-        return literal(key, settings.get(section, key, fallback=""))
+        """A keyword of the call, or else that setting. None if the script computes it."""
+        return call.literal(key, default=settings.get(section, key, fallback=""))
 
     requires = value("options", "install_requires")
-    is_known = requires is not None and None not in given
+    is_known = requires is not None and all(each.arg for each in call.node.keywords)
     return Metadata(
         str(value("metadata", "name") or ""),
         _version(value("metadata", "version")),
-        _with_extras(requires, literal("extras_require", {}) or {}) if is_known else None,
+        _with_extras(requires, call.literal("extras_require") or {}) if is_known else None,
         str(value("options", "python_requires") or ""),
     )
 

@@ -10,8 +10,8 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
-from hubkernels.sources.metadata import parse_python
 from hubkernels.sources.package import PackageFolder
+from hubkernels.sources.python_calls import parse_python
 from hubkernels.spaces.checkout import PREINSTALLED, Checkout
 
 _WITH_SETUPTOOLS = ("distutils", "packaging", "pkg_resources", "setuptools", "wheel")

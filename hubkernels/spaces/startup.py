@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Literal
 
 from hubkernels.redaction import without_secrets
-from hubkernels.sources.metadata import parse_python
+from hubkernels.sources.python_calls import parse_python
 from hubkernels.spaces.checkout import Checkout
 from hubkernels.spaces.imports import Import, Imports, imports_in, read_imports, scoped_nodes
 
