@@ -10,7 +10,7 @@ import secrets
 import subprocess
 import sys
 import threading
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -47,7 +47,11 @@ class Conflict(ProjectError):
 class Resolver:
     index: Index
     metadata_of: Callable[[IndexFile], Metadata]
-    fixed: Mapping[str, Metadata]  # Packages that come from a URL or a folder, whatever the index has.
+    constraints: list[Requirement] = field(default_factory=list)
+    # Packages that come from a URL or a folder, whatever the index has.
+    fixed: dict[str, Metadata] = field(default_factory=dict)
+    # These versions are asked for, in place of those that the requirements and the constraints name.
+    replaced: dict[str, SpecifierSet] = field(default_factory=dict)
     # What other packages ask of the version of these is ignored. Of the absent ones, so is the whole need.
     loose: set[str] = field(default_factory=set)
     absent: set[str] = field(default_factory=set)
@@ -59,10 +63,9 @@ class Resolver:
     def _python(self) -> Release:
         return Release(f"{self.index.python}.{PATCH_LEVEL}")
 
-    def resolve(
-        self, wanted: Sequence[Requirement], constraints: Sequence[Requirement]
-    ) -> dict[str, Release]:
+    def resolve(self, requirements: Sequence[Requirement]) -> dict[str, Release]:
         """The release of each of them, and of all that they need. Raises Conflict."""
+        wanted, constraints = self._as_asked(requirements), self._as_asked(self.constraints)
         if not wanted:
             return {}
         asked: dict[str, SpecifierSet] = {}
@@ -88,6 +91,12 @@ class Resolver:
         reason = re.sub(r"^\W*(cause|Caused by)?\W*", "", reason).replace("we can conclude that ", "")
         names = set(re.findall(r"[a-z0-9][a-z0-9-]*", reason)) & {*self.offered, *self.fixed, _PYTHON}
         raise Conflict(reason if len(reason) < 900 else f"{reason[:400]} ... {reason[-400:]}", names)
+
+    def _as_asked(self, requirements: Sequence[Requirement]) -> list[Requirement]:
+        copies = [Requirement(str(each)) for each in requirements if each.name not in self.absent]
+        for each in copies:
+            each.specifier = self.replaced.get(each.name, each.specifier)
+        return copies
 
     def _has_more_to_offer(self) -> bool:
         before = self.offered

@@ -40,32 +40,22 @@ def _following(
 ) -> dict[Line, str] | None:
     """Frees each line that a conflict with that torch names, and pins it to the release which then fits."""
     space = SpaceResolver(survey, runtime.hardware)
+    resolver, changed = space.resolver, space.resolver.replaced
     was = before.releases.get("torch")
     is_upwards = not was or torch >= Version(was.major, was.minor)
-    changed = {"torch": Requirement(torch_pin(torch, runtime.hardware)).specifier}
+    changed["torch"] = Requirement(torch_pin(torch, runtime.hardware)).specifier
     # Its later releases name no torch, so resolving cannot tell which of them fits.
     changed["torchaudio"] = SpecifierSet(f"=={companion_series('torchaudio', torch, survey.index)}.*")
     freed: set[str] = set()
-
-    def moved(requirements: list[Requirement]) -> list[Requirement]:
-        kept = [Requirement(str(each)) for each in requirements if each.name not in space.absent]
-        for each in kept:
-            each.specifier = changed.get(each.name, each.specifier)
-        return kept
-
     try:
         space.read()
-        resolver = space.resolver()
-        pinned = {each.name for each in (*space.lines, *space.constraints) if each.specifier} - set(
-            space.fixed
-        )
+        pinned = {each.name for each in (*space.lines, *resolver.constraints) if each.specifier}
         while True:
             try:
-                wanted = moved([Requirement("torch"), *space.lines, *space.platform])
-                releases = resolver.resolve(wanted, moved(space.constraints))
+                releases = resolver.resolve([Requirement("torch"), *space.lines, *space.found.platform])
                 break
             except Conflict as conflict:
-                tied = conflict.names & pinned - set(changed)
+                tied = conflict.names & pinned - {*resolver.fixed, *changed}
                 if conflict.names.isdisjoint({*TORCH_FAMILY, *freed}) and conflict.names - resolver.loose:
                     resolver.loose |= conflict.names  # It has nothing to do with torch.
                 elif not tied:

@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 from packaging.requirements import InvalidRequirement, Requirement
+from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 from packaging.version import Version as Release
 
@@ -21,6 +22,7 @@ from hubkernels.spaces.survey import Package, Survey
 from hubkernels.targets.hardware import Hardware
 
 _MOST_ROUNDS = 12
+_ANY = SpecifierSet()
 
 
 @dataclass
@@ -55,56 +57,49 @@ class SpaceResolver:
     def __init__(self, survey: Survey, hardware: Sequence[Hardware]) -> None:
         self.survey, self.checkout = survey, survey.checkout
         self.lines: list[Requirement] = []
-        self.constraints: list[Requirement] = []
-        self.platform = platform_requirements(self.checkout, hardware)
-        self.fixed: dict[str, Metadata] = {}
         self.sources: dict[str, dict[object, str]] = {}  # Of each fixed package.
-        self.absent: set[str] = set()  # Each has a finding of its own, or is among `left_out`.
-        self.left_out: list[str] = []
+        # Each of its absent packages has a finding of its own, or is among `left_out`.
+        self.resolver = Resolver(survey.index, survey.metadata_of)
+        self.found = Resolution(platform=platform_requirements(self.checkout, hardware))
 
     def resolution(self) -> Resolution:
         """After a conflict it asks for less, to find the other conflicts and most of the modules."""
-        found = Resolution(left_out=self.left_out)
         try:
             self.read()
-            self._resolve(found)
+            self._resolve()
         except HubkernelsError as error:
-            found.failure = error
-        found.platform = [each for each in self.platform if each.name not in self.left_out]
+            self.found.failure = error
         self.survey.progress.activity("")
-        return found
+        return self.found
 
     def read(self) -> None:
         """Gathers what pip is asked for."""
         survey, requirements, python = self.survey, self.checkout.requirements, self.checkout.python
+        resolver, fixed, found = self.resolver, self.resolver.fixed, self.found
         survey.progress.activity("Resolving the requirements")
         for package in survey.installed_lines():
             self._add(package)
         for line in requirements.constraints:
             if line.wanted.kind == "index" and line.wanted.applies(python):
-                self.constraints.append(_requirement(str(line.wanted.name), line.wanted))
+                resolver.constraints.append(_requirement(str(line.wanted.name), line.wanted))
         # With no index of the Space's own, the platform uses PyPI, which has these even if a mirror does not.
         if not any(each.startswith(("--index-url", "--no-index")) for each in requirements.index_options):
-            expected = {*(each.name for each in self.platform), *TORCH_FAMILY}
-            named = dict.fromkeys(
-                each.name for each in (*self.lines, *self.platform) if each.name in expected
-            )
-            self.left_out += [name for name in named if name not in self.fixed and survey.index.lacks(name)]
-        by_url = {canonicalize_name(each.name) for own in self.fixed.values() for each in self._urls_in(own)}
-        self.absent |= {*self.left_out, *filter(survey.index.lacks, PREINSTALLED), *by_url} - set(self.fixed)
-
-    def resolver(self) -> Resolver:
-        return Resolver(self.survey.index, self.survey.metadata_of, self.fixed, absent=set(self.absent))
+            expected = {*(each.name for each in found.platform), *TORCH_FAMILY} - set(fixed)
+            named = dict.fromkeys(each.name for each in (*self.lines, *found.platform))
+            found.left_out = [name for name in named if name in expected and survey.index.lacks(name)]
+            found.platform = [each for each in found.platform if each.name not in found.left_out]
+        by_url = {canonicalize_name(each.name) for own in fixed.values() for each in self._urls_in(own)}
+        resolver.absent |= {*found.left_out, *filter(survey.index.lacks, PREINSTALLED), *by_url} - set(fixed)
 
     def _add(self, package: Package) -> None:
         wanted = package.wanted
         metadata = self._metadata(package)
         name = canonicalize_name(wanted.name or (metadata and metadata.name) or min(package.names))
         if package.failure or (wanted.kind != "index" and not metadata):
-            self.absent.add(name)
+            self.resolver.absent.add(name)
         elif _is_name(name):
             if metadata:
-                self.fixed[name] = metadata
+                self.resolver.fixed[name] = metadata
                 self.sources.setdefault(name, {})[wanted.location, wanted.revision] = str(wanted)
             self.lines.append(_requirement(name, wanted))
 
@@ -125,38 +120,36 @@ class SpaceResolver:
             return replace(found, requires=tuple(requires))
         return found
 
-    def _resolve(self, found: Resolution) -> None:
+    def _resolve(self) -> None:
+        resolver, found = self.resolver, self.found
         for name, sources in self.sources.items():
             if len(sources) > 1:
                 found.conflicts.append(Conflict(f"{' and '.join(sources.values())} are both {name}.", {name}))
-        resolver, unpinned = self.resolver(), {name for name, each in self.fixed.items() if not each.version}
+        resolver.replaced = {name: _ANY for name, each in resolver.fixed.items() if not each.version}
         for _ in range(_MOST_ROUNDS):
-            asked = [each for each in (*self.lines, *self.platform) if each.name not in resolver.absent]
-            wanted = [_any_release(each) if each.name in unpinned else each for each in asked]
             try:
-                found.releases = resolver.resolve(
-                    wanted, [each for each in self.constraints if each.name not in unpinned]
-                )
+                found.releases = resolver.resolve([*self.lines, *found.platform])
             except Conflict as conflict:
-                kept = [each for each in self.platform if each.name not in conflict.names & PREINSTALLED]
-                if kept != self.platform:  # pip only warns when it breaks one of those.
-                    self.platform = kept
+                kept = [each for each in found.platform if each.name not in conflict.names & PREINSTALLED]
+                if kept != found.platform:  # pip only warns when it breaks one of those.
+                    found.platform = kept
                     continue
                 if conflict.names - resolver.loose or not found.conflicts:
                     found.conflicts.append(conflict)
-                unpinned |= conflict.names if conflict.names <= resolver.loose else set()
+                if conflict.names <= resolver.loose:
+                    resolver.replaced |= dict.fromkeys(conflict.names, _ANY)
                 resolver.loose |= conflict.names
                 resolver.absent |= {name for name in conflict.names if resolver.offered.get(name) == {}}
             else:
                 break
         for name, release in found.releases.items():
-            if name not in self.fixed:
+            if name not in resolver.fixed:
                 found.files[name] = resolver.offered[name][release]
-            metadata = self.fixed.get(name) or self.survey.metadata_of(found.files[name])
+            metadata = resolver.fixed.get(name) or self.survey.metadata_of(found.files[name])
             if metadata.requires is None:
                 found.unknown[name] = "only running its build would tell what it needs"
             for needed in self._urls_in(metadata):
-                if canonicalize_name(needed.name) not in self.fixed:
+                if canonicalize_name(needed.name) not in resolver.fixed:
                     found.unknown[name] = f"it needs {needed}, which we did not follow"
 
     def _urls_in(self, metadata: Metadata) -> Iterator[Requirement]:
@@ -171,10 +164,6 @@ def _requirement(name: str, wanted: Wanted) -> Requirement:
     requirement = Requirement(name)
     requirement.extras, requirement.specifier = set(filter(_is_name, wanted.extras)), wanted.specifier
     return requirement
-
-
-def _any_release(requirement: Requirement) -> Requirement:
-    return _requirement(requirement.name, Wanted("", "index", extras=frozenset(requirement.extras)))
 
 
 def _name_in(text: str) -> str:
