@@ -74,9 +74,10 @@ def review(survey: Survey, hardware: list[Hardware], app: App, try_seconds: int 
     if try_seconds:
         from hubkernels.spaces.trial import try_space  # A check that runs nothing is spared its imports.
 
-        trial = try_space(survey, resolution, try_seconds)
-        found += [trial.failure] if trial.failure else []
-        limits, served_page = str(trial), not trial.failure
+        failure, log = try_space(survey, resolution, try_seconds)
+        found += [failure] if failure else []
+        outcome = "did not get as far as its page" if failure else "serves its page"
+        limits, served_page = f"Tried with no compiler and no GPU, the app {outcome}. Log: {log}", not failure
     if resolution.left_out:
         limits += f"\nLeft out, since this machine's index lacks them: {listed(resolution.left_out)}."
     found = [replace(each, message=without_secrets(each.message)) for each in dict.fromkeys(found)]

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from hubkernels.errors import ProjectError
 from hubkernels.sources.metadata import declared_metadata
 from hubkernels.sources.requirements_file import Line
-from hubkernels.sources.runtime import unsuitable_companions
+from hubkernels.sources.runtime import Runtime, unsuitable_companions
 from hubkernels.spaces.comments import read_recipe, split_comment, write_source
 from hubkernels.spaces.fit import outlives_torch, tied_to_python, torch_misfit
-from hubkernels.spaces.moving import Move
+from hubkernels.spaces.moving import Pins
 from hubkernels.spaces.plan import Task
 from hubkernels.spaces.rewrite import Rewrite
 from hubkernels.spaces.survey import Survey
@@ -35,9 +35,9 @@ def write_wheel_line(rewrite: Rewrite, task: Task) -> None:
         rewrite.append(text)
 
 
-def write_pins(rewrite: Rewrite, survey: Survey, move: Move, tasks: Sequence[Task]) -> None:
+def write_pins(rewrite: Rewrite, survey: Survey, runtime: Runtime, pins: Pins, tasks: Sequence[Task]) -> None:
     """torch is pinned only if a wheel is tied to its release, or if the Space would not get it otherwise."""
-    runtime, replaced = move.runtime, [task.package for task in tasks]
+    replaced = [task.package for task in tasks]
     wheels = [task.wheel for task in tasks]
     for package in survey.packages:
         if package.wanted.is_wheel and package not in replaced and not survey.source_of(package):
@@ -63,7 +63,7 @@ def write_pins(rewrite: Rewrite, survey: Survey, move: Move, tasks: Sequence[Tas
             rewrite.append(pin)
     for line, series in unsuitable_companions(survey.checkout.requirements, survey.index, runtime):
         _repin(rewrite, survey, line, f"{line.wanted.name}=={series}.*")
-    for line, pin in move.pins.items():
+    for line, pin in pins.items():
         _repin(rewrite, survey, line, pin)
 
 

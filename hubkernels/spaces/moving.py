@@ -1,7 +1,5 @@
 """Moves a Space to another torch, together with the lines that are tied to the old one."""
 
-from dataclasses import dataclass
-
 from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 
@@ -15,14 +13,10 @@ from hubkernels.spaces.survey import Survey
 from hubkernels.targets.hardware import torch_pin
 from hubkernels.targets.version import Version
 
-
-@dataclass(frozen=True)
-class Move:
-    runtime: Runtime
-    pins: dict[Line, str]  # For the lines that follow torch.
+Pins = dict[Line, str]  # The new text of each line that follows torch.
 
 
-def move_torch(survey: Survey, runtime: Runtime, before: Resolution, is_named: bool) -> Move:
+def move_torch(survey: Survey, runtime: Runtime, before: Resolution, is_named: bool) -> tuple[Runtime, Pins]:
     """The first torch that the other lines can follow. If none is, the first, and their conflict remains."""
     if runtime.refusal or runtime.is_moved:
         choices = [runtime.torch] if is_named else [runtime.torch, *runtime.alternatives]
@@ -31,13 +25,11 @@ def move_torch(survey: Survey, runtime: Runtime, before: Resolution, is_named: b
             if pins is not None:
                 if torch != runtime.torch:
                     runtime = survey.runtime(runtime.hardware, torch)
-                return Move(runtime, pins)
-    return Move(runtime, {})
+                return runtime, pins
+    return runtime, {}
 
 
-def _following(
-    survey: Survey, runtime: Runtime, torch: Version, before: Resolution
-) -> dict[Line, str] | None:
+def _following(survey: Survey, runtime: Runtime, torch: Version, before: Resolution) -> Pins | None:
     """Frees each line that a conflict with that torch names, and pins it to the release which then fits."""
     space = SpaceResolver(survey, runtime.hardware)
     resolver, changed = space.resolver, space.resolver.replaced

@@ -27,7 +27,7 @@ from hubkernels.spaces.checkout import README, TRY_SECONDS, Checkout, read_check
 from hubkernels.spaces.findings import front_matter_findings
 from hubkernels.spaces.imports import undeclared_build_imports
 from hubkernels.spaces.lines import write_pins, write_wheel_line
-from hubkernels.spaces.moving import Move, move_torch
+from hubkernels.spaces.moving import Pins, move_torch
 from hubkernels.spaces.plan import SKIP_REMEDY, Action, Planner, Task
 from hubkernels.spaces.privacy import refuse_private
 from hubkernels.spaces.recipe import FLAGS, Recipe
@@ -110,22 +110,23 @@ def prepare_space(
             named = max(settings.torch, default=None)
             before = SpaceResolver(survey, settings.hardware).resolution()
             runtime = survey.runtime(settings.hardware, named, before.torch)
-            move = move_torch(survey, runtime, before, is_named=bool(named))
-            progress.note(f"Preparing for {move.runtime}")
+            runtime, pins = move_torch(survey, runtime, before, is_named=bool(named))
+            progress.note(f"Preparing for {runtime}")
             pinned = Rewrite(checkout)  # What a dry run reviews, since its wheels have no address.
-            write_pins(pinned, survey, move, [])  # What cannot be written is refused before the builds.
-            _follow_pins(survey, move)
-            planner = Planner(survey, move.runtime, wheel_repo, recipe, rebuild)
+            # What cannot be written is refused before the builds.
+            write_pins(pinned, survey, runtime, pins, [])
+            _follow_pins(survey, pins)
+            planner = Planner(survey, runtime, wheel_repo, recipe, rebuild)
             tasks = list(planner.tasks(_as_list(skip), _as_list(packages)))
             refuse_private(tasks, checkout, allow_private=allow_private)
             if not dry_run:
                 _build_and_upload(tasks, planner, rewrite, _settings(common))
             elif any(task.action == "build" for task in tasks):
-                _for_runtime(settings, move.runtime)  # A dry run refuses the same torch.
+                _for_runtime(settings, runtime)  # A dry run refuses the same torch.
             for task in tasks:
                 write_wheel_line(rewrite, task)
             for each in (rewrite, pinned):
-                write_pins(each, survey, move, tasks)
+                write_pins(each, survey, runtime, pins, tasks)
             if not dry_run:
                 rewrite.write()
         except BaseException as error:
@@ -133,7 +134,7 @@ def prepare_space(
             raise
         wheels = [_described_wheel(task, progress, dry_run=dry_run) for task in tasks]
         result = SpaceResult(
-            str(move.runtime), wheels, rewrite.diff(), dry_run, destination=wheel_repo.description
+            str(runtime), wheels, rewrite.diff(), dry_run, destination=wheel_repo.description
         )
         survey.read(read_checkout(checkout.folder, checkout.variables, pinned.texts if dry_run else None))
         return _reviewed(result, survey, settings, tasks if dry_run else [], try_limit if try_app else None)
@@ -143,11 +144,11 @@ def _as_list(names: str | Sequence[str] | None) -> Sequence[str]:
     return [names] if isinstance(names, str) else names or ()
 
 
-def _follow_pins(survey: Survey, move: Move) -> None:
+def _follow_pins(survey: Survey, pins: Pins) -> None:
     """A line that moves with torch is planned for its new release."""
     for number, package in enumerate(survey.packages):
-        if package.line in move.pins:
-            wanted = parse_wanted(move.pins[package.line], survey.checkout.folder)
+        if package.line in pins:
+            wanted = parse_wanted(pins[package.line], survey.checkout.folder)
             survey.packages[number] = survey.look_at(Package(package.label, wanted, package.line))
 
 

@@ -11,7 +11,6 @@ import subprocess
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 
 import httpx2
@@ -47,18 +46,8 @@ _INHERITED = re.compile(
 _WRAPPER = ["/bin/sh", "-c", '"$@"; echo $? > "$0"; exit 255']
 
 
-@dataclass(frozen=True)
-class Trial:
-    failure: Finding | None  # None if the app has served its page.
-    log: Path
-
-    def __str__(self) -> str:
-        outcome = "did not get as far as its page" if self.failure else "serves its page"
-        return f"Tried with no compiler and no GPU, the app {outcome}. Log: {self.log}"
-
-
-def try_space(survey: Survey, resolution: Resolution, seconds: int) -> Trial:
-    """`seconds` is the limit for installing, and again for starting."""
+def try_space(survey: Survey, resolution: Resolution, seconds: int) -> tuple[Finding | None, Path]:
+    """Why the app has served no page, and the log. `seconds` limits installing, and again starting."""
     checkout = survey.checkout
     if checkout.setting("sdk", "gradio") not in ("gradio", "streamlit"):
         raise UsageError("`--try` starts only Gradio and Streamlit Spaces.", "Leave it out.")
@@ -70,7 +59,7 @@ def try_space(survey: Survey, resolution: Resolution, seconds: int) -> Trial:
         run = _Run(survey, folder, seconds)
         try:
             run.prepare()
-            return Trial(run.install(resolution) or run.start(), run.log)
+            return run.install(resolution) or run.start(), run.log
         finally:
             shutil.rmtree(run.app, ignore_errors=True)
             run.forget_secrets()
