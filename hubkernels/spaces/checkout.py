@@ -39,18 +39,9 @@ _NOT_THE_SPACES_OWN = ("__pycache__", "build", "node_modules", "site-packages")
 
 
 @dataclass(frozen=True)
-class Setting:
-    """A value of the front matter, as it is written."""
-
-    text: str
-    number: int  # Of its line.
-    is_quoted: bool
-
-
-@dataclass(frozen=True)
 class Checkout:
     folder: Path
-    settings: dict[str, Setting]
+    settings: dict[str, yaml.ScalarNode]  # The values of the front matter, as they are written.
     python: Version
     requirements: Requirements = field(repr=False)
     variables: tuple[str, ...] = ()  # Those that the user lets its lines use.
@@ -89,10 +80,11 @@ class Checkout:
         return is_ordinary and not is_environment and path not in self.ignored
 
     def place_of(self, setting: str) -> str:
-        return f"{README}:{self.settings[setting].number}" if setting in self.settings else README
+        node = self.settings.get(setting)
+        return f"{README}:{node.start_mark.line + 1}" if node else README
 
     def setting(self, name: str, default: str) -> str:
-        return self.settings[name].text if name in self.settings else default
+        return self.settings[name].value if name in self.settings else default
 
     def relative(self, path: Path) -> str:
         return os.path.relpath(path, self.folder)
@@ -109,7 +101,7 @@ class Checkout:
 
 def is_space(folder: Path) -> bool:
     """A kernel project and a folder of variants may have requirements too."""
-    if re.search(r"(?m)^[\"']?sdk[\"']? *:", _front_matter(_start_of(folder / README))[0]):
+    if re.search(r"(?m)^[\"']?sdk[\"']? *:", _front_matter(_start_of(folder / README))):
         return True
     if (folder / "build.toml").exists():
         return False
@@ -141,16 +133,16 @@ def _is_own(folder: Path) -> bool:
     return not (folder.name.startswith(".") or folder.name in _NOT_THE_SPACES_OWN or is_environment)
 
 
-def _python(settings: dict[str, Setting], readme: Path) -> Version:
+def _python(settings: dict[str, yaml.ScalarNode], readme: Path) -> Version:
     setting = settings.get("python_version")
     if setting is None:
         return DEFAULT_PYTHON
-    if not re.fullmatch(r"3\.[0-9]{1,2}(\.[0-9]+)?", setting.text):
+    if not re.fullmatch(r"3\.[0-9]{1,2}(\.[0-9]+)?", setting.value):
         raise ProjectError(
-            f"{readme}:{setting.number}: {setting.text[:50]!r} is not a version of Python.",
+            f"{readme}:{setting.start_mark.line + 1}: {setting.value[:50]!r} is not a version of Python.",
             'Write it as in `python_version: "3.12"`.',
         )
-    return Version.parse(setting.text)
+    return Version.parse(setting.value)
 
 
 def _start_of(readme: Path) -> str:
@@ -160,23 +152,22 @@ def _start_of(readme: Path) -> str:
         return file.read(LARGEST_FILE)
 
 
-def _front_matter(text: str) -> tuple[str, int]:
-    """Its text, and the number of its first line."""
+def _front_matter(text: str) -> str:
+    """Blank lines stand for what comes before it, so that its lines keep their numbers."""
     found = FRONT_MATTER.match(text)
-    return (found[1], text.count("\n", 0, found.start(1)) + 1) if found and found[1] else ("", 0)
+    return "\n" * text.count("\n", 0, found.start(1)) + found[1] if found and found[1] else ""
 
 
-def _read_front_matter(readme: Path, draft: str) -> dict[str, Setting]:
+def _read_front_matter(readme: Path, draft: str) -> dict[str, yaml.ScalarNode]:
     """The values stay text, because YAML reads 3.10 as the number 3.1."""
     if readme.is_file() and readme.stat().st_size > LARGEST_FILE:
         raise ProjectError(f"{readme} is over {LARGEST_FILE >> 20} MB.", "Move its data into another file.")
-    text, first_line = _front_matter(draft or _start_of(readme))
     try:
-        document = yaml.compose(text, yaml.SafeLoader)
+        document = yaml.compose(_front_matter(draft or _start_of(readme)), yaml.SafeLoader)
     except yaml.YAMLError as error:
         mark = getattr(error, "problem_mark", None)
         raise ProjectError(
-            f"{readme}:{first_line + (mark.line if mark else 0)}: the front matter is not YAML"
+            f"{readme}:{mark.line + 1 if mark else 1}: the front matter is not YAML"
             f" ({getattr(error, 'problem', 'it cannot be read')}).",
             "Correct it. A value that holds a colon needs quotes.",
         ) from None
@@ -184,7 +175,5 @@ def _read_front_matter(readme: Path, draft: str) -> dict[str, Setting]:
     if isinstance(document, yaml.MappingNode):
         for key, value in document.value:
             if isinstance(key, yaml.ScalarNode) and isinstance(value, yaml.ScalarNode) and value.value:
-                settings[key.value] = Setting(
-                    value.value, first_line + key.start_mark.line, bool(value.style)
-                )
+                settings[key.value] = value
     return settings

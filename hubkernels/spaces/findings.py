@@ -48,8 +48,8 @@ _BUILD_FILES = ("setup.py", "pyproject.toml", "CMakeLists.txt")
 def front_matter_findings(checkout: Checkout, hardware: list[Hardware]) -> Iterator[Finding]:
     place = checkout.place_of
     python = checkout.settings.get("python_version")
-    if python and not python.is_quoted and re.fullmatch(r"3\.[0-9]0", python.text):
-        message = f'YAML reads {python.text} as the number {float(python.text)}, so write "{python.text}"'
+    if python and not python.style and re.fullmatch(r"3\.[0-9]0", python.value):
+        message = f'YAML reads {python.value} as the number {float(python.value)}, so write "{python.value}"'
         yield Finding("front-matter", place("python_version"), message, "warning")
     for machine in hardware:
         if machine.python and checkout.python not in machine.python:
