@@ -16,24 +16,20 @@ from hubkernels.targets.version import Version
 
 @dataclass
 class _Draft:
-    original: TextFile | None  # None if the file is new.
+    original: TextFile  # Empty if the file is new.
     replaced: dict[Place, str] = field(default_factory=dict)
     appended: list[str] = field(default_factory=list)
     heading: str = ""
 
     @property
-    def before(self) -> str:
-        return self.original.text if self.original else ""
-
-    @property
     def after(self) -> str:
-        lines = self.before.splitlines(keepends=True)
+        lines = self.original.text.splitlines(keepends=True)
         for place in sorted(self.replaced, key=lambda each: -each.number):
             last = lines[place.last - 1]
             ending = last.removeprefix(last.splitlines()[0])
             lines[place.number - 1 : place.last] = [self.replaced[place] + ending]
         text = "".join(lines)
-        found = re.search(r"\r\n|\n|\r", self.before)
+        found = re.search(r"\r\n|\n|\r", self.original.text)
         ending = found[0] if found else "\n"
         if self.appended and text and not text.endswith(("\n", "\r")):
             text += ending
@@ -63,8 +59,8 @@ class Rewrite:
         readme = self.checkout.folder / README
         draft = self.drafts.setdefault(readme, _Draft(_read(readme)))
         setting = f'python_version: "{python}"'
-        if found := FRONT_MATTER.match(draft.before):
-            number = len(draft.before[: found.start(2)].splitlines()) + 1
+        if found := FRONT_MATTER.match(draft.original.text):
+            number = len(draft.original.text[: found.start(2)].splitlines()) + 1
             ending = "\r\n" if "\r\n" in found[0] else "\n"
             draft.replaced[Place(readme, number, number)] = f"{setting}{ending}---"
         else:
@@ -72,18 +68,16 @@ class Rewrite:
 
     @property
     def texts(self) -> dict[Path, str]:
-        return {file: self.drafts[file].after for file in self.changed}
-
-    @property
-    def changed(self) -> list[Path]:
-        return sorted(file for file, draft in self.drafts.items() if draft.after != draft.before)
+        """The new text of each file that changes."""
+        drafts = sorted(self.drafts.items())
+        return {file: draft.after for file, draft in drafts if draft.after != draft.original.text}
 
     def diff(self) -> str:
         """With no lines of context and no credentials: it is shown, and ends up in logs."""
         lines: list[str] = []
-        for file in self.changed:
-            name, draft = self.checkout.relative(file), self.drafts[file]
-            before, after = draft.before.splitlines(), draft.after.splitlines()
+        for file, text in self.texts.items():
+            name = self.checkout.relative(file)
+            before, after = self.drafts[file].original.text.splitlines(), text.splitlines()
             lines += difflib.unified_diff(before, after, f"a/{name}", f"b/{name}", n=0, lineterm="")
         return without_secrets("\n".join(lines))
 
@@ -98,20 +92,18 @@ class Rewrite:
         """Each file is replaced in one step, and only once all are ready, so none is ever half written."""
         ready: dict[Path, Path] = {}
         try:
-            for file in self.changed:
-                draft = self.drafts[file]
+            for file, text in self.texts.items():
+                original = self.drafts[file].original
                 self.check_writable(file)
-                if _read(file) != draft.original:
+                if _read(file) != original:
                     raise ProjectError(
                         f"{file} was edited meanwhile, so it is left as it is.",
                         "Run this again. The wheels are uploaded, and will not be built again.",
                     )
                 real = file.resolve()  # A link stays one.
                 ready[real] = real.with_name(f".{real.name}.{os.getpid()}")
-                ready[real].write_bytes(
-                    draft.after.encode(draft.original.encoding if draft.original else "utf-8")
-                )
-                if draft.original:
+                ready[real].write_bytes(text.encode(original.encoding))
+                if real.exists():
                     shutil.copymode(real, ready[real])
             for real, new in ready.items():
                 self.has_written = True
@@ -121,5 +113,5 @@ class Rewrite:
                 new.unlink(missing_ok=True)
 
 
-def _read(file: Path) -> TextFile | None:
-    return TextFile.read(file) if file.exists() else None
+def _read(file: Path) -> TextFile:
+    return TextFile.read(file) if file.exists() else TextFile("", "utf-8")
