@@ -47,8 +47,8 @@ def removable_lines(app: App, survey: Survey, planned: Sequence[Wanted] = ()) ->
 def app_findings(app: App, survey: Survey, runtime: Runtime | None) -> Iterator[Finding]:
     removable = removable_lines(app, survey)
     is_our_syntax = survey.checkout.python <= sys.version_info[:2]  # A later Python has more.
-    for name in app.unread:
-        if is_our_syntax and (error := app.reached.syntax_errors.get(name)):
+    for name, error in app.unread.items():
+        if is_our_syntax and isinstance(error, SyntaxError) and name in app.reached.at_start:
             yield Finding("syntax", f"{name}:{error.lineno}", f"Python cannot read this line: {error.msg}")
         else:
             message = "we cannot read it as Python, so what it starts is unknown"
@@ -63,7 +63,7 @@ def app_findings(app: App, survey: Survey, runtime: Runtime | None) -> Iterator[
             message, is_certain = f"{command}{line.scope} can go: the requirements now have its wheel", True
         elif line.kind == "toolkit":
             message, is_certain = f"{command} installs CUDA at each start", False
-        elif line.kind == "build" or any(_is_extension(target, survey) for target in line.targets):
+        elif line.kind == "build" or any(_is_extension(each, survey) for each in _installed(line, survey)):
             message, is_certain = f"{command} compiles at each start", True
         else:
             message, is_certain = (
@@ -80,9 +80,8 @@ def _wheel_findings(
     line: StartupLine, app: App, survey: Survey, runtime: Runtime | None
 ) -> Iterator[Finding]:
     """Many Spaces keep a wheel among their files and install it at start-up. It ages like any other."""
-    for target in line.targets:
-        wanted = _parsed(target, survey)
-        if wanted is None or not wanted.is_wheel or wanted.name in TORCH_FAMILY:
+    for wanted in _installed(line, survey):
+        if not wanted.is_wheel:
             continue
         if wanted.kind == "path":
             if not os.path.isfile(wanted.location):  # noqa: PTH113 (It never raises.)
@@ -91,11 +90,14 @@ def _wheel_findings(
         yield from package_findings(survey.look_at(Package(line.label, wanted)), survey, runtime, app)
 
 
-def _is_extension(target: str, survey: Survey) -> bool:
-    wanted = _parsed(target, survey)
-    if wanted is None or wanted.is_wheel or wanted.name in TORCH_FAMILY:
-        return False
-    return survey.look_at(Package(target, wanted)).needs_compiler
+def _installed(line: StartupLine, survey: Survey) -> list[Wanted]:
+    """The targets that we can read, without torch's family."""
+    parsed = (_parsed(target, survey) for target in line.targets)
+    return [each for each in parsed if each and each.name not in TORCH_FAMILY]
+
+
+def _is_extension(wanted: Wanted, survey: Survey) -> bool:
+    return not wanted.is_wheel and survey.look_at(Package("", wanted)).needs_compiler
 
 
 def _parsed(target: str, survey: Survey) -> Wanted | None:
@@ -105,10 +107,8 @@ def _parsed(target: str, survey: Survey) -> Wanted | None:
     return None
 
 
-def _identities(wanted: Wanted | None) -> set[str]:
+def _identities(wanted: Wanted) -> set[str]:
     """What tells one package from another, whatever its version."""
-    if wanted is None:
-        return set()
     identities = {wanted.name} if wanted.name else set()
     if wanted.location:
         place = without_secrets(wanted.location).rstrip("/").removesuffix(".git")

@@ -47,8 +47,7 @@ class Imports:
     # Each finds a folder with no __init__.py, which loses against an installed package of that name.
     namespaces: list[Import] = field(default_factory=list)
     too_high: list[Import] = field(default_factory=list)  # Relative ones that lead out of their package.
-    # By the name of each file that the app imports at its start, and that is no valid Python.
-    syntax_errors: dict[str, SyntaxError] = field(default_factory=dict)
+    at_start: set[str] = field(default_factory=set)  # The files that the app imports at its start.
     fetches_code: bool = False  # The app clones something, or makes modules by hand.
 
 
@@ -128,7 +127,6 @@ class _Follower:
         self.app = checkout.folder / checkout.app_file
         self.waiting: deque[tuple[Path, bool]] = deque()
         self.own: dict[Path, list[Import]] = {}  # The imports of each file.
-        self.broken: dict[Path, SyntaxError] = {}
         self.lazy: set[Path] = set()  # The files with a `__getattr__`.
         self.extends_path = False
         self.path_words: set[str] = set()  # Those of the lines that extend it.
@@ -143,18 +141,15 @@ class _Follower:
                 for each in self._imports_of(file):
                     scope = replace(each.scope, at_start=at_start and each.scope.at_start)
                     self._follow(replace(each, scope=scope), file)
-                if at_start and file in self.broken:
-                    self.found.syntax_errors[self.checkout.relative(file)] = self.broken[file]
+                if at_start:
+                    self.found.at_start.add(self.checkout.relative(file))
         return self.found
 
     def _imports_of(self, file: Path) -> list[Import]:
         if file not in self.own:
             try:
                 tree = parse_python(file)
-            except SyntaxError as error:
-                self.broken[file] = error
-                return []
-            except (OSError, ValueError):  # Another rule reports it.
+            except (OSError, SyntaxError, ValueError):  # Another rule reports it.
                 return []
             name, nodes = self.checkout.relative(file), scoped_nodes(tree, file == self.app)
             self.own[file] = [each for node, scope in nodes for each in imports_in(node, name, scope)]

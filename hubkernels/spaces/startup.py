@@ -61,7 +61,7 @@ class App:
     lines: list[StartupLine] = field(default_factory=list)
     # Those of all the Space's files, since an app can also import by a name that it computes.
     imports: list[Import] = field(default_factory=list)
-    unread: list[str] = field(default_factory=list)
+    unread: dict[str, Exception] = field(default_factory=dict)
 
     @cached_property
     def running(self) -> list[StartupLine]:
@@ -89,8 +89,8 @@ def _read_file(checkout: Checkout, file: Path, app: App) -> None:
     name = checkout.relative(file)
     try:
         tree = parse_python(file)
-    except (OSError, SyntaxError, ValueError):
-        app.unread.append(name)
+    except (OSError, SyntaxError, ValueError) as error:
+        app.unread[name] = error
         return
 
     assigned, scopes = _assignments(tree, name), dict(scoped_nodes(tree))
