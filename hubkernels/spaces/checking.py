@@ -60,7 +60,7 @@ def review(survey: Survey, hardware: list[Hardware], app: App, try_seconds: int 
     found = [*rules.front_matter_findings(checkout, hardware), *rules.file_findings(checkout)]
     try:
         runtime = survey.runtime(hardware, resolved=resolution.torch)
-        found += [*rules.pin_findings(survey, runtime), *rules.cuda_findings(survey, runtime)]
+        found += rules.torch_findings(survey, runtime)
     except ToolchainError as error:
         runtime, message = None, f"{error.cause.rstrip('.')}. No wheel is judged. {error.remedy}"
         found.append(Finding("unchecked", REQUIREMENTS, message))

@@ -82,7 +82,8 @@ def file_findings(checkout: Checkout) -> Iterator[Finding]:
             yield Finding("local-path", checkout.label(place), message)
 
 
-def pin_findings(survey: Survey, runtime: Runtime) -> Iterator[Finding]:
+def torch_findings(survey: Survey, runtime: Runtime) -> Iterator[Finding]:
+    """About its pin, its companions and its CUDA."""
     checkout, lines = survey.checkout, survey.lines_of("torch")
     place = checkout.label(lines[-1]) if lines else REQUIREMENTS
     if runtime.refusal:
@@ -96,11 +97,6 @@ def pin_findings(survey: Survey, runtime: Runtime) -> Iterator[Finding]:
     for line, series in unsuitable_companions(checkout.requirements, survey.index, runtime):
         message = f"torch {runtime.torch} needs {line.wanted.name} {series}, and `{line.wanted}` gets another"
         yield Finding("pin", checkout.label(line), message)
-
-
-def cuda_findings(survey: Survey, runtime: Runtime) -> Iterator[Finding]:
-    lines = survey.lines_of("torch")
-    place = survey.checkout.label(lines[-1]) if lines else REQUIREMENTS
     if runtime.is_cpu:
         yield Finding("requirements", place, "pip installs a CPU build of torch, which uses no GPU")
     elif not runtime.cuda:

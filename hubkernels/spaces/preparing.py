@@ -13,7 +13,7 @@ from hubkernels import bridge
 from hubkernels.audit.report import Finding
 from hubkernels.errors import CheckError, HubkernelsError, ProjectError, UsageError, explained, file_error
 from hubkernels.hub.wheels import WheelRepo, open_wheel_repo
-from hubkernels.options import ExtensionOptions, StrPath, Texts, refuse_unknown, words
+from hubkernels.options import ExtensionOptions, StrPath, Texts, as_list, refuse_unknown, words
 from hubkernels.progress import SILENT, Progress
 from hubkernels.project.settings import Settings, read_settings
 from hubkernels.redaction import without_secrets
@@ -117,7 +117,7 @@ def prepare_space(
             write_pins(pinned, survey, runtime, pins, [])
             _follow_pins(survey, pins)
             planner = Planner(survey, runtime, wheel_repo, recipe, rebuild)
-            tasks = list(planner.tasks(_as_list(skip), _as_list(packages)))
+            tasks = list(planner.tasks(as_list(skip or ()), as_list(packages or ())))
             refuse_private(tasks, checkout, allow_private=allow_private)
             if not dry_run:
                 _build_and_upload(tasks, planner, rewrite, _settings(common))
@@ -138,10 +138,6 @@ def prepare_space(
         )
         survey.read(read_checkout(checkout.folder, checkout.variables, pinned.texts if dry_run else None))
         return _reviewed(result, survey, settings, tasks if dry_run else [], try_limit if try_app else None)
-
-
-def _as_list(names: str | Sequence[str] | None) -> Sequence[str]:
-    return [names] if isinstance(names, str) else names or ()
 
 
 def _follow_pins(survey: Survey, pins: Pins) -> None:

@@ -6,22 +6,19 @@ import shlex
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any
 
 from hubkernels.compile.workspace import short_hash
 from hubkernels.errors import UsageError
-from hubkernels.options import ExtensionOptions, LimitOptions
+from hubkernels.options import ExtensionOptions, LimitOptions, flag_of
 from hubkernels.redaction import without_secrets
 from hubkernels.release.digest import hash_file
 from hubkernels.text import suggest
 
 _NEUTRAL = ("torch", "cuda", "python", "hardware", *LimitOptions.__annotations__)
 _PATHS = ("include", "patch")
-FLAGS = {"with": "--with"} | {
-    name: get_args(option)[1].usage.split()[0]
-    for name, option in ExtensionOptions.__annotations__.items()
-    if name not in _NEUTRAL
-}
+_OPTIONS = [name for name in ExtensionOptions.__annotations__ if name not in _NEUTRAL]
+FLAGS = {"with": "--with"} | {name: flag_of(name) for name in _OPTIONS}
 # In a comment, pip's own options belong to the source, and ours start at the first of the others.
 FIRST_FLAG = re.compile(r"(?:^|\s)(?=--(?!hash|editable)|-C)")
 
