@@ -255,10 +255,12 @@ def _wheel_findings(
         return
     if misfit:
         yield finding("wheel", misfit)
-    elif not fit.names_its_torch(wheel, runtime):
-        yield finding(*_unlabelled(wheel, survey, runtime))
-    if not misfit and wheel.cxx_symbols and not runtime.is_pinned and not fit.holds_torch(wheel, runtime):
-        yield finding("pin", "it works with one release of torch, and no line pins that", "warning")
+    elif wheel.cxx_symbols and not fit.holds_torch(wheel, runtime):
+        # A wheel with torch's C++ symbols is for one release, and many do not say which.
+        if not wheel.named_torch:
+            yield finding(*_unlabelled(wheel, survey, runtime))
+        if not runtime.is_pinned:
+            yield finding("pin", "it works with one release of torch, and no line pins that", "warning")
     for reason in fit.gpu_misfits(wheel, runtime):
         # A library with no tie to torch may well use its GPU code only where it can.
         yield finding("wheel", reason, "error" if wheel.links_torch or package.wanted.is_wheel else "warning")

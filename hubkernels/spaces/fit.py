@@ -44,11 +44,6 @@ def outlives_torch(wheel: WheelFacts, runtime: Runtime) -> bool:
     return not wheel.cxx_symbols and not holds_torch(wheel, runtime)
 
 
-def names_its_torch(wheel: WheelFacts, runtime: Runtime) -> bool:
-    """A wheel with torch's C++ symbols is for one release, and many do not say which."""
-    return not wheel.cxx_symbols or wheel.named_torch is not None or holds_torch(wheel, runtime)
-
-
 def missing_symbol(wheel: WheelFacts, runtime: Runtime, progress: Progress) -> str | None:
     """One that the Space's torch lacks, which makes the import fail. It may download that torch."""
     if runtime.torch < min(load_matrix().torch):
