@@ -141,6 +141,7 @@ def test_a_call_that_compiles_is_told_its_command(tmp_path, code, words):
         ({"PKG-INFO": "Metadata-Version: 2.1", "setup.py": "setup(**k)"}, None),
         ({"PKG-INFO": "Metadata-Version: 2.4\nRequires-Dist: a"}, ("a",)),
         ({"setup.py": "r = ['a']\nsetup(install_requires=r)"}, ("a",)),
+        ({"setup.py": "r = ['a']\nsetup(install_requires=r, setup_requires=r)"}, ("a",)),
         ({"setup.py": "r = ['a']\nr.append(b)\nsetup(install_requires=r)"}, None),
         ({"setup.py": "setup()", "setup.cfg": "[options]\ninstall_requires =\n a\n b"}, ("a", "b")),
         ({"setup.py": "print 'old'"}, None),
