@@ -14,7 +14,6 @@ from hubkernels.binaries.wheel import WheelFacts, read_wheel
 from hubkernels.compile.workspace import short_hash
 from hubkernels.errors import HubkernelsError, ProjectError, UsageError, explained
 from hubkernels.hub.wheels import WheelRepo
-from hubkernels.options import StrPath
 from hubkernels.release.digest import hash_file
 from hubkernels.sources.archives import WrongHash
 from hubkernels.sources.build_variables import build_variables
@@ -63,7 +62,7 @@ class Planner:
     rebuild: bool = False  # No wheel counts as current.
     _told: set[tuple[str, Wanted]] = field(default_factory=set)
 
-    def tasks(self, skip: Sequence[StrPath], chosen: Sequence[StrPath]) -> Iterator[Task]:
+    def tasks(self, skip: Sequence[str], chosen: Sequence[str]) -> Iterator[Task]:
         """If any packages are `chosen`, the run's recipe is only for them, and their lines keep it."""
         skipped, receivers = self._named(skip, "--skip"), self._named(chosen, "--package")
         for package in self.survey.packages:
@@ -103,7 +102,9 @@ class Planner:
             raise found.failure
         if found.failure:
             own = BuildKey.in_path(package.wanted.location)
-            is_good = package.wheel and self._is_current(package.wheel, own, source)
+            is_good = (
+                package.wheel and self._fits(package.wheel) and self._is_current(package.wheel, own, source)
+            )
             if not is_good or recipe.hash not in ("", own.options) or isinstance(found.failure, WrongHash):
                 raise found.failure
             self.survey.progress.note(
@@ -177,7 +178,7 @@ class Planner:
             return None
         if key.options not in ("", own.options) or key.variables not in ("", own.variables):
             return None
-        if not source.is_wheel and not self._is_current(wheel, own, source):
+        if not source.is_wheel and not (self._fits(wheel) and self._is_current(wheel, own, source)):
             return None
         if self.repo.has_url(url):
             return Task(package, source, "keep", wheel, own, url=url)
@@ -199,13 +200,13 @@ class Planner:
             if installs_on(self.runtime.python, Path(path).name):
                 folder = Path(tempfile.mkdtemp(dir=self.survey.downloads))
                 wheel = read_wheel(self.repo.download(path, folder))
-                if self._is_current(wheel, key, source):
+                if self._fits(wheel) and self._is_current(wheel, key, source):
                     return wheel
         return None
 
     def _is_current(self, wheel: WheelFacts, key: BuildKey, source: Wanted) -> bool:
         """As far as anything but the package's own files goes. The key stands for those."""
-        if self.rebuild or fit.misfits(wheel, self.runtime):
+        if self.rebuild:
             return False
         reason = doubt_about(wheel, key, source)
         if not reason and (name := changed_input(wheel, source, self.survey.checkout)):
@@ -215,6 +216,9 @@ class Planner:
             self.survey.progress.note(f"The wheel of {source} is out of date: {reason}")
         return not reason
 
+    def _fits(self, wheel: WheelFacts) -> bool:
+        return not fit.misfits(wheel, self.runtime)
+
     def _can_be_written(self, folder: Wanted) -> bool:
         with suppress(UsageError):
             checkout = self.survey.checkout
@@ -222,9 +226,9 @@ class Planner:
             return bool(again and again.location == folder.location) and str(folder).isprintable()
         return False
 
-    def _named(self, texts: Sequence[StrPath], flag: str) -> list[Package]:
+    def _named(self, texts: Sequence[str], flag: str) -> list[Package]:
         named = []
-        for text in map(str, texts):
+        for text in texts:
             path = str((self.survey.checkout.folder / text).resolve())
             matching = []
             for package in self.survey.packages:

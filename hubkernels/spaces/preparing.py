@@ -117,7 +117,8 @@ def prepare_space(
             write_pins(pinned, survey, runtime, pins, [])
             _follow_pins(survey, pins)
             planner = Planner(survey, runtime, wheel_repo, recipe, rebuild)
-            tasks = list(planner.tasks(as_list(skip or ()), as_list(packages or ())))
+            skipped, chosen = (list(map(str, as_list(each or ()))) for each in (skip, packages))
+            tasks = list(planner.tasks(skipped, chosen))
             refuse_private(tasks, checkout, allow_private=allow_private)
             if not dry_run:
                 _build_and_upload(tasks, planner, rewrite, _settings(common))
