@@ -4,7 +4,6 @@ import difflib
 import os
 import re
 import shutil
-from dataclasses import dataclass, field
 from pathlib import Path
 
 from hubkernels.errors import ProjectError
@@ -14,30 +13,6 @@ from hubkernels.spaces.checkout import FRONT_MATTER, README, REQUIREMENTS, Check
 from hubkernels.targets.version import Version
 
 
-@dataclass
-class _Draft:
-    original: TextFile  # Empty if the file is new.
-    replaced: dict[Place, str] = field(default_factory=dict)
-    appended: list[str] = field(default_factory=list)
-    heading: str = ""
-
-    @property
-    def after(self) -> str:
-        lines = self.original.text.splitlines(keepends=True)
-        for place in sorted(self.replaced, key=lambda each: -each.number):
-            last = lines[place.last - 1]
-            ending = last.removeprefix(last.splitlines()[0])
-            lines[place.number - 1 : place.last] = [self.replaced[place] + ending]
-        text = "".join(lines)
-        found = re.search(r"\r\n|\n|\r", self.original.text)
-        ending = found[0] if found else "\n"
-        if self.appended and text and not text.endswith(("\n", "\r")):
-            text += ending
-        if self.appended and text.rstrip("\r\n").endswith("\\"):
-            text += ending  # Or the last line would be continued by ours.
-        return self.heading + text + "".join(line + ending for line in self.appended)
-
-
 class Rewrite:
     """Made before the long builds, so that it can tell whether the user has edited a file since."""
 
@@ -45,39 +20,47 @@ class Rewrite:
         self.checkout, self.main = checkout, checkout.folder / REQUIREMENTS
         self.has_written = False
         lines = [*checkout.requirements.lines, *checkout.requirements.constraints]
-        self.drafts = {file: _Draft(_read(file)) for file in {self.main, *(line.file for line in lines)}}
+        self.originals = {file: _read(file) for file in {self.main, *(line.file for line in lines)}}
+        # Of each file. A replacement fills as many items as it replaces, so the others keep their numbers.
+        self.lines = {file: each.text.splitlines(keepends=True) for file, each in self.originals.items()}
+        self.appended: list[str] = []
 
     def replace(self, place: Place, text: str) -> None:
-        self.drafts[place.file].replaced[Place(place.file, place.number, place.last)] = text
+        lines = self.lines[place.file]
+        last = lines[place.last - 1]
+        ending = last.removeprefix(last.splitlines()[0])
+        lines[place.number - 1 : place.last] = [""] * (place.last - place.number) + [text + ending]
 
     def append(self, text: str) -> None:
-        if text not in self.drafts[self.main].appended:
-            self.drafts[self.main].appended.append(text)
+        if text not in self.appended:
+            self.appended.append(text)
 
     def set_python(self, python: Version) -> None:
         """Adds `python_version` at the end of the front matter."""
         readme = self.checkout.folder / README
-        draft = self.drafts.setdefault(readme, _Draft(_read(readme)))
+        text = self.originals.setdefault(readme, _read(readme)).text
         setting = f'python_version: "{python}"'
-        if found := FRONT_MATTER.match(draft.original.text):
-            number = len(draft.original.text[: found.start(2)].splitlines()) + 1
+        if found := FRONT_MATTER.match(text):
             ending = "\r\n" if "\r\n" in found[0] else "\n"
-            draft.replaced[Place(readme, number, number)] = f"{setting}{ending}---"
+            self.lines[readme] = [text[: found.start(2)], setting + ending, text[found.start(2) :]]
         else:
-            draft.heading = f"---\n{setting}\n---\n"
+            self.lines[readme] = [f"---\n{setting}\n---\n", text]
 
     @property
     def texts(self) -> dict[Path, str]:
         """The new text of each file that changes."""
-        drafts = sorted(self.drafts.items())
-        return {file: draft.after for file, draft in drafts if draft.after != draft.original.text}
+        texts = {file: "".join(lines) for file, lines in sorted(self.lines.items())}
+        if self.appended:
+            found = re.search(r"\r\n|\n|\r", self.originals[self.main].text)
+            texts[self.main] = _extended(texts[self.main], self.appended, found[0] if found else "\n")
+        return {file: text for file, text in texts.items() if text != self.originals[file].text}
 
     def diff(self) -> str:
         """With no lines of context and no credentials: it is shown, and ends up in logs."""
         lines: list[str] = []
         for file, text in self.texts.items():
             name = self.checkout.relative(file)
-            before, after = self.drafts[file].original.text.splitlines(), text.splitlines()
+            before, after = self.originals[file].text.splitlines(), text.splitlines()
             lines += difflib.unified_diff(before, after, f"a/{name}", f"b/{name}", n=0, lineterm="")
         return without_secrets("\n".join(lines))
 
@@ -93,7 +76,7 @@ class Rewrite:
         ready: dict[Path, Path] = {}
         try:
             for file, text in self.texts.items():
-                original = self.drafts[file].original
+                original = self.originals[file]
                 self.check_writable(file)
                 if _read(file) != original:
                     raise ProjectError(
@@ -111,6 +94,14 @@ class Rewrite:
         finally:
             for new in ready.values():
                 new.unlink(missing_ok=True)
+
+
+def _extended(text: str, lines: list[str], ending: str) -> str:
+    if text and not text.endswith(("\n", "\r")):
+        text += ending
+    if text.rstrip("\r\n").endswith("\\"):
+        text += ending  # Or the last line would be continued by ours.
+    return text + "".join(line + ending for line in lines)
 
 
 def _read(file: Path) -> TextFile:
