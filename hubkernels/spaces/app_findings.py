@@ -55,8 +55,8 @@ def app_findings(app: App, survey: Survey, runtime: Runtime | None) -> Iterator[
             yield Finding("unchecked", name, message, "warning")
     for line in app.lines:
         command, runs = f"`{line.command}`", line in app.running
-        if line.kind == "load":
-            for label, message in ways_out(line, survey.checkout, runtime):
+        if line.call:
+            for label, message in ways_out(line.call, survey.checkout, runtime):
                 yield Finding("jit", label, message, "error" if runs and not line.is_guarded else "warning")
             continue
         if line in removable:

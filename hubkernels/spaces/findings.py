@@ -203,7 +203,7 @@ def _source_findings(package: Package, source: PackageFolder, survey: Survey, ap
     tool = "nvcc" if source.has_cuda_files else "a compiler"
     if not package.line:
         modules = {*(name.replace("-", "_") for name in package.names), *source_modules(source)}
-        local = {each.label for each, _ in app.reached.inside if source.path != app.folder}
+        local = {each.label for each, _ in app.reached.inside if source.path != survey.checkout.folder}
         imports = [each for each in (*app.reached.outside, *app.imports) if each.label not in local]
         is_used = any(each.top in modules and not each.scope.is_guarded for each in imports)
         message = f"it is an extension that needs {tool}, and no requirement installs it"

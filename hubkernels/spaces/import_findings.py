@@ -56,7 +56,7 @@ def import_findings(app: App, survey: Survey, resolution: Resolution) -> Iterato
             message = f"an installed `{each.top}` hides the Space's folder. Give the folder an __init__.py"
             yield _finding(each, message, True)
 
-    in_place = list(in_place_imports(app, survey.folders))
+    in_place = list(_in_place_imports(app, survey))
     for each, folder, module in in_place:
         has_fallback = (folder / f"{module.replace('.', '/')}.py").is_file()
         loads = "the Python file of that name" if has_fallback else "nothing"
@@ -76,12 +76,12 @@ def import_findings(app: App, survey: Survey, resolution: Resolution) -> Iterato
         yield from _unprovided(app, survey, resolution, is_certain)
 
 
-def in_place_imports(app: App, folders: Iterable[Path]) -> Iterator[tuple[Import, Path, str]]:
+def _in_place_imports(app: App, survey: Survey) -> Iterator[tuple[Import, Path, str]]:
     """Those that look for a compiled module in its source's folder, each with that folder and module."""
-    for folder in folders:
+    for folder in survey.folders:
         modules = {folder / name.replace(".", "/"): name for name in compiled_modules(PackageFolder(folder))}
         seen = {each.label: (each, place) for each, place in app.reached.inside if place in modules}
-        for each, place in seen.values() if folder != app.folder else ():
+        for each, place in seen.values() if folder != survey.checkout.folder else ():
             yield each, folder, modules[place]
 
 

@@ -16,20 +16,15 @@ from hubkernels.sources.python_calls import Call, calls_in
 from hubkernels.sources.runtime import Runtime
 from hubkernels.sources.source_files import SOURCE_SUFFIXES, open_files
 from hubkernels.spaces.checkout import Checkout
-from hubkernels.spaces.startup import StartupLine, paths_in
+from hubkernels.spaces.startup import paths_in
 
 # In the order of their positions in the call, like `extra_include_paths` after them.
 _FLAGS = {"extra_cflags": "--cxx-flags", "extra_cuda_cflags": "--cuda-flags", "extra_ldflags": "--link-flags"}
 
 
-def ways_out(line: StartupLine, checkout: Checkout, runtime: Runtime | None) -> Iterator[tuple[str, str]]:
+def ways_out(call: Call, checkout: Checkout, runtime: Runtime | None) -> Iterator[tuple[str, str]]:
     """Each line to change, with what to do. There is none if the call is in a helper that nothing uses."""
-    file = checkout.folder / line.file
-    function = line.command.partition("(")[0]
-    call = next(
-        each for each in calls_in(file, function.rpartition(".")[2]) if each.node.lineno == line.number
-    )
-    is_inline = function.endswith("load_inline") or bool(call.argument("cpp_sources"))
+    is_inline = ast.unparse(call.node.func).endswith("load_inline") or bool(call.argument("cpp_sources"))
     calls = [call]
     helper = _function_around(call)
     if helper and not is_inline and not _source_names(call):
@@ -104,7 +99,7 @@ def _build(
             command.append(f"{flag}={' '.join(flags)}")
         elif flags:
             computed.append(f"`{keyword}` as {flag}")
-    for folder in paths_in(call.argument("extra_include_paths", first + 3), call.tree, call.file, checkout):
+    for folder in paths_in(call.argument("extra_include_paths", first + 3), call, checkout):
         if folder.is_dir():
             command += ["--include", checkout.relative(folder)]
         else:

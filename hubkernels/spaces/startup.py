@@ -4,13 +4,13 @@ import ast
 import os
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
 from hubkernels.redaction import without_secrets
-from hubkernels.sources.python_calls import parse_python
+from hubkernels.sources.python_calls import Call, parse_python
 from hubkernels.spaces.checkout import Checkout
 from hubkernels.spaces.imports import Import, Imports, imports_in, read_imports, scoped_nodes
 
@@ -43,6 +43,7 @@ class StartupLine:
     targets: tuple[str, ...] = ()  # Names and URLs as they are written, and folders as absolute paths.
     is_part: bool = False  # The app's command has other steps, and `command` is only this one.
     is_guarded: bool = False  # The app goes on if it fails.
+    call: Call | None = None  # That of a "load".
 
     @property
     def scope(self) -> str:
@@ -55,7 +56,6 @@ class StartupLine:
 
 @dataclass
 class App:
-    folder: Path
     file: str
     reached: Imports  # What the app imports, directly or through the Space's other files.
     lines: list[StartupLine] = field(default_factory=list)
@@ -73,7 +73,7 @@ class App:
 
 def read_app(checkout: Checkout, packages: Sequence[Path]) -> App:
     """Reads the Space's Python, but of `packages`, which are installed, only what runs in place."""
-    app = App(checkout.folder, checkout.app_file, read_imports(checkout))
+    app = App(checkout.app_file, read_imports(checkout))
     in_place = {
         file for _, place in app.reached.inside for file in (Path(f"{place}.py"), place / "__init__.py")
     }
@@ -109,10 +109,8 @@ def _read_file(checkout: Checkout, file: Path, app: App) -> None:
     for call in calls:
         function = _dotted_name(call.func)
         if function in loaders or function.endswith(("cpp_extension.load", "cpp_extension.load_inline")):
-            is_guarded = scopes[call].is_guarded
-            app.lines.append(
-                StartupLine(name, call.lineno, f"{function}(...)", "load", is_guarded=is_guarded)
-            )
+            line = StartupLine(name, call.lineno, f"{function}(...)", "load", call=Call(file, tree, call))
+            app.lines.append(replace(line, is_guarded=scopes[call].is_guarded))
         elif function == "os.chdir" and call.args:
             folder = _resolve(_text(call.args[0], assigned), folder, checkout)
         elif command := _command(call, function, assigned):
@@ -127,9 +125,9 @@ def _read_file(checkout: Checkout, file: Path, app: App) -> None:
                     )
 
 
-def paths_in(node: ast.expr | None, tree: ast.Module, file: Path, checkout: Checkout) -> list[Path]:
-    """Those of a list in a file of the app. A part that the app computes becomes UNKNOWN."""
-    assigned = _assignments(tree, checkout.relative(file))
+def paths_in(node: ast.expr | None, call: Call, checkout: Checkout) -> list[Path]:
+    """Those of a list that a call of the app takes. A part that the app computes becomes UNKNOWN."""
+    assigned = _assignments(call.tree, checkout.relative(call.file))
     node = assigned.get(node.id, node) if isinstance(node, ast.Name) else node
     items = node.elts if isinstance(node, ast.List | ast.Tuple) else [node] if node else []
     return [_resolve(_text(each, assigned), checkout.folder, checkout) for each in items]
