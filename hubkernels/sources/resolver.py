@@ -10,7 +10,7 @@ import secrets
 import subprocess
 import sys
 import threading
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -166,22 +166,16 @@ class Resolver:
         lines = ["Metadata-Version: 2.1", f"Name: {name}", f"Version: {version}"]
         unversioned = self.loose | {name for name, each in self.fixed.items() if not each.version}
         for needed in requirements:
-            lines += _as_headers(needed, unversioned, self.absent)
-            self._needs.setdefault(canonicalize_name(needed.name), set()).add(needed.specifier)
+            other = canonicalize_name(needed.name)
+            if other in unversioned:
+                needed.specifier = SpecifierSet()
+            self._needs.setdefault(other, set()).add(needed.specifier)
+            extras = re.findall(r'extra == "([\w.-]+)"', str(needed.marker))
+            lines += [f"Provides-Extra: {each}" for each in extras]
+            # A requirement on a URL is left out, since uv would fetch and build that.
+            if not needed.url and other not in self.absent:
+                lines.append(f"Requires-Dist: {' '.join(str(needed).split())}")
         return "\n".join(lines) + "\n"
-
-
-def _as_headers(needed: Requirement, unversioned: Collection[str], absent: Collection[str]) -> list[str]:
-    """A requirement on a URL is left out, since uv would fetch and build that."""
-    name = canonicalize_name(needed.name)
-    if name in unversioned:
-        needed.specifier = SpecifierSet()
-    headers = [f"Provides-Extra: {each}" for each in re.findall(r'extra == "([\w.-]+)"', str(needed.marker))]
-    return (
-        headers
-        if needed.url or name in absent
-        else [*headers, f"Requires-Dist: {' '.join(str(needed).split())}"]
-    )
 
 
 @contextmanager
