@@ -160,6 +160,7 @@ def test_a_loop_of_links_and_a_huge_readme_get_clear_errors(tmp_path):
     [
         ("---\r\nsdk: gradio\r\n---\r\n---", '---\r\nsdk: gradio\r\npython_version: "3.10"\r\n---\r\n---'),
         ("\ufeff\n---\n---", '\ufeff\n---\npython_version: "3.10"\n---'),
+        ("---\n--- \nText", '---\npython_version: "3.10"\n--- \nText'),
         ("# A title\n", '---\npython_version: "3.10"\n---\n# A title\n'),
     ],
 )

@@ -126,6 +126,12 @@ def test_a_call_that_compiles_is_told_its_command(tmp_path, code, words):
     assert words in found.message
 
 
+def test_each_call_on_a_line_is_told_its_own_command(tmp_path):
+    app = "from torch.utils.cpp_extension import load\na, b = load('x', one()), load('y', other())"
+    first, second = findings(tmp_path, {"app.py": app})
+    assert "--name x" in first.message and "--name y" in second.message
+
+
 @pytest.mark.parametrize(
     ("files", "requires"),
     [
