@@ -5,7 +5,7 @@ import os
 import re
 import sys
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -81,18 +81,17 @@ def scoped_nodes(tree: ast.Module, is_main: bool = False) -> Iterator[tuple[ast.
         waiting += children.items()
 
 
-def imports_in(node: ast.AST, file: str, scope: Scope) -> Iterator[Import]:
-    label = f"{file}:{getattr(node, 'lineno', 0)}"
-    match node:
-        case ast.Import(names=aliases):
-            yield from (Import(label, each.name, scope) for each in aliases)
-        case ast.ImportFrom(module=module, names=aliases, level=level):
-            yield Import(label, "." * level + (module or ""), scope, tuple(each.name for each in aliases))
-        case ast.Call(func=function, args=[ast.Constant(value=str(module))]):
-            if ast.unparse(function).endswith(("import_module", "__import__")) and re.fullmatch(
-                r"\w[\w.]*", module
-            ):
-                yield Import(label, module, scope)
+def imports_in(nodes: Iterable[tuple[ast.AST, Scope]], file: str) -> Iterator[Import]:
+    for node, scope in nodes:
+        label = f"{file}:{getattr(node, 'lineno', 0)}"
+        match node:
+            case ast.Import(names=aliases):
+                yield from (Import(label, each.name, scope) for each in aliases)
+            case ast.ImportFrom(module=module, names=aliases, level=level):
+                yield Import(label, "." * level + (module or ""), scope, tuple(each.name for each in aliases))
+            case ast.Call(function, [ast.Constant(str(module))]) if re.fullmatch(r"\w[\w.]*", module):
+                if ast.unparse(function).endswith(("import_module", "__import__")):
+                    yield Import(label, module, scope)
 
 
 def undeclared_build_imports(source: PackageFolder) -> list[Import]:
@@ -105,7 +104,7 @@ def undeclared_build_imports(source: PackageFolder) -> list[Import]:
     declared = described.read_text("latin-1").lower().replace("-", "_") if described.is_file() else ""
     own = {part.removesuffix(".py") for name in source.files for part in name.split("/")}
     present = {*sys.stdlib_module_names, *_WITH_SETUPTOOLS, *own}
-    imports = [each for node, scope in nodes for each in imports_in(node, "setup.py", scope)]
+    imports = imports_in(nodes, "setup.py")
     return [each for each in imports if each.top not in present and each.top.lower() not in declared]
 
 
@@ -151,8 +150,8 @@ class _Follower:
                 tree = parse_python(file)
             except (OSError, SyntaxError, ValueError):  # Another rule reports it.
                 return []
-            name, nodes = self.checkout.relative(file), scoped_nodes(tree, file == self.app)
-            self.own[file] = [each for node, scope in nodes for each in imports_in(node, name, scope)]
+            nodes = scoped_nodes(tree, file == self.app)
+            self.own[file] = list(imports_in(nodes, self.checkout.relative(file)))
             text = file.read_bytes()
             for line in _EXTENDS_PATH.finditer(text):
                 self.extends_path = True

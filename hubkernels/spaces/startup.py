@@ -94,8 +94,7 @@ def _read_file(checkout: Checkout, file: Path, app: App) -> None:
         return
 
     assigned, scopes = _assignments(tree, name), dict(scoped_nodes(tree))
-    imports = [each for node, scope in scopes.items() for each in imports_in(node, name, scope)]
-    app.imports += imports
+    app.imports += imports_in(scopes.items(), name)
     loaders = set()
     for node in scopes:
         if isinstance(node, ast.ImportFrom) and (node.module or "").endswith("cpp_extension"):
