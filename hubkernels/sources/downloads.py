@@ -20,6 +20,7 @@ from typing import IO, Any
 from hubkernels.errors import CheckError, ToolchainError
 from hubkernels.progress import SILENT
 from hubkernels.sources.archives import check_hashes
+from hubkernels.sources.metadata import Metadata
 from hubkernels.sources.requirement import Wanted, refuse_placeholders
 from hubkernels.sources.session import Session, WholeFileOnly
 from hubkernels.toolchain.store import installed
@@ -55,12 +56,12 @@ class Downloads:
                 self.session.read_range(wanted.location, 0, 1)
         return self.file(wanted, *arguments)
 
-    def metadata(self, wheel: Wanted, *, is_beside: bool = False) -> bytes:
+    def metadata(self, wheel: Wanted, *, is_beside: bool = False) -> Metadata:
         """`is_beside` says that the index serves it as a file of its own."""
         if not is_beside or wheel.kind == "path":
-            return str(self._outline(wheel)["metadata"]).encode()
+            return Metadata.parse(self._outline(wheel)["metadata"].encode())
         url = re.sub(r"(?=\?)|$", ".metadata", wheel.location, count=1)
-        return self._kept(wheel, "METADATA", partial(self.session.download, url)).read_bytes()
+        return Metadata.parse(self._kept(wheel, "METADATA", partial(self.session.download, url)).read_bytes())
 
     def names(self, wheel: Wanted) -> list[str]:
         """Those of its files."""

@@ -114,7 +114,7 @@ class SpaceResolver:
             return None
         if package.wheel:
             wanted = replace(wanted, kind="path", location=str(package.wheel.file))
-        found = Metadata.parse(self.survey.files.metadata(wanted))
+        found = self.survey.files.metadata(wanted)
         if self.survey.source_of(package):  # `space` builds its own wheels again for another torch.
             requires = ("torch" if _name_in(each) == "torch" else each for each in found.requires or ())
             return replace(found, requires=tuple(requires))

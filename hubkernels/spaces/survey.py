@@ -119,9 +119,7 @@ class Survey:
 
     def metadata_of(self, file: IndexFile) -> Metadata:
         if file.link.is_wheel:
-            return Metadata.parse(
-                self.files.metadata(file.wanted, is_beside=bool(file.link.dist_info_metadata))
-            )
+            return self.files.metadata(file.wanted, is_beside=bool(file.link.dist_info_metadata))
         try:
             return declared_metadata(self.sdist(file))
         except (ProjectError, UsageError):  # It is no package that we know how to read.
