@@ -41,8 +41,9 @@ from hubkernels.wheel.failures import (
     kept_if_refused,
     raise_for_failed_job,
 )
-from hubkernels.wheel.inputs import Inputs, Watch
+from hubkernels.wheel.inputs import INPUTS_FILE, Inputs, Watch
 from hubkernels.wheel.modules import import_torch_first, name_modules, tie_to_one_python
+from hubkernels.wheel.packing import write_record
 from hubkernels.wheel.privacy import refuse_outside_links, review_ignored
 from hubkernels.wheel.trial import module_that_reads_versions, try_import
 
@@ -97,7 +98,8 @@ def build_into(
             folder.mkdir()
             unpack_zip(run.wheel, folder)
             source.ignored.refuse(path for path in run.read if path.is_file())
-            replace(Inputs.record(run.read, source, target.bridged), folders=run.folders).write(folder)
+            inputs = Inputs.record(run.read, source, target.bridged)
+            write_record(folder, INPUTS_FILE, replace(inputs, folders=run.folders))
             if is_for_others and isinstance(source, PackageFolder):
                 compiled = [Path(name) for job in run.jobs for name in job.request.sources]
                 refuse_outside_links(source, folder, compiled)

@@ -40,9 +40,10 @@ from hubkernels.wheel.backend import Rehearsed, build_into, run_backend
 from hubkernels.wheel.contents import Contents, PlainPython
 from hubkernels.wheel.coverage import Coverage
 from hubkernels.wheel.failures import kept_if_refused
-from hubkernels.wheel.packing import PLAIN_TAG, pack, require_system_libraries, restate, write_origin
+from hubkernels.wheel.packing import PLAIN_TAG, add_field, pack, restate, write_record
 from hubkernels.wheel.privacy import without_ignored
 
+_ORIGIN_FILE = "origin.json"
 _OTHER_FOLDER = "Name another folder with `--out`."
 
 
@@ -177,8 +178,9 @@ class Order:
         """Packs, audits and delivers the wheel that is unpacked in `folder`."""
         target = contents.target
         identity = restate(folder, target, contents.tags[0], contents.torch, contents.label)
-        require_system_libraries(folder, self.settings.system_libs)
-        write_origin(folder, origin)
+        for library in self.settings.system_libs:  # pip only shows this field. `check` reads it.
+            add_field(folder, "Requires-External", library)
+        write_record(folder, _ORIGIN_FILE, origin)
         for tag in contents.tags:  # The first that the audit finds to be true.
             file = pack(folder, replace(identity, tag=tag), folder.parent)
             report, facts = audit_wheel(file, self.progress)
@@ -210,7 +212,7 @@ class Order:
             identity = kernel.lay_out(project, result.variants, folder)
             # A local project's variants hold the hash of its source, which leaves out build/.
             source_hash = VariantFolder(result.variants[0].path).metadata.source
-            write_origin(folder, origin or Origin(project.root.name, source_hash or ""))
+            write_record(folder, _ORIGIN_FILE, origin or Origin(project.root.name, source_hash or ""))
             file = pack(folder, identity, folder.parent)
             report, facts = audit_wheel(file, self.progress)
             file = self._deliver(file, report, project.root)

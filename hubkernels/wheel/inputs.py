@@ -6,7 +6,7 @@ While a build runs, its compilers, its linker and its Python each leave a list o
 import json
 import os
 from collections.abc import Collection
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from pathlib import Path
 from time import time_ns
 
@@ -55,17 +55,7 @@ class Inputs:
     @classmethod
     def parse(cls, content: bytes) -> "Inputs":
         record = json.loads(content)
-        return cls(
-            str(record["bridge"]),
-            dict(record["nearby"]),
-            str(record["elsewhere"]),
-            list(record.get("folders", [])),
-        )
-
-    def write(self, folder: Path) -> None:
-        """`folder` is an unpacked wheel."""
-        (info,) = folder.glob("*.dist-info")
-        (info / INPUTS_FILE).write_text(json.dumps(asdict(self), indent=2) + "\n")
+        return cls(record["bridge"], record["nearby"], record["elsewhere"], record.get("folders", []))
 
     @property
     def has_old_bridge(self) -> bool:

@@ -4,7 +4,6 @@ import json
 import os
 import re
 import zipfile
-from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -18,6 +17,7 @@ from hubkernels.errors import ProjectError
 from hubkernels.sources.fetch import Origin
 from hubkernels.sources.torch_requirement import admits, required_torch
 from hubkernels.targets.extension import Target, default_archs
+from hubkernels.wheel.inputs import Inputs
 
 PLATFORM = "manylinux_2_28_{}"  # The machine comes last.
 PLAIN_TAG = "py3-none-any"
@@ -96,27 +96,17 @@ def restate(folder: Path, target: Target, tag: str, torch: str, label: str) -> I
     return identity
 
 
-def mark_private(folder: Path) -> None:
-    """PyPI refuses a wheel with this classifier. `folder` is the unpacked wheel."""
-    _add_field(folder, "Classifier", "Private :: Do Not Upload")
-
-
-def require_system_libraries(folder: Path, libraries: Iterable[str]) -> None:
-    """pip only shows this field. `check` reads it."""
-    for library in libraries:
-        _add_field(folder, "Requires-External", library)
-
-
-def _add_field(folder: Path, field: str, value: str) -> None:
+def add_field(folder: Path, field: str, value: str) -> None:
+    """To the METADATA of an unpacked wheel."""
     (file,) = folder.glob("*.dist-info/METADATA")
     first_line, _, rest = file.read_text("utf-8").partition("\n")
     file.write_text(f"{first_line}\n{field}: {value}\n{rest}", "utf-8")
 
 
-def write_origin(folder: Path, origin: Origin) -> None:
+def write_record(folder: Path, name: str, record: Origin | Inputs) -> None:
     """`folder` is an unpacked wheel."""
     (info,) = folder.glob("*.dist-info")
-    (info / "origin.json").write_text(json.dumps(asdict(origin), indent=2) + "\n")
+    (info / name).write_text(json.dumps(asdict(record), indent=2) + "\n")
 
 
 def _gpu_label(target: Target) -> str:

@@ -14,7 +14,7 @@ from hubkernels.project.settings import Settings
 from hubkernels.release.layout import files_below
 from hubkernels.sources import access
 from hubkernels.sources.package import PackageFolder, Source
-from hubkernels.wheel.packing import mark_private
+from hubkernels.wheel.packing import add_field
 
 
 @contextmanager
@@ -44,7 +44,7 @@ def review_ignored(package: PackageFolder, wheel: Path, progress: Progress) -> N
     with suppress(UsageError, ProjectError):  # Only an upload needs git.
         public, members = package.for_publishing(), files_below(wheel)
         if held := [path for path in public.left_out if _is_packed(path, members)]:
-            mark_private(wheel)
+            add_field(wheel, "Classifier", "Private :: Do Not Upload")  # PyPI refuses a wheel with it.
             progress.note(
                 f"warning: this build holds {public.ignored.names(held)}, which git ignores."
                 " It is marked as private. A build that hubkernels uploads goes without that."
