@@ -38,7 +38,7 @@ from hubkernels.wheel import kernel
 from hubkernels.wheel.abi import bridged, widest
 from hubkernels.wheel.backend import Rehearsed, build_into, run_backend
 from hubkernels.wheel.contents import Contents, PlainPython
-from hubkernels.wheel.coverage import Coverage
+from hubkernels.wheel.coverage import Coverage, Delivered
 from hubkernels.wheel.failures import kept_if_refused
 from hubkernels.wheel.packing import PLAIN_TAG, add_field, pack, restate, write_record
 from hubkernels.wheel.privacy import without_ignored
@@ -174,7 +174,7 @@ class Order:
             )
         return [(_described(contents, facts.file, settings), facts) for contents, facts in wheels]
 
-    def _finish(self, folder: Path, origin: Origin, home: Path, contents: Contents) -> WheelFacts:
+    def _finish(self, folder: Path, origin: Origin, home: Path, contents: Contents) -> Delivered:
         """Packs, audits and delivers the wheel that is unpacked in `folder`."""
         target = contents.target
         identity = restate(folder, target, contents.tags[0], contents.torch, contents.label)
@@ -190,9 +190,7 @@ class Order:
                 reason = f"{objections[0].file}: {objections[0].message}"
                 self.progress.note(f"The wheel is for Python {target.python} alone: {reason}")
         report.variants[0].findings.extend(contents.findings)
-        file = self._deliver(file, report, home)
-        assert facts  # Or the audit would have failed.
-        return replace(facts, file=file)
+        return contents, self._deliver(file, report, facts, home)
 
     def _kernel(self, path: Path, origin: Origin | None) -> BuiltWheel:
         for name in (*RecipeOptions.__annotations__, "build_requirements"):
@@ -215,22 +213,22 @@ class Order:
             write_record(folder, _ORIGIN_FILE, origin or Origin(project.root.name, source_hash or ""))
             file = pack(folder, identity, folder.parent)
             report, facts = audit_wheel(file, self.progress)
-            file = self._deliver(file, report, project.root)
-        assert facts
+            facts = self._deliver(file, report, facts, project.root)
         needs = kernel.torch_requirement([Variant.parse(variant.name) for variant in result.variants])
         archs, compiled_for = list(map(str, facts.archs)), machine if identity.tag != PLAIN_TAG else None
-        return BuiltWheel(file, needs, None, None, archs, [_address(file)], compiled_for)
+        return BuiltWheel(facts.file, needs, None, None, archs, [_address(facts.file)], compiled_for)
 
-    def _deliver(self, file: Path, report: CheckReport, home: Path) -> Path:
+    def _deliver(self, file: Path, report: CheckReport, facts: WheelFacts | None, home: Path) -> WheelFacts:
         with kept_if_refused(file, home, self.progress):
             report.raise_for_errors()
+        assert facts  # Or the audit would have failed.
         if warnings := report.describe("warning"):
             self.progress.note(warnings)
         unfinished = self.out / f".{file.name}.{os.getpid()}"
         try:
             self.out.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(file, unfinished)
-            return unfinished.replace(self.out / file.name)
+            return replace(facts, file=unfinished.replace(self.out / file.name))
         except OSError as error:
             unfinished.unlink(missing_ok=True)
             raise UsageError(f"Cannot write to {self.out}: {error.strerror}.", _OTHER_FOLDER) from None
