@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from email import message_from_bytes
 from email.message import Message
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from packaging.specifiers import SpecifierSet
 
@@ -33,7 +34,6 @@ from hubkernels.sources.fetch import Origin
 from hubkernels.sources.package import PackageFolder, Source
 from hubkernels.sources.source_files import SourceFiles
 from hubkernels.sources.torch_requirement import admits, admitted_series, required_torch
-from hubkernels.targets.architecture import Architecture
 from hubkernels.targets.extension import Target
 from hubkernels.targets.matrix import load_matrix
 from hubkernels.targets.version import Version
@@ -63,7 +63,11 @@ class Conversion:
     def write(self, root: Path, scratch: Path) -> None:
         """Fills the empty folder `root`."""
         for machine in self.order.settings.all_machines:
-            replace(self, order=self._order_for(machine, scratch))._add_machine(root, scratch / "unpacked")
+            for_machine = replace(self, order=self._order_for(machine, scratch))
+            for built, wheel in for_machine._wheels():
+                with TemporaryDirectory(dir=scratch) as unpacked:
+                    unpack_zip(wheel.file, Path(unpacked))
+                    for_machine._add_variants(root, Path(unpacked), built, wheel)
             if not any(root.glob(f"build/*-{machine}-linux")):
                 raise self._refusal("its binaries serve none of the Hub's variants")
         write_files(root, self.others)
@@ -74,13 +78,6 @@ class Conversion:
         settings = replace(settings, cxx_flags=(*settings.cxx_flags, *_HUB_FLAGS))
         settings = replace(settings, cuda_flags=(*settings.cuda_flags, *_HUB_FLAGS))
         return replace(self.order, out=out, settings=settings, needs_one_binary=True)
-
-    def _add_machine(self, root: Path, unpacked: Path) -> None:
-        for built, wheel in self._wheels():
-            shutil.rmtree(unpacked, ignore_errors=True)
-            unpacked.mkdir()
-            unpack_zip(built.path, unpacked)
-            self._add_variants(root, unpacked, built, wheel)
 
     def _wheels(self) -> list[tuple[BuiltWheel, WheelFacts]]:
         try:
@@ -117,8 +114,7 @@ class Conversion:
         target = package_target(self.source, self.order.settings, SILENT)
         tied_to = Version.parse(built.cuda) if built.cuda else None
         target = widest("stable", self.source, target, SILENT, keeps_toolkit=self.order.keeps_toolkit)
-        archs = tuple(map(Architecture.parse, built.architectures))
-        target = replace(target, cuda=tied_to or target.cuda, archs=archs or target.archs)
+        target = replace(target, cuda=tied_to or target.cuda, archs=tuple(wheel.archs) or target.archs)
         libraries = [] if only else [path for path in wheel.libraries if path not in binaries.values()]
         others = sources_of_operators(unpacked, layout.homes, libraries)
         api = self._compiled_api(unpacked, layout, others, target)
