@@ -12,8 +12,8 @@ import socket
 import struct
 import subprocess
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack, suppress
 from functools import partial
 from pathlib import Path
 from typing import IO
@@ -78,9 +78,13 @@ class Supervisor:
         on_start: Callable[["subprocess.Popen[bytes]"], None] | None = None,
     ) -> int:
         """The command's exit code, as a shell gives it. If this raises, all that it started has ended."""
+        # A socket in Linux's abstract namespace needs no folder, and leaves no file behind.
+        address = f"hubkernels-{secrets.token_hex(16)}"
         with ExitStack() as stack:
             stack.callback(self._finish_run)
-            address, listener = stack.enter_context(_listening())
+            listener = stack.enter_context(socket.socket(socket.AF_UNIX))
+            listener.bind(f"\0{address}")
+            listener.listen(socket.SOMAXCONN)
             guard = stack.enter_context(guarded(command, {**environment, ADDRESS: address}, cwd, output))
             if on_start:
                 on_start(guard.process)
@@ -207,16 +211,6 @@ class Supervisor:
         for job in self._running:
             lines.append(f"{job.request.label}: {job.seconds:.0f} s, {size(job.memory)}, {state}")
         self.progress.activity("\n".join(lines) or self.on_idle(time.monotonic() - self._last_busy))
-
-
-@contextmanager
-def _listening() -> Iterator[tuple[str, socket.socket]]:
-    """A socket in Linux's abstract namespace, which needs no folder and leaves no file behind."""
-    address = f"hubkernels-{secrets.token_hex(16)}"
-    with socket.socket(socket.AF_UNIX) as listener:
-        listener.bind(f"\0{address}")
-        listener.listen(socket.SOMAXCONN)
-        yield address, listener
 
 
 def _is_own_user(connection: socket.socket) -> bool:
