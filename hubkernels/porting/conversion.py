@@ -14,7 +14,6 @@ from packaging.specifiers import SpecifierSet
 from hubkernels.binaries.wheel import WheelFacts
 from hubkernels.compile.workspace import write_files
 from hubkernels.errors import ProjectError
-from hubkernels.paths import read_data
 from hubkernels.porting.layout import Files, Layout, foreign_imports, public_modules
 from hubkernels.porting.stubs import CompiledApi, read_compiled_api, sources_of_operators
 from hubkernels.porting.suitability import (
@@ -127,7 +126,7 @@ class Conversion:
             patched=bool(self.order.settings.patch),
             names={top: ".".join(home) for top, home in layout.homes.items()},
             compiled=list(layout.binaries),
-            imports=sorted(foreign_imports(package).difference(read_data("python")["always"])),
+            imports=sorted(foreign_imports(package)),
             operators=api.operators,
             lookups=[
                 *layout.lookups(files, wheel.name),

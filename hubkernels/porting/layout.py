@@ -9,7 +9,7 @@ from pathlib import PurePosixPath
 
 from hubkernels.errors import ProjectError, UsageError
 from hubkernels.interface.imports import needed_imports, parse, top_level_names
-from hubkernels.paths import DATA
+from hubkernels.paths import DATA, read_data
 from hubkernels.porting.imports import Homes, Name, lookups_by_name, with_relative_imports
 from hubkernels.release.folder import SYMBOLS_FILE
 from hubkernels.release.layout import METADATA_FILE
@@ -46,17 +46,15 @@ class Layout:
                 )
             return cls({}, {named[0].rpartition(".")[2]: binaries[named[0]]}, is_binary_alone=True)
 
-        tops = {_top_of(path) for path in files if path.endswith((".py", ".so"))}
-        tops = {top for top in tops if top.isidentifier() and top not in NO_LIBRARIES}
-        packages = sorted(top for top in tops if any(path.startswith(f"{top}/") for path in files))
+        folders = {_top_of(path) for path in files if "/" in path}
+        with_code = {_top_of(path) for path in files if path.endswith((".py", ".so"))}
+        tops = sorted(top for top in folders | with_code if top.isidentifier() and top not in NO_LIBRARIES)
+        packages = [top for top in tops if top in folders and top in with_code]
         named = [each for each in packages if _letters(each) == _letters(name)]
         main = packages[0] if len(packages) == 1 else next(iter(named), None)
-        tops |= {
-            top for top in (path.partition("/")[0] for path in files if "/" in path) if top.isidentifier()
-        }
         taken = _attributes(main, files) if main else set()
         homes: dict[str, Name] = {}
-        for top in sorted(tops.difference(NO_LIBRARIES)):
+        for top in tops:
             homes[top] = () if top == main else (_ASIDE, top) if top in taken else (top,)
         moved = {}
         for module, path in binaries.items():
@@ -196,13 +194,13 @@ def _declared(stub: ast.Module | None) -> list[str]:
 
 
 def foreign_imports(files: Mapping[str, bytes], *, at_once: bool = False) -> set[str]:
-    """The packages outside the standard library that the Python files need. Their own are among them."""
+    """The packages that the Python files need and a kernel's user may lack. Their own are among them."""
     tops: set[str] = set()
     for path, content in files.items():
         for each in needed_imports(tree) if path.endswith(".py") and (tree := parse(content)) else ():
             if each.at_once or not at_once:
                 tops.update(top_level_names(each.statement))
-    return tops - sys.stdlib_module_names
+    return tops.difference(sys.stdlib_module_names, read_data("python")["always"])
 
 
 def _top_of(path: str) -> str:

@@ -7,7 +7,6 @@ from email.message import Message
 from pathlib import Path
 
 from hubkernels.errors import ProjectError, UsageError
-from hubkernels.paths import read_data
 from hubkernels.porting.layout import foreign_imports
 from hubkernels.project.notices import notices_in
 from hubkernels.sources.package import DESCRIPTIONS, PackageFolder, Source
@@ -27,11 +26,7 @@ def refuse_application(package: PackageFolder, wheel_command: str) -> None:
     folders = {found[1]: found[2] for found in inits if found and found[2] not in NO_LIBRARIES}
     names = [name for name in package.files if name.startswith(tuple(folders)) and name.endswith(".py")]
     sources = {name: (package.path / name).read_bytes() for name in names if (package.path / name).is_file()}
-    needed = foreign_imports(sources, at_once=True) - {
-        *folders.values(),
-        *read_data("python")["always"],
-        *_USUAL,
-    }
+    needed = foreign_imports(sources, at_once=True) - {*folders.values(), *_USUAL}
     if len(needed) > _MOST_REQUIREMENTS:
         raise ProjectError(
             f"{package.name} is a whole application, and no kernel: it imports {abridged(sorted(needed))},"
