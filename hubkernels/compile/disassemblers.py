@@ -1,12 +1,11 @@
 """cuobjdump and nvdisasm. Few builds need them, so each is a script that installs them when it is run."""
 
 import os
-import shlex
 import signal
 import sys
 from pathlib import Path
 
-from hubkernels.compile.processes import python_command
+from hubkernels.compile.processes import python_script
 from hubkernels.errors import HubkernelsError
 from hubkernels.progress import Progress
 from hubkernels.targets.matrix import load_matrix
@@ -20,8 +19,8 @@ def add_disassemblers(variables: dict[str, str], folder: Path, cuda: Version | N
     """Writes the scripts into `folder`, and puts that on the path. Without `cuda` they are the newest."""
     folder.mkdir()
     for name in _PROGRAMS:
-        command = [*python_command(__name__), str(cuda or max(load_matrix().toolkits)), name]
-        (folder / name).write_bytes(os.fsencode(f'#!/bin/sh\nexec {shlex.join(command)} "$@"\n'))
+        script = python_script(__name__, str(cuda or max(load_matrix().toolkits)), name)
+        (folder / name).write_bytes(b"#!/bin/sh\n" + script)
         (folder / name).chmod(0o755)
     variables["PATH"] += f"{os.pathsep}{folder}"  # Last, so that a machine's own are used if it has them.
 

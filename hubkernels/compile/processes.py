@@ -21,9 +21,9 @@ def python_command(module: str) -> list[str]:
     return [sys.executable, "-I", "-S", "-c", code]
 
 
-def python_script(module: str) -> bytes:
-    """The same, as a script for /bin/sh."""
-    return os.fsencode(f'exec {shlex.join(python_command(module))} "$@"\n')
+def python_script(module: str, *arguments: str) -> bytes:
+    """The same, as a script for /bin/sh. `arguments` come before the script's own."""
+    return os.fsencode(f'exec {shlex.join([*python_command(module), *arguments])} "$@"\n')
 
 
 def adopt_orphans() -> None:
