@@ -14,6 +14,7 @@ import os
 import signal
 import sys
 import tempfile
+from importlib.abc import Loader
 from importlib.machinery import ModuleSpec
 from pathlib import Path
 from types import FrameType, ModuleType
@@ -23,26 +24,20 @@ SITE, FIRST_IMPORT, *STUBS = sys.argv[1:]
 SECONDS = 120
 
 
-class AbsentRequirements:
+class AbsentRequirements(Loader):
     """Stands in for each package that the wheel's own files import and that is not installed."""
 
-    @classmethod
-    def find_spec(cls, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
+    def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
         top = name.partition(".")[0]
-        is_absent = top not in sys.modules or getattr(sys.modules[top], "__loader__", None) is cls
+        is_absent = top not in sys.modules or getattr(sys.modules[top], "__loader__", None) is self
         frame: FrameType | None = sys._getframe(1)
         while frame and "importlib" in frame.f_code.co_filename:
             frame = frame.f_back
         if is_absent and frame and frame.f_code.co_filename.startswith(SITE):
-            return ModuleSpec(name, cls, is_package=True)  # type: ignore[arg-type]
+            return ModuleSpec(name, self, is_package=True)
         return None
 
-    @staticmethod
-    def create_module(spec: ModuleSpec) -> None:
-        return None
-
-    @staticmethod
-    def exec_module(module: ModuleType) -> None:
+    def exec_module(self, module: ModuleType) -> None:
         from unittest.mock import MagicMock
 
         vars(module).update(__getattr__=MagicMock().__getattr__, __version__="999.0.0")
@@ -94,7 +89,7 @@ def attempt(request: dict[str, Any]) -> list[dict[str, Any]]:
             torch.version.__version__ = f"{request['torch']}.0"
             torch.__version__ = type(torch.__version__)(torch.version.__version__)  # type: ignore[attr-defined]
     sys.path.insert(0, SITE)
-    sys.meta_path.append(AbsentRequirements)
+    sys.meta_path.append(AbsentRequirements())
     failures, out = [], request.get("describe")
     known = operators() if out else set()
     for name, file in request["modules"]:
