@@ -149,14 +149,9 @@ def _with_markers(wheel: BuiltWheel) -> BuiltWheel:
 
 
 def _group_files(sources: Sequence[StrPath]) -> list[StrPath | list[StrPath]]:
-    groups: list[StrPath | list[StrPath]] = []
-    files: list[StrPath] = []
-    for source in sources:
-        if is_source_file(os.fspath(source)):
-            files.append(source)
-        elif source not in groups:
-            groups.append(source)
-    return [*groups, files] if files else groups
+    files = [source for source in sources if is_source_file(os.fspath(source))]
+    packages = [source for source in dict.fromkeys(sources) if source not in files]
+    return [*packages, files] if files else [*packages]
 
 
 def _options_of(lists: Requirements, index: Index, settings: Settings, progress: Progress) -> WheelOptions:
