@@ -98,8 +98,7 @@ def build_into(
             folder.mkdir()
             unpack_zip(run.wheel, folder)
             source.ignored.refuse(path for path in run.read if path.is_file())
-            inputs = Inputs.record(run.read, source, target.bridged)
-            write_record(folder, INPUTS_FILE, replace(inputs, folders=run.folders))
+            write_record(folder, INPUTS_FILE, Inputs.record(run.read, run.folders, source, target.bridged))
             if is_for_others and isinstance(source, PackageFolder):
                 compiled = [Path(name) for job in run.jobs for name in job.request.sources]
                 refuse_outside_links(source, folder, compiled)
@@ -182,7 +181,7 @@ def run_backend(
     per_python = (base.python.root, base.torch, base.basics) if settings.more_pythons else ()
     compilers = Compilers(target, settings, portable=True, moved={}, per_python=per_python, progress=progress)
     with _workspace(source, progress) as workspace:
-        work = workspace / "work"
+        work, session = workspace / "work", workspace / "work" / "session"
         progress.activity("Copying the source")
         root = source.stage(work / "source")
         apply_patches(settings.patch, root, source.top_of_copy(root))
@@ -192,16 +191,14 @@ def run_backend(
 
         supervisor = _BackendSupervisor(settings, workspace, progress)
         variables = {**_force_build(root), **environment.variables(_inherited_variables(workspace))}
-        (work / "session").mkdir()
-        watch = Watch(work / "session", source, work / "source", root, base.torch)
+        session.mkdir()
+        watch = Watch(session, source, work / "source", root, base.torch)
         variables |= watch.start() | _nvcc_threads(source, target, supervisor)
-        supervisor.variables = compilers.start_session(
-            work / "session", root, supervisor, variables, "always"
-        )
+        supervisor.variables = compilers.start_session(session, root, supervisor, variables, "always")
         if surveys:
-            survey.begin(work / "session")
+            survey.begin(session)
         jobs, log = supervisor.finished, supervisor.log
-        attempt = Attempt(source, root, shipped, log, work / "session", target)
+        attempt = Attempt(source, root, shipped, log, session, target)
         config = _config_settings(settings.config_settings)
         try:
             builder = ProjectBuilder(root, str(environment.python), supervisor.run_hook)
@@ -220,10 +217,10 @@ def run_backend(
         except BuildException as error:
             raise ProjectError(f"{source.name}: {error}", "Correct its pyproject.toml.") from None
         raise_for_failed_job(jobs, attempt, swallowed=True)
-        if survey.has_begun(work / "session") and not surveys:  # Then the wheel's binaries are empty.
+        if survey.has_begun(session) and not surveys:  # Then the wheel's binaries are empty.
             raise lacking(find_gaps(jobs, target, attempt.as_known), f"Full log: {log}")
-        report_changes(work / "session", progress)
-        headers = {name for job in jobs for name in inputs_of(work / "session", job.request)}
+        report_changes(session, progress)
+        headers = {name for job in jobs for name in inputs_of(session, job.request)}
         parents = {Path(os.path.normpath(name)).parent for name in headers}
         folders = sorted(str(each.relative_to(root)) for each in parents if each.is_relative_to(root))
         yield BackendRun(file, jobs, log, watch.files_read(), headers, folders, base)

@@ -33,12 +33,12 @@ class Inputs:
     folders: list[str] = field(default_factory=list)  # The package's own that the compilers have read from.
 
     @classmethod
-    def record(cls, read: dict[Path, int], source: Source, is_bridged: bool) -> "Inputs":
+    def record(cls, read: dict[Path, int], folders: list[str], source: Source, is_bridged: bool) -> "Inputs":
         """`read` is what `Watch.files_read` gives. A file that has changed since is an error."""
         nearby, elsewhere = {}, {}
         # A new header beside one that was read can hide another, or answer `__has_include`.
-        folders = {path.parent / _HEADERS: 0 for path in read if path.suffix in HEADER_SUFFIXES}
-        for path, time in sorted((read | folders).items()):
+        listings = {path.parent / _HEADERS: 0 for path in read if path.suffix in HEADER_SUFFIXES}
+        for path, time in sorted((read | listings).items()):
             state = _state(path)
             if path.is_file() and time < path.stat().st_ctime_ns < time_ns():
                 raise changed_meanwhile(path)
@@ -50,7 +50,7 @@ class Inputs:
         if elsewhere:
             _list_file(name).parent.mkdir(parents=True, exist_ok=True)
             _list_file(name).write_text(json.dumps(elsewhere))
-        return cls(bridge.digest() if is_bridged else "", nearby, name)
+        return cls(bridge.digest() if is_bridged else "", nearby, name, folders)
 
     @classmethod
     def parse(cls, content: bytes) -> "Inputs":
