@@ -4,14 +4,13 @@ A commit is sent only once, because a commit that failed may have landed all the
 """
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
 from functools import partial
 from http import HTTPStatus
 from pathlib import Path
 from typing import Any, TypeVar
 
 import huggingface_hub
-from huggingface_hub import CommitOperationAdd, CommitOperationDelete, HfApi
+from huggingface_hub import CommitInfo, CommitOperationAdd, CommitOperationDelete, HfApi
 from packaging.version import Version
 
 from hubkernels.errors import ReleaseError, UsageError
@@ -26,12 +25,6 @@ OLDEST_FOR_KERNELS = "2.4"
 WRITE_SECONDS = 120  # The Hub gives a commit 60 s.
 SLOWEST_BYTES_PER_SECOND = 20_000
 _WORTH_A_REQUEST = 100_000  # Bytes.
-
-
-@dataclass(frozen=True)
-class NewCommit:
-    oid: str
-    pr_url: str | None
 
 
 def require_kernel_support() -> None:
@@ -95,7 +88,7 @@ def create_commit(
     added: Mapping[str, Path],
     removed: Iterable[str] = (),
     pr: bool = False,
-) -> NewCommit:
+) -> CommitInfo:
     """Commit to `branch` if it is still at `parent`, or with `pr` propose that."""
     additions = _upload(hub, repo_id, branch, _additions(added), pr)
     operations = [*additions, *(CommitOperationDelete(path, is_folder=False) for path in removed)]
@@ -106,7 +99,7 @@ def create_commit(
             raise Fault(f"{branch} has changed since it was read", HTTPStatus.PRECONDITION_FAILED)
         inline_bytes = sum(each.upload_info.size for each in additions if each.path_or_fileobj)
         options = {"revision": branch, "parent_commit": parent, "commit_message": title, "create_pr": pr}
-        return _call(hub, _commit, repo_id, size=inline_bytes, operations=operations, **options)
+        return _call(hub, HfApi.create_commit, repo_id, size=inline_bytes, operations=operations, **options)
 
 
 def mend(snapshot: Snapshot, local_files: Iterable[Path]) -> list[str]:
@@ -165,11 +158,6 @@ def _preupload(
         send(additions=distinct.values())
     send(additions=files)
     return files
-
-
-def _commit(api: HfApi, repo_id: str, **options: Any) -> NewCommit:
-    made = api.create_commit(repo_id, **options)
-    return NewCommit(made.oid, made.pr_url)
 
 
 def _validate_card(api: HfApi, card: str, repo_type: str) -> None:
