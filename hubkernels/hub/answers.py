@@ -63,7 +63,6 @@ class HistoryEntry:
 class RemoteFile:
     path: str
     size: int
-    blob_id: str
     content: str  # Its content id: see release/digest.py.
     damaged: bool  # The embedded hub says so of a file whose contents its directory has lost.
 
@@ -75,7 +74,7 @@ class RemoteFile:
             return None
         blob_id, size = hash_in(entry, "oid"), field(entry, "size", int)
         content = f"lfs:{hash_in(about['lfs'], 'oid')}" if about.get("lfs") else f"git:{blob_id}"
-        return cls(path, size, blob_id, content, about.get("damaged") is True)
+        return cls(path, size, content, about.get("damaged") is True)
 
 
 def folder_name(entry: object) -> str | None:

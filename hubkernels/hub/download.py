@@ -25,19 +25,16 @@ def download(hub: Hub, repo_id: str, commit: str, files: Mapping[Path, RemoteFil
     finally:
         for path in job.pending:
             with suppress(OSError):  # Most were never begun.
-                job.partial(path).unlink()
+                job.partials[path].unlink()
 
 
 class _Download:
     def __init__(self, hub: Hub, repo_id: str, commit: str, files: Mapping[Path, RemoteFile]) -> None:
         self.hub, self.repo_id, self.commit = hub, repo_id, commit
         self.pending = dict(files)
-        self._id = uuid.uuid4()
+        # Where each file grows. Another process may be fetching the same one, so the name is this job's.
+        self.partials = {path: path.with_name(f"{uuid.uuid4().hex}.incomplete") for path in files}
         self._stop = Event()
-
-    def partial(self, path: Path) -> Path:
-        """Where a file grows. Another process may be fetching the same one, so the name is this job's."""
-        return path.with_name(f"{uuid.uuid5(self._id, path.name).hex}.incomplete")
 
     def advance(self) -> None:
         """Fetch files up to the first failure. An outage counts as a failed try only if no file arrived."""
@@ -58,7 +55,7 @@ class _Download:
     def _fetch(self, path: Path) -> None:
         if self._stop.is_set():
             return
-        file, partial = self.pending[path], self.partial(path)
+        file, partial = self.pending[path], self.partials[path]
         path.parent.mkdir(parents=True, exist_ok=True)
         self._receive(file, partial)
         if has_content(partial, file.content):
