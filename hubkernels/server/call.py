@@ -85,11 +85,12 @@ def parse(model: type[Model], text: bytes) -> Model:
 class Call:
     """Handlers run in worker threads, where they may block on the disk and on the body."""
 
-    def __init__(self, hub: Site, request: Request, kind: RepoKind = "kernel") -> None:
+    def __init__(self, hub: Site, request: Request, kind: RepoKind) -> None:
         self.hub = hub
-        self.kind = kind  # Of the repo that the request is about.
         self.store = hub.store
         self.request = request
+        self.repo_name = f"{self['org']}/{self['name']}"
+        self.kind = kind  # Of the repo that the request is about.
         self.body = b""  # Read beforehand, unless the handler streams it.
         self._stream = request.stream()
 
@@ -101,10 +102,6 @@ class Call:
 
     def url(self, path: str) -> str:
         return f"{self.request.base_url}{path}"
-
-    @property
-    def repo_name(self) -> str:
-        return f"{self['org']}/{self['name']}"
 
     @property
     def upload_path(self) -> str:
@@ -190,8 +187,8 @@ class Call:
         cause = "This hub does not know the token." if self.secret else "This needs a token."
         raise Refusal(401, cause, MAKE_TOKEN)
 
-    def writer(self, repo_name: str, *, private: bool = False) -> Grant:
-        grant = self.identified()
+    def writer(self, *, private: bool = False) -> Grant:
+        grant, repo_name = self.identified(), self.repo_name
         if not grant.writes or self.session_token or not grant.covers(repo_name):
             raise Refusal(403, f"The token {grant.name!r} may not write to {repo_name[:200]!r}.", MAKE_TOKEN)
         if private and grant is LOCAL:
@@ -212,40 +209,35 @@ class Call:
     @contextmanager
     def reading(self) -> Iterator[Repo]:
         with self.viewing() as database:
-            repo = Repo.find(database, self.repo_name, self.kind)
-            if self.kind == "model" and not (repo and self.sees(repo)) and self._may_mean_a_kernel:
-                repo = Repo.find(database, self.repo_name)
-            yield self._visible(repo, self.repo_name)
-
-    @property
-    def _may_mean_a_kernel(self) -> bool:
-        """`kernels benchmark` downloads a version of a kernel as if it were a model's. Wheels are on main."""
-        return self.request.method in ("GET", "HEAD") and self["revision"] not in ("", "main")
+            yield self.repo_in(database)
 
     @contextmanager
     def preparing(self) -> Iterator[Repo]:
         """Read on behalf of a write, so that it is refused before its data is sent."""
-        self.writer(self.repo_name)
+        self.writer()
         with self.reading() as repo:
             yield _changeable(repo)
 
     @contextmanager
     def writing(self, staging: Staging | None = None) -> Iterator[Repo]:
-        with self.owning(self.repo_name, staging) as repo:
-            yield _changeable(repo)
-
-    @contextmanager
-    def owning(self, repo_name: str, staging: Staging | None = None) -> Iterator[Repo]:
-        self.writer(repo_name)
+        self.writer()
         with self.store.writing(staging) as database:
-            yield self._visible(Repo.find(database, repo_name, self.kind), repo_name)
+            yield _changeable(self.repo_in(database))
 
-    def _visible(self, repo: Repo | None, name: str) -> Repo:
+    def repo_in(self, database: sqlite3.Connection) -> Repo:
+        repo = Repo.find(database, self.repo_name, self.kind)
+        if self.kind == "model" and not (repo and self.sees(repo)) and self._may_mean_a_kernel:
+            repo = Repo.find(database, self.repo_name)
         if repo and self.sees(repo):
             return repo
         # As on the Hub, a stranger cannot tell a private repo from a missing one.
-        cause = f"There is no {self.kind} repo {name[:200]!r}, or it is private and needs a token."
+        cause = f"There is no {self.kind} repo {self.repo_name[:200]!r}, or it is private and needs a token."
         raise Refusal(404 if self.grant else 401, cause, code="RepoNotFound")
+
+    @property
+    def _may_mean_a_kernel(self) -> bool:
+        """`kernels benchmark` downloads a version of a kernel as if it were a model's. Wheels are on main."""
+        return self.request.method in ("GET", "HEAD") and self["revision"] not in ("", "main")
 
 
 def _changeable(repo: Repo) -> Repo:

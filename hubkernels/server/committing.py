@@ -94,7 +94,7 @@ def commit(call: Call) -> Response:
             repo.add_blobs(staging.blobs)
             made = Commit(parent.id, header.summary, header.description or "", call.identified().name)
             repo.add_commit(made, _apply(repo, repo.files(parent.id), changes))
-            page, pull_url = call.url(web_path(repo.kind, repo.name)), None
+            page, pull_url = call.url(web_path(call.kind, repo.name)), None
             if call.flag("create_pr"):
                 number = repo.open_pull(ref)
                 ref, pull_url = f"{PULL}{number}", f"{page}/discussions/{number}"

@@ -79,7 +79,7 @@ def _comparable(revision: StoredRevision, path: str) -> object:
 
 def merge(call: Call) -> Response:
     """Only by fast-forward: a mix of two releases is one that nobody has checked."""
-    call.writer(call.repo_name)
+    call.writer()
     with call.store.staging() as staging, call.writing(staging) as repo:
         head = repo.resolve(PULL + call["number"])
         ref = repo.pulls()[int(call["number"])]

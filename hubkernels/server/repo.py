@@ -50,7 +50,6 @@ class Repo:
     name: str
     private: bool
     mirrored: bool
-    kind: RepoKind = "kernel"
 
     @classmethod
     def all(cls, database: sqlite3.Connection) -> list["Repo"]:
@@ -64,7 +63,7 @@ class Repo:
         if row is None or ":" in name:
             return None
         key, stored, private, mirrored = row
-        return cls(database, key, stored.removeprefix(_MODEL), private, mirrored, kind)
+        return cls(database, key, stored.removeprefix(_MODEL), private, mirrored)
 
     @classmethod
     def create(
@@ -73,7 +72,7 @@ class Repo:
         values = (_stored(check_repo(name), kind), private, mirrored)
         key = database.execute("INSERT INTO repos VALUES (NULL, ?, ?, ?)", values).lastrowid
         assert key
-        return cls(database, key, name, private, mirrored, kind)
+        return cls(database, key, name, private, mirrored)
 
     def _run(self, statement: str, *values: object) -> sqlite3.Cursor:
         return self.database.execute(statement, (self.key, *values))

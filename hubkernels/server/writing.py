@@ -30,19 +30,20 @@ class _TagRequest(BaseModel):
     tag: str
 
 
-def _named_repo(call: Call) -> tuple[str, bool]:
-    """The name in the body, and whether the repo is to be private. It sets the call's kind."""
+def _read_repo_request(call: Call) -> _RepoRequest:
+    """The body names the repo, so this sets the call's kind and repo name."""
     asked = parse(_RepoRequest, call.body)
     if asked.type not in ("kernel", "model", None):
         raise Refusal(400, "This hub holds kernel and model repos only.", "Pass one of them as repo_type.")
     call.kind = "kernel" if asked.type == "kernel" else "model"
-    name = f"{asked.organization or call.identified().name}/{asked.name}"
-    return name, asked.private or asked.visibility == "private"
+    call.repo_name = f"{asked.organization or call.identified().name}/{asked.name}"
+    return asked
 
 
 def create_repo(call: Call) -> Response:
-    name, private = _named_repo(call)
-    author = call.writer(name, private=private).name
+    asked = _read_repo_request(call)
+    name, private = call.repo_name, asked.private or asked.visibility == "private"
+    author = call.writer(private=private).name
     if call.kind == "model" and name.partition("/")[0] in _ROUTE_NAMES:
         raise Refusal(
             400, f"The files of {name[:200]!r} would hide other addresses.", "Choose another owner."
@@ -59,8 +60,10 @@ def create_repo(call: Call) -> Response:
 
 
 def delete_repo(call: Call) -> Response:
-    with call.owning(_named_repo(call)[0]) as repo:
-        repo.delete()
+    _read_repo_request(call)
+    call.writer()
+    with call.store.writing() as database:  # Unlike `call.writing`, this also takes a mirror.
+        call.repo_in(database).delete()
     call.store.collect()
     return JSONResponse({})
 
