@@ -101,10 +101,8 @@ def create_app(hub: Site) -> ASGIApp:
     async def answer(call: Call, handler: Handler) -> Response:
         if handler in _STREAMING:
             return await anyio.to_thread.run_sync(_handle, handler, call, limiter=uploads)
-        call.check_length(limits.JSON_BYTES)
-        while chunk := await call.next_chunk():
+        while chunk := await call.next_chunk(limits.JSON_BYTES):
             call.body += chunk
-            call.check_length(limits.JSON_BYTES, len(call.body))
         return await anyio.to_thread.run_sync(_handle, handler, call)
 
     def route(methods: str, path: str, handler: Handler) -> Route:

@@ -93,6 +93,7 @@ class Call:
         self.kind = kind  # Of the repo that the request is about.
         self.body = b""  # Read beforehand, unless the handler streams it.
         self._stream = request.stream()
+        self._received = 0
 
     def __getitem__(self, name: str) -> str:
         return unquote(self.request.path_params.get(name, ""))
@@ -107,21 +108,21 @@ class Call:
     def upload_path(self) -> str:
         return upload_path(self.kind, self.repo_name)
 
-    def check_length(self, limit: int, received: int = 0) -> None:
-        if max(received, int(self.request.headers.get("content-length", 0))) > limit:
+    def _check_length(self, limit: int) -> None:
+        if max(self._received, int(self.request.headers.get("content-length", 0))) > limit:
             raise Refusal(413, f"This request is over its limit of {limit} bytes.")
 
-    async def next_chunk(self) -> bytes:
+    async def next_chunk(self, limit: int) -> bytes:
+        self._check_length(limit)
         with anyio.move_on_after(limits.STALLED_SECONDS):
-            return await anext(self._stream, b"")
+            chunk = await anext(self._stream, b"")
+            self._received += len(chunk)
+            self._check_length(limit)
+            return chunk
         raise Refusal(408, f"Nothing arrived for {limits.STALLED_SECONDS} seconds.", "Try again.")
 
     def chunks(self, limit: int) -> Iterator[bytes]:
-        self.check_length(limit)
-        received = 0
-        while chunk := anyio.from_thread.run(self.next_chunk):
-            received += len(chunk)
-            self.check_length(limit, received)
+        while chunk := anyio.from_thread.run(self.next_chunk, limit):
             yield chunk
 
     @property
