@@ -17,11 +17,8 @@ from hubkernels.server.refusal import Refusal, disk_full
 from hubkernels.server.repo import BRANCH, PULL, TAG, Commit, Repo
 
 
-class _Path(BaseModel):
+class _Offered(BaseModel):
     path: str
-
-
-class _Offered(_Path):
     size: int = Field(ge=0)
 
 
@@ -40,9 +37,10 @@ class _HeaderLine(BaseModel):
     value: _Header
 
 
-class _Change(_Path):
+class _Change(BaseModel):
     """A small file has its content, a large one its SHA-256, and a deletion neither."""
 
+    path: str
     content: Annotated[bytes, AfterValidator(lambda text: base64.b64decode(text, validate=True))] | None = (
         None
     )

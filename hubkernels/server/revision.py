@@ -2,6 +2,7 @@
 
 from hubkernels.release.folder import PublishedFolder
 from hubkernels.release.layout import variant_of
+from hubkernels.server import limits
 from hubkernels.server.repo import Commit, Repo
 from hubkernels.server.store import Store
 
@@ -16,7 +17,13 @@ class StoredRevision:
 
     def read_intact(self, path: str) -> bytes | None:
         """Only the start of a long file, because anyone who may publish chooses its size."""
-        return self.store.read_start(self.files[path]) if path in self.files else None
+        blob = self.files.get(path)
+        if blob is None or not self.store.holds(blob):
+            return None
+        if blob.size == 0:
+            return b""
+        with (self.store.blobs / blob.sha256).open("rb") as file:
+            return file.read(limits.SHOWN_BYTES)
 
     def variants(self) -> list[PublishedFolder]:
         sizes: dict[str, dict[str, int]] = {}

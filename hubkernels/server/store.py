@@ -17,7 +17,6 @@ from pathlib import Path
 
 from hubkernels.errors import HOW_TO_UPGRADE, HubError
 from hubkernels.release.repo_kind import RepoKind
-from hubkernels.server import limits
 from hubkernels.server.blobs import Blob, Staging
 from hubkernels.server.refusal import Refusal, storage_faults
 from hubkernels.server.repo import Repo
@@ -161,15 +160,6 @@ class Store:
             return blob.size == 0 or (self.blobs / blob.sha256).stat().st_size == blob.size
         except FileNotFoundError:
             return False
-
-    def read_start(self, blob: Blob) -> bytes | None:
-        """The start of a file, to show or to look into. None if the directory has lost it."""
-        if blob.size == 0:
-            return b""
-        if not self.holds(blob):
-            return None
-        with (self.blobs / blob.sha256).open("rb") as file:
-            return file.read(limits.SHOWN_BYTES)
 
     def _remove_abandoned(self) -> None:
         """Scratch folders of killed processes. A live upload keeps touching its own."""
