@@ -8,6 +8,7 @@ from string import Template
 from typing import Any
 
 from hubkernels.builder.plan import Plan
+from hubkernels.builder.workspace import Workspace
 from hubkernels.compile.workspace import PRIVATE, write_files
 from hubkernels.paths import DATA
 from hubkernels.progress import Progress
@@ -21,7 +22,8 @@ from hubkernels.text import abridged
 KEPT = "build.kept"  # Beside build/, so that no client loads from it and no release holds it.
 
 
-def is_current(variant: Path, tree: SourceTree, plan: Plan, workspace: Path) -> bool:
+def is_current(plan: Plan, workspace: Workspace) -> bool:
+    variant, tree = plan.folder, workspace.tree
     found = _document(variant)
     if found.get("id") != plan.id or found.get("hubkernels") != plan.stamp:
         return False
@@ -30,30 +32,30 @@ def is_current(variant: Path, tree: SourceTree, plan: Plan, workspace: Path) -> 
     if not (variant / SYMBOLS_FILE).exists() or has_better_provenance(tree, VariantFolder(variant)):
         return False
     # Comparing with the copy in the workspace saves reading the binary again.
-    return found == _document(_record(workspace, variant)) or found == _metadata(variant, tree, plan)
+    return found == _document(_record(plan, workspace)) or found == _metadata(variant, tree, plan)
 
 
-def assemble(variant: Path, tree: SourceTree, plan: Plan, workspace: Path, progress: Progress) -> None:
+def assemble(plan: Plan, workspace: Workspace) -> None:
     """The old folder stays whole until the new one is."""
     from hubkernels.interface.symbols import write_symbols  # A build with nothing to do is spared griffe.
 
+    variant, tree = plan.folder, workspace.tree
     staging = variant.with_name(f".hubkernels-{variant.name}")
     new = staging / "new"
     shutil.rmtree(staging, ignore_errors=True)  # A killed build leaves it.
     try:
-        write_files(new, _files(tree, plan, workspace))
+        write_files(new, _files(tree, plan, workspace.folder))
         write_symbols(new, map(tree.read, tree.native_files))
         metadata = _metadata(new, tree, plan) | git_provenance(tree)
         (new / METADATA_FILE).write_text(json.dumps(metadata, indent=2) + "\n")
         if foreign := _foreign_files(variant):
-            _set_aside(variant, foreign, tree.project.root / KEPT, progress)
+            _set_aside(variant, foreign, tree.project.root / KEPT, workspace.progress)
         elif variant.exists():
             variant.rename(staging / "old")
         new.rename(variant)
     finally:
         shutil.rmtree(staging, ignore_errors=True)
-    _record(workspace, variant).mkdir(parents=True, exist_ok=True)
-    shutil.copy(variant / METADATA_FILE, _record(workspace, variant))
+    write_files(_record(plan, workspace), {METADATA_FILE: (variant / METADATA_FILE).read_bytes()})
 
 
 def _foreign_files(variant: Path) -> list[str]:
@@ -94,8 +96,8 @@ def _document(variant: Path) -> dict[str, Any]:
     return VariantFolder(variant).metadata_or_empty.without_provenance
 
 
-def _record(workspace: Path, variant: Path) -> Path:
-    return workspace / PRIVATE / "assembled" / variant.name
+def _record(plan: Plan, workspace: Workspace) -> Path:
+    return workspace.folder / PRIVATE / "assembled" / plan.folder.name
 
 
 def _files(tree: SourceTree, plan: Plan, workspace: Path) -> dict[str, bytes]:

@@ -113,31 +113,22 @@ def _update(
     project: Project, plans: list[Plan], reasons: Sequence[str], workspace: Workspace
 ) -> tuple[BuiltVariant, ...]:
     tree, progress = workspace.tree, workspace.progress
-    stale = _stale(plans, workspace)
+    stale = [each for each in plans if not is_current(each, workspace)]
     advise_before(tree, stale, reasons, progress)
     # A typo also ends the bridge's trial. One variant shows it, before every torch has been downloaded.
     _compile(_one_of_each_backend(stale, project.settings.aten_backends), workspace)
     _compile(stale, workspace)
     if parted := _parted(stale, workspace):
         plans = [parted.get(each.target.variant, each) for each in plans]
-        stale = _stale(plans, workspace)
+        stale = [each for each in plans if not is_current(each, workspace)]
         _compile(stale, workspace)
 
     for each in stale:
         record_messages(each, workspace)
-        assemble(_folder(each, tree), tree, each, workspace.folder, progress)
+        assemble(each, workspace)
     show_messages(plans, workspace)
     advise_after(tree, stale, progress)
-    return tuple(BuiltVariant(each.target.variant.name, _folder(each, tree), each in stale) for each in plans)
-
-
-def _folder(wanted: Plan, tree: SourceTree) -> Path:
-    return tree.project.root / "build" / wanted.target.variant.name
-
-
-def _stale(plans: list[Plan], workspace: Workspace) -> list[Plan]:
-    tree = workspace.tree
-    return [each for each in plans if not is_current(_folder(each, tree), tree, each, workspace.folder)]
+    return tuple(BuiltVariant(each.target.variant.name, each.folder, each in stale) for each in plans)
 
 
 def _compile(plans: list[Plan], workspace: Workspace) -> None:

@@ -4,6 +4,7 @@ import posixpath
 from dataclasses import dataclass, replace
 from functools import cache
 from itertools import chain
+from pathlib import Path
 
 from hubkernels.builder.commands import Unit, compile_step
 from hubkernels.builder.linking import link_steps
@@ -27,6 +28,7 @@ _BINDING = "\0torch"  # The [torch] table among the kernel sections, by a name t
 @dataclass(frozen=True)
 class Plan:
     target: Target
+    folder: Path  # The variant's, in the project's build/.
     id: str  # The op namespace. Except with `here`, it changes with anything that goes into the binary.
     steps: tuple[Step, ...]  # The link comes last. A Python-only variant has none.
     stamp: dict[str, object]  # What its metadata has under "hubkernels".
@@ -56,7 +58,8 @@ def plan(tree: SourceTree, target: Target) -> Plan:
         # The id is compiled into the binding. One that follows the folder spares that compile at each edit.
         unique = short_hash([str(project.root), variant.name, marks])
     kernel_id = f"_{project.manifest.general.module}_{variant.backend}_{unique}"
-    return Plan(target, kernel_id, tuple(_with_id(step, kernel_id) for step in steps), stamp)
+    folder = project.root / "build" / variant.name
+    return Plan(target, folder, kernel_id, tuple(_with_id(step, kernel_id) for step in steps), stamp)
 
 
 def syntax_checks(tree: SourceTree, target: Target) -> list[Step]:
