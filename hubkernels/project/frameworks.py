@@ -1,6 +1,5 @@
 """What a backend's variants are built against: each torch release, torch's stable ABI, or tvm-ffi."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 from hubkernels import bridge
@@ -42,35 +41,36 @@ class Framework:
 
 def frameworks_of(
     backend: Backend, manifest: Manifest, settings: Settings, matrix: Matrix
-) -> Iterator[Framework | Skipped]:
+) -> tuple[list[Framework], list[Skipped]]:
     torch = manifest.torch
     if not torch:
-        yield Framework("tvm-ffi", Version(*map(int, matrix.tvm_ffi.split(".")[:2])))
-        return
+        return [Framework("tvm-ffi", Version.of_release(matrix.tvm_ffi))], []
     releases = _torch_releases(torch, backend, settings, matrix)
     if not releases:
-        yield Skipped(backend, "no selected torch is within torch.minver, torch.maxver and torch.stable-abi")
-    elif backend in torch.stable_abi:
-        yield Framework("torch-stable-abi", torch.stable_abi[backend])
-    elif settings.abi == "aten" or backend in settings.aten_backends:
-        yield from (Framework("torch", release) for release in releases)
-    else:
-        yield from _bridged(torch, backend, releases, settings)
+        reason = "no selected torch is within torch.minver, torch.maxver and torch.stable-abi"
+        return [], [Skipped(backend, reason)]
+    if backend in torch.stable_abi:
+        return [Framework("torch-stable-abi", torch.stable_abi[backend])], []
+    if settings.abi == "aten" or backend in settings.aten_backends:
+        return [Framework("torch", release) for release in releases], []
+    return _bridged(torch, backend, releases, settings)
 
 
 def _bridged(
     torch: Torch, backend: Backend, releases: list[Version], settings: Settings
-) -> Iterator[Framework | Skipped]:
+) -> tuple[list[Framework], list[Skipped]]:
+    frameworks, skipped = [], []
     older = [release for release in releases if release < FIRST_BRIDGED]
     # Each older release costs a download and a build, so it is made only for someone who has named it.
     if settings.abi == "auto" and settings.versions("torch"):
-        yield from (Framework("torch", release) for release in older)
+        frameworks = [Framework("torch", release) for release in older]
     elif unserved := [release for release in older if not _is_published(release, settings)]:
         reason = f"the bridge needs torch {FIRST_BRIDGED}; name them with `--torch`, without `--abi stable`"
-        yield Skipped(f"{backend} for torch {listed(unserved)}", reason)
+        skipped.append(Skipped(f"{backend} for torch {listed(unserved)}", reason))
     if older != releases:
         oldest = max(FIRST_BRIDGED, torch.minver or FIRST_BRIDGED)
-        yield Framework("torch-stable-abi", oldest, bridged=True)
+        frameworks.append(Framework("torch-stable-abi", oldest, bridged=True))
+    return frameworks, skipped
 
 
 def _is_published(release: Version, settings: Settings) -> bool:

@@ -216,12 +216,8 @@ def _of_backend(
 def _compiled(
     backend: Backend, manifest: Manifest, settings: Settings, matrix: Matrix
 ) -> Iterator[Target | Skipped]:
-    frameworks = []
-    for entry in frameworks_of(backend, manifest, settings, matrix):
-        if isinstance(entry, Skipped):
-            yield entry
-        else:
-            frameworks.append(entry)
+    frameworks, skipped = frameworks_of(backend, manifest, settings, matrix)
+    yield from skipped
     pairs: list[tuple[Version | None, Framework]] = []
     for framework in frameworks:
         if backend == "cuda":
