@@ -77,11 +77,10 @@ class Unit:
 
 def preprocessing(unit: Unit, target: Target) -> Preprocessing:
     """It holds only what the file needs, so that variants share its object where they can."""
-    variant, needs = target.variant, unit.reach.needs
-    assert variant.machine
+    needs = unit.reach.needs
     framework = framework_headers(target) if "torch" in needs else Preprocessing()
-    used = [tools.compiler(variant.machine), *framework.tools]
-    options = [*unit.include_options, *_definitions(unit, variant), *framework.options]
+    used = [tools.compiler(target.machine), *framework.tools]
+    options = [*unit.include_options, *_definitions(unit, target.variant), *framework.options]
     cuda = target.toolkit if unit.is_cuda or "cuda" in needs else None
     if cuda:
         used.append(tools.cuda(cuda))
@@ -95,8 +94,7 @@ def preprocessing(unit: Unit, target: Target) -> Preprocessing:
 
 
 def compile_step(unit: Unit, target: Target, profile: Profile) -> Step:
-    machine, found = target.variant.machine, preprocessing(unit, target)
-    assert machine
+    machine, found = target.machine, preprocessing(unit, target)
     _refuse_sanitizers(unit, profile)
     unit = replace(unit, flags=tuple(for_any_processor(for_machine(unit.flags, machine), machine)))
     options = [*profile.defaults, *found.options]

@@ -84,9 +84,8 @@ def _entries(targets: Sequence[Target], kernel_id: str, workspace: Workspace) ->
 
 def _arguments(unit: Unit, target: Target, workspace: Path) -> list[str]:
     """For clang, with the system headers of our gcc and none of this machine's."""
-    assert target.variant.machine
-    found, triple = preprocessing(unit, target), f"{target.variant.machine}-conda-linux-gnu"
-    gcc = workspace / tool_path(tools.compiler(target.variant.machine))
+    found, triple = preprocessing(unit, target), f"{target.machine}-conda-linux-gnu"
+    gcc = workspace / tool_path(tools.compiler(target.machine))
     (builtin,) = gcc.glob("lib/gcc/*/*.*.*/include")
     words = ["clang++", _OURS, f"--target={triple}", f"--sysroot={gcc / triple / 'sysroot'}"]
     words.append("-ferror-limit=0")  # Where clang and nvcc disagree about a header, the rest is still read.
@@ -103,7 +102,7 @@ def _arguments(unit: Unit, target: Target, workspace: Path) -> list[str]:
         words += [f"--cuda-path={toolkit}", "--cuda-host-only", "--no-cuda-version-check", "-nocudalib"]
         words += ["-Wno-unknown-cuda-version", f"-idirafter{_STAND_INS}"]
         words += ["-Xclang", "-fcuda-allow-variadic-functions"]  # CUDA's own headers have some.
-    return [*words, *found.options, *_kept_flags(for_machine(unit.flags, target.variant.machine))]
+    return [*words, *found.options, *_kept_flags(for_machine(unit.flags, target.machine))]
 
 
 def _kept_flags(flags: Sequence[str]) -> Iterator[str]:

@@ -26,13 +26,13 @@ class Preprocessing:
 
 def framework_headers(target: Target) -> Preprocessing:
     variant = target.variant
-    assert variant.machine and variant.framework_version
+    assert variant.framework_version
     if variant.framework == "tvm-ffi":
-        tvm_ffi = tools.tvm_ffi(variant.machine)
+        tvm_ffi = tools.tvm_ffi(target.machine)
         return Preprocessing("tvm-ffi", (tvm_ffi,), ("-isystem", f"{tool_path(tvm_ffi)}/include"))
     if target.bridged:
-        return _bridged(variant.machine)
-    return _torch(variant.framework_version, variant.machine, variant.stable_abi)
+        return _bridged(target.machine)
+    return _torch(variant.framework_version, target.machine, variant.stable_abi)
 
 
 def _torch(version: Version, machine: str, stable_abi: bool) -> Preprocessing:

@@ -10,9 +10,9 @@ from hubkernels.compile.jobs import GIB
 from hubkernels.compile.processor import for_any_processor, for_machine
 from hubkernels.compile.workspace import PRIVATE
 from hubkernels.project.selection import Target
-from hubkernels.release.variant import Variant
 from hubkernels.targets.architecture import merge_architectures
 from hubkernels.targets.processors import X86_64
+from hubkernels.targets.version import Version
 from hubkernels.toolchain import tools
 from hubkernels.toolchain.cuda import TARGET
 
@@ -25,25 +25,24 @@ def link_steps(
     compiles: Sequence[tuple[Unit, Step]], target: Target, own_flags: Sequence[str], profile: Profile
 ) -> list[Step]:
     """The last one makes the variant's binary. `own_flags` are the project's `link-flags`."""
-    variant = target.variant
-    assert variant.machine
+    machine, cuda = target.machine, target.toolkit
     steps = []
     relocatable = [(unit, step) for unit, step in compiles if unit.is_relocatable]
     if relocatable:
         steps.append(_device_link(relocatable, target))
     objects = (*(step.output for _, step in compiles), *(step.output for step in steps))
 
-    compiler = tools.compiler(variant.machine)
+    compiler = tools.compiler(machine)
     used = {compiler}
     output = f"{PRIVATE}/out/{target.build}.so"
-    command = [cxx(variant.machine), "-shared", "-o", output, *objects]
+    command = [cxx(machine), "-shared", "-o", output, *objects]
     command += ["-Wl,--exclude-libs,ALL", f"-Wl,--version-script={PRIVATE}/exports"]
-    command += _framework_libraries(variant, used)
-    if target.toolkit:
+    command += _framework_libraries(target, used)
+    if cuda:
         has_extras = "-lcufft" in own_flags or any("cuda-extras" in unit.reach.needs for unit, _ in compiles)
-        command += _cuda_libraries(target, used, device_runtime=bool(relocatable), extras=has_extras)
+        command += _cuda_libraries(cuda, machine, used, device_runtime=bool(relocatable), extras=has_extras)
     # With -flto, it is the link that chooses the instructions.
-    portable = for_any_processor(for_machine(own_flags, variant.machine), variant.machine)
+    portable = for_any_processor(for_machine(own_flags, machine), machine)
     command += [flag for flag in portable if flag not in _IMPLIED]
     command += profile.link_flags
     command += link_flags(f"{tool_path(compiler)}/stubs", portable=not profile.debuggable)
@@ -52,8 +51,8 @@ def link_steps(
 
 def _device_link(compiles: Sequence[tuple[Unit, Step]], target: Target) -> Step:
     """Joins relocatable device code into code that a GPU can run, which the host's linker cannot do."""
-    machine, cuda = target.variant.machine, target.toolkit
-    assert machine and cuda
+    machine, cuda = target.machine, target.toolkit
+    assert cuda
     runtime = tools.cuda_libraries(cuda, machine)
     objects = tuple(step.output for _, step in compiles)
     archs = merge_architectures(arch for unit, _ in compiles for arch in unit.archs)
@@ -64,28 +63,25 @@ def _device_link(compiles: Sequence[tuple[Unit, Step]], target: Target) -> Step:
     return Step(f"link the device code of {target.build}", output, tuple(command), used, GIB, objects)
 
 
-def _framework_libraries(variant: Variant, used: set[tools.Tool]) -> list[str]:
+def _framework_libraries(target: Target, used: set[tools.Tool]) -> list[str]:
     """Adds the tools that they come from to `used`."""
-    assert variant.machine
-    if variant.framework == "tvm-ffi":
-        tvm_ffi = tools.tvm_ffi(variant.machine)
+    if target.variant.framework == "tvm-ffi":
+        tvm_ffi = tools.tvm_ffi(target.machine)
         used.add(tvm_ffi)
         libraries = [f"-L{tool_path(tvm_ffi)}/lib", "-ltvm_ffi"]
     else:
         libraries = ["-ltorch", "-ltorch_cpu", "-lc10"]
         # Where libtorch_cuda exists, libtorch brings it. Naming it would rule out a torch for CPUs.
-        if variant.backend_version and not variant.stable_abi:
+        if target.toolkit and not target.variant.stable_abi:
             libraries += ["-ltorch_cuda", "-lc10_cuda"]
     # Torch's stubs are empty, so the linker would drop them as not needed.
     return ["-Wl,--no-as-needed", *libraries, "-Wl,--as-needed"]
 
 
 def _cuda_libraries(
-    target: Target, used: set[tools.Tool], *, device_runtime: bool, extras: bool
+    cuda: Version, machine: str, used: set[tools.Tool], *, device_runtime: bool, extras: bool
 ) -> list[str]:
     """Adds the tools that they come from to `used`."""
-    machine, cuda = target.variant.machine, target.toolkit
-    assert machine and cuda
     runtime = tools.cuda_libraries(cuda, machine)
     used.add(runtime)
     libraries = []

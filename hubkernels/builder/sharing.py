@@ -27,9 +27,8 @@ def share_binaries(whole: Selection, tree: SourceTree, matrix: Matrix | None = N
     families = defaultdict(list)
     if not settings.cuda and settings.abi != "aten":
         for target in whole.targets:
-            variant = target.variant
-            if variant.backend_version and variant.framework != "torch":
-                families[variant.machine].append(target)
+            if target.toolkit and target.variant.framework != "torch":
+                families[target.machine].append(target)
 
     shared: dict[Variant, Target] = {}
     reasons: list[str] = []
@@ -70,7 +69,7 @@ class _Family:
         # A toolkit outside the selected range might not compile the source.
         self._builds: dict[Version, Target] = {}
         sections = tree.project.manifest.sections("cuda")
-        asked = tree.project.settings.on(str(targets[0].variant.machine)).all_archs
+        asked = tree.project.settings.on(targets[0].machine).all_archs
         for version, toolkit in sorted(matrix.toolkits.items()):
             if min(self._own) <= version <= max(self._own):
                 build = with_archs(targets[0], sections, asked, toolkit)
@@ -133,7 +132,7 @@ class _Family:
                 yield f"kernel.{name} depends on CUTLASS, which chooses its code by the toolkit's version"
 
     def _in_architectures(self, toolkit: Version, cuda: Version) -> Iterator[str]:
-        machine = self._own[cuda].variant.machine
+        machine = self._own[cuda].machine
         for name, own in self._own[cuda].sections.items():
             offered = self._builds[toolkit].sections.get(name, ())
             codes = {arch.code for arch in offered}

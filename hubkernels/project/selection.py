@@ -44,6 +44,11 @@ class Target:
     shared: SharedBinary | None = None
 
     @property
+    def machine(self) -> str:
+        assert self.variant.machine, "only a compiled variant is for a machine"
+        return self.variant.machine
+
+    @property
     def toolkit(self) -> Version | None:
         """The CUDA that compiles it."""
         return self.shared.toolkit if self.shared else self.variant.backend_version
@@ -266,8 +271,7 @@ def with_archs(
     target: Target, sections: dict[str, Section], asked: list[Architecture], toolkit: Toolkit
 ) -> Target | Skipped:
     """The target with the sections and architectures that this toolkit gives it."""
-    variant = target.variant
-    cuda, machine = toolkit.version, str(variant.machine)
+    variant, machine, cuda = target.variant, target.machine, toolkit.version
     if machine not in toolkit.machines:
         return Skipped(variant.name, f"builds for {machine} start at CUDA 13")
     sections = {name: each for name, each in sections.items() if _within(cuda, each.cuda_minver, None)}
