@@ -37,14 +37,12 @@ def python() -> Tool:
 
 
 def cuda(version: Version) -> Tool:
-    name = f"cuda-{version}"
-    return _locked(name, partial(install_lock, name))
+    return _locked(f"cuda-{version}")
 
 
 def cuda_extras(version: Version) -> Tool:
     """cuFFT, NVTX and the profiler's API, which few kernels use."""
-    name = f"cuda-extras-{version}"
-    return _locked(name, partial(install_lock, name))
+    return _locked(f"cuda-extras-{version}")
 
 
 def cuda_libraries(version: Version, machine: str) -> Tool:
@@ -80,8 +78,8 @@ def cutlass_release(name: str, local: Path | None) -> Tool:
     return Tool(name, cutlass.release(name).sha256, partial(cutlass.cutlass_headers, name))
 
 
-def _locked(name: str, install: Callable[[Progress], Path]) -> Tool:
-    return Tool(name, _hash_lock(lock_file(name)), install)
+def _locked(name: str, install: Callable[[Progress], Path] | None = None) -> Tool:
+    return Tool(name, _hash_lock(lock_file(name)), install or partial(install_lock, name))
 
 
 @cache
