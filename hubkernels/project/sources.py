@@ -14,7 +14,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from functools import cache, cached_property
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from hubkernels.errors import UsageError
 from hubkernels.progress import Progress
@@ -48,13 +48,6 @@ class Reach(NamedTuple):
     # Of "torch" (the framework's headers), "cuda" and "cuda-extras" (the toolkit's), "backend" (its macros)
     # and "name" (the kernel's id).
     needs: frozenset[str]
-
-
-class _Scan(NamedTuple):
-    headers: list[str]
-    included_macros: list[str]
-    defines: list[tuple[str, str]]  # Of macros that stand for a file's name.
-    needs: list[str]
 
 
 class SourceTree:
@@ -94,19 +87,18 @@ class SourceTree:
 
     def _follow_includes(self, known: frozenset[str], include: tuple[str, ...]) -> Reach:
         """These files and those that they include directly."""
-        defined = defaultdict(list)
+        defined = defaultdict(list)  # Of macros that stand for a file's name.
         for file in known:
-            for macro, header in self._scan(file).defines:
+            for macro, header in self._scan(file, _DEFINE):
                 defined[macro].append(header)
 
         files, needs = set(known), set[str]()
         for file in known:
-            scan = self._scan(file)
-            needs.update(scan.needs)
-            headers = list(scan.headers)
-            for macro in scan.included_macros:
-                headers += defined[macro]
-                if not defined[macro]:  # It could stand for any header.
+            needs.update(need for need, pattern in _MACROS.items() if self._scan(file, pattern))
+            headers = []
+            for header, macro in self._scan(file, _INCLUDE):
+                headers += [header] if header else defined[macro]
+                if macro and not defined[macro]:  # It could stand for any header.
                     needs |= _EVERYTHING
             for header in headers:
                 found = self._find(header, (posixpath.dirname(file), *include))
@@ -215,15 +207,8 @@ class SourceTree:
             elif path.resolve() not in above:
                 yield from self._walk(path, above | {path.resolve()})
 
-    def _scan_file(self, name: str) -> _Scan:
-        text = self.text(name)
-        includes = _INCLUDE.findall(text)
-        return _Scan(
-            [header for header, _ in includes if header],
-            [macro for _, macro in includes if macro],
-            _DEFINE.findall(text),
-            [need for need, pattern in _MACROS.items() if pattern.search(text)],
-        )
+    def _scan_file(self, name: str, pattern: re.Pattern[str]) -> list[Any]:
+        return pattern.findall(self.text(name))
 
     def _find_header(self, header: str, folders: tuple[str, ...]) -> list[str]:
         found = []
