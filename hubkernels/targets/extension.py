@@ -14,8 +14,8 @@ from hubkernels.targets.request import Request, archs_of_environment
 from hubkernels.targets.version import Version
 from hubkernels.text import listed
 
-# Many packages do not compile for older GPUs, so those are built only when they are named.
 _CUDA_ON_ARM = Version(2, 11)  # Earlier releases have it only on torch's own index.
+# Many packages do not compile for older GPUs, so those are built only when they are named.
 _OLDEST_GPU = Version(7, 5)
 
 
