@@ -11,7 +11,6 @@ from pathlib import Path
 import ninja
 
 from hubkernels.builder.step import SourceError, Step
-from hubkernels.builder.workspace import Workspace
 from hubkernels.compile import turn
 from hubkernels.compile.diagnosis import blames_source, explain
 from hubkernels.compile.jobs import Job
@@ -20,6 +19,8 @@ from hubkernels.compile.processes import python_script
 from hubkernels.compile.supervisor import Supervisor
 from hubkernels.compile.workspace import PEAKS, PRIVATE
 from hubkernels.errors import CompileError
+from hubkernels.progress import Progress
+from hubkernels.project.settings import Settings
 
 _NINJA_FILE = f"{PRIVATE}/build.ninja"
 _NINJA = [str(Path(ninja.BIN_DIR) / "ninja"), "-f", _NINJA_FILE]
@@ -50,9 +51,10 @@ _HEADER_REMEDY = "Put {header} into the project, with its folder in `include` of
 
 
 class _NinjaSupervisor(Supervisor):
-    def __init__(self, steps: Sequence[Step], workspace: Workspace, keep_going: bool) -> None:
-        settings = workspace.tree.project.settings
-        super().__init__(settings, workspace.folder / PEAKS, workspace.progress)
+    def __init__(
+        self, steps: Sequence[Step], settings: Settings, workspace: Path, progress: Progress, keep_going: bool
+    ) -> None:
+        super().__init__(settings, workspace / PEAKS, progress)
         self.total = len(steps)
         self.rejected: SourceError | None = None  # The first error in the source, with the logs of all.
         self._commands = {step.output: step.command for step in steps}
@@ -76,45 +78,46 @@ class _NinjaSupervisor(Supervisor):
 
 def run_steps(
     steps: Sequence[Step],
-    workspace: Workspace,
+    workspace: Path,
+    settings: Settings,
     launcher: list[str],
+    progress: Progress,
     keep_going: bool,
     variables: Mapping[str, str],
     *,
     spread: bool = True,
 ) -> None:
     """Runs those that are stale, and raises if one fails. With `spread`, one file may use several cores."""
-    folder, progress = workspace.folder, workspace.progress
-    (folder / _NINJA_FILE).write_bytes(os.fsencode(_render(steps)))
-    (folder / PRIVATE / "turn").write_bytes(python_script(turn.__name__))
-    (folder / PRIVATE / "launch").write_bytes(_launch_script(launcher))
+    (workspace / _NINJA_FILE).write_bytes(os.fsencode(_render(steps)))
+    (workspace / PRIVATE / "turn").write_bytes(python_script(turn.__name__))
+    (workspace / PRIVATE / "launch").write_bytes(_launch_script(launcher))
     # In this mode ccache takes the compiler's list of headers, so a miss costs no extra preprocessing.
-    environment = {"CCACHE_DEPEND": "1", **clean_environment(folder), **variables}
-    stale = _stale(steps, folder, environment)
+    environment = {"CCACHE_DEPEND": "1", **clean_environment(workspace), **variables}
+    stale = _stale(steps, workspace, environment)
     if not stale:
         return
 
-    if workspace.tree.project.settings.verbose:
-        progress.note(f"The commands run in {folder}")
-    supervisor = _NinjaSupervisor(stale, workspace, keep_going)
+    if settings.verbose:
+        progress.note(f"The commands run in {workspace}")
+    supervisor = _NinjaSupervisor(stale, settings, workspace, progress, keep_going)
     needs = {step: supervisor.peaks.need(step.output, step.memory) for step in stale}
     command = [*_NINJA, f"-j{supervisor.width(list(needs.values()))}", f"-k{0 if keep_going else 1}"]
     threads = _nvcc_threads(needs, supervisor) if spread else 1
     if threads > 1:  # The object is the same, so the flag stays out of what Ninja and ccache compare.
         environment["NVCC_APPEND_FLAGS"] = f"--threads={threads}"
-    log = folder / PRIVATE / "ninja.log"
+    log = workspace / PRIVATE / "ninja.log"
     try:
         with log.open("wb") as output:
-            code = supervisor.run(command, environment, folder, output)
+            code = supervisor.run(command, environment, workspace, output)
     except CompileError:
         if threads == 1 or not any(job.starved for job in supervisor.finished):
             raise
         progress.note("Trying again with one architecture at a time, which needs less memory")
-        return run_steps(steps, workspace, launcher, keep_going, variables, spread=False)
+        return run_steps(steps, workspace, settings, launcher, progress, keep_going, variables, spread=False)
     if supervisor.rejected:
         raise supervisor.rejected
     if code:
-        raise _ninja_error(log.read_text("utf-8", errors="replace"), folder)
+        raise _ninja_error(log.read_text("utf-8", errors="replace"), workspace)
 
 
 def _nvcc_threads(needs: Mapping[Step, int], supervisor: Supervisor) -> int:

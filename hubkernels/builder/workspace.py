@@ -36,9 +36,10 @@ class Workspace:
         from hubkernels.builder.ninja import run_steps  # A build with nothing to do is spared the supervisor.
 
         ordered = sorted(by_output.values(), key=lambda step: -step.memory)  # The long ones start first.
-        launcher = launcher_command(self.tree.project.settings.launcher, self.progress)
+        settings = self.tree.project.settings
+        launcher = launcher_command(settings.launcher, self.progress)
         self.prepare({tool for step in ordered for tool in step.tools})
-        run_steps(ordered, self, launcher, keep_going, variables or {})
+        run_steps(ordered, self.folder, settings, launcher, self.progress, keep_going, variables or {})
 
     def prepare(self, tools: Iterable[Tool]) -> None:
         (self.folder / PRIVATE / "tools").mkdir(exist_ok=True)
