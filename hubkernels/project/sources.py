@@ -55,15 +55,10 @@ class SourceTree:
 
     def __init__(self, project: Project) -> None:
         self.project = project
-        self._contents: dict[str, bytes] = {}
         # Cached here and not by a decorator, which would keep every tree alive.
+        self.read = cache(project.read)
         self.reach, self._hash = cache(self._reach), cache(self._hash_file)
         self._scan, self._find = cache(self._scan_file), cache(self._find_header)
-
-    def read(self, name: str) -> bytes:
-        if name not in self._contents:
-            self._contents[name] = self.project.read(name)
-        return self._contents[name]
 
     def text(self, name: str) -> str:
         return self.read(name).decode("utf-8-sig", "surrogateescape")
