@@ -1,6 +1,5 @@
 """Everything that a compile step can depend on, as values that can be named before they are installed."""
 
-import hashlib
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cache, partial
@@ -8,6 +7,7 @@ from pathlib import Path
 
 from hubkernels import bridge
 from hubkernels.progress import Progress
+from hubkernels.release.digest import hash_file
 from hubkernels.targets.matrix import load_matrix
 from hubkernels.targets.version import Version
 from hubkernels.toolchain import cutlass, host
@@ -17,6 +17,8 @@ from hubkernels.toolchain.locks import lock_file
 from hubkernels.toolchain.store import installed
 from hubkernels.toolchain.torch import stable_abi_headers, torch_headers
 from hubkernels.toolchain.wheels import install_from_wheel, locked_wheel
+
+_hash_lock = cache(hash_file)  # Every step of a plan asks.
 
 
 @dataclass(frozen=True, order=True)
@@ -79,9 +81,4 @@ def cutlass_release(name: str, local: Path | None) -> Tool:
 
 
 def _locked(name: str, install: Callable[[Progress], Path] | None = None) -> Tool:
-    return Tool(name, _hash_lock(lock_file(name)), install or partial(install_lock, name))
-
-
-@cache
-def _hash_lock(lock: Path) -> str:
-    return hashlib.sha256(lock.read_bytes()).hexdigest()
+    return Tool(name, _hash_lock(lock_file(name)).hex(), install or partial(install_lock, name))
