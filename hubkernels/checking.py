@@ -34,18 +34,18 @@ def check(
     `try_app` also installs a Space and starts its app, which runs its code, for `try_limit` seconds each.
     """
     machines = find_hardware(hardware)
-    folder = Path(os.path.expanduser(target))  # noqa: PTH111 (Path's raises with no HOME.)
-    if hub is None and version is None and folder.is_dir() and is_space(folder):
+    path = Path(os.path.expanduser(target))  # noqa: PTH111 (Path's raises with no HOME.)
+    if hub is None and version is None and path.is_dir() and is_space(path):
         from hubkernels.spaces.checking import check_space  # Checking a kernel needs none of its imports.
 
         report: CheckReport = check_space(
-            folder, machines, words(variables, "variables"), progress, try_limit if try_app else None
+            path, machines, words(variables, "variables"), progress, try_limit if try_app else None
         )
         return report.strictly() if strict else report
     if try_app:
         raise UsageError(f"`--try` starts a Space's app, and {target} is no Space.", "Leave it out.")
-    if Path(target).suffix == ".whl":
-        report = check_wheel(Path(target).expanduser(), progress)
+    if path.suffix == ".whl":
+        report = check_wheel(path, progress)
     else:
         with locate(target, hub, version, progress) as folder:
             report = check_folder(folder, progress)

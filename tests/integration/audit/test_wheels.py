@@ -103,6 +103,11 @@ def test_damaged_wheels(wheel, tmp_path):
             check(file)
 
 
+def test_a_wheel_in_the_home_of_an_unknown_user_does_not_exist():
+    with pytest.raises(UsageError, match="does not exist"):
+        check(f"~no-such-user/{NAME}")
+
+
 def test_a_wheel_that_names_no_torch_still_needs_its_device_link(wheel, library):
     files = {"op/_C.so": library(uses=["__cudaRegisterLinkedBinary_1", ERROR_CLASS])}
     report = check(wheel(files, "op-1.0-cp312-cp312-linux_x86_64.whl", requires=[]))
