@@ -3,8 +3,9 @@
 import os
 from pathlib import Path
 
-from hubkernels.audit import CheckReport, check_folder, check_wheel
+from hubkernels.audit import CheckReport, check_folder
 from hubkernels.audit.fit import fits
+from hubkernels.audit.wheel import audit_wheel
 from hubkernels.errors import UsageError, file_errors
 from hubkernels.hub.locate import locate
 from hubkernels.options import Texts, words
@@ -45,7 +46,7 @@ def check(
     if try_app:
         raise UsageError(f"`--try` starts a Space's app, and {target} is no Space.", "Leave it out.")
     if path.suffix == ".whl":
-        report = check_wheel(path, progress)
+        report, _ = audit_wheel(path, progress)
     else:
         with locate(target, hub, version, progress) as folder:
             report = check_folder(folder, progress)

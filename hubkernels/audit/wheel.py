@@ -22,7 +22,7 @@ from hubkernels.audit.wheel_promise import promise_of
 from hubkernels.binaries.cuda_needs import cuda_faults
 from hubkernels.binaries.wheel import WheelFacts, read_wheel, refuse_oversized
 from hubkernels.errors import UsageError, os_errors_as
-from hubkernels.progress import SILENT, Progress
+from hubkernels.progress import Progress
 from hubkernels.release.digest import hash_file
 from hubkernels.release.layout import files_below
 from hubkernels.targets.matrix import load_matrix
@@ -31,13 +31,11 @@ from hubkernels.targets.version import Version
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
-def check_wheel(file: Path, progress: Progress = SILENT) -> CheckReport:
-    """The wheel's own report comes first, then one for each variant of a kernel that it packs."""
-    return audit_wheel(file, progress)[0]
-
-
 def audit_wheel(file: Path, progress: Progress) -> tuple[CheckReport, WheelFacts | None]:
-    """The report, and the facts that it judges. A wheel that cannot be read has none."""
+    """The report, and the facts that it judges. A wheel that cannot be read has none.
+
+    The wheel's own report comes first, then one for each variant of a kernel that it packs.
+    """
     remedy = "Check your rights, and free some space for temporary files or set TMPDIR to another folder."
     with os_errors_as(UsageError, f"{file} cannot be unpacked", remedy):
         if not file.is_file():
