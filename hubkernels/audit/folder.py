@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from hubkernels.audit.binaries import binary_findings, read_binaries
-from hubkernels.audit.gpu_code import GpuCode, check_cuda_version, check_gpu_code
+from hubkernels.audit.gpu_code import check_cuda_version, check_gpu_code
 from hubkernels.audit.imports import import_findings
 from hubkernels.audit.layers import layer_findings
 from hubkernels.audit.metadata import metadata_findings, read_as_the_client
@@ -29,23 +29,21 @@ def check_folder(folder: Path, progress: Progress = SILENT) -> CheckReport:
     for each in variants:
         progress.activity(f"Checking {each.name}")
         findings = [Finding("stale", "", stale[each.name])] if each.name in stale else []
-        code = GpuCode()
+        report = VariantReport(each.name, each.path, [], [], findings, each.variant)
         try:
-            code = _check_variant(each, findings, progress)
+            _check_variant(each, report, progress)
         except OSError as error:
             findings.append(Finding("layout", "", f"{error.filename} cannot be read: {error.strerror}"))
-        reports.append(
-            VariantReport(each.name, each.path, code.architectures, code.gpus, findings, each.variant)
-        )
+        reports.append(report)
     progress.activity("")
     return CheckReport(reports)
 
 
-def _check_variant(folder: VariantFolder, findings: list[Finding], progress: Progress) -> GpuCode:
-    variant = folder.variant
+def _check_variant(folder: VariantFolder, report: VariantReport, progress: Progress) -> None:
+    variant, findings = folder.variant, report.findings
     if variant is None:
         findings.append(Finding("layout", "", "no client picks a folder of this name, so it was not checked"))
-        return GpuCode()
+        return
     metadata = read_as_the_client(folder, findings)
     if metadata:
         findings += metadata_findings(folder.path, variant, metadata)
@@ -53,11 +51,10 @@ def _check_variant(folder: VariantFolder, findings: list[Finding], progress: Pro
     libraries = read_binaries(folder.path, variant, findings)
     findings += binary_findings(variant, libraries)
     findings += symbol_findings(variant, libraries, progress)
-    code = check_gpu_code(folder.path, variant, metadata, list(libraries), findings)
+    check_gpu_code(folder.path, variant, metadata, list(libraries), report)
     check_cuda_version(folder.path, variant, list(libraries), findings)
 
     package = read_package(folder, variant, findings)
     findings += import_findings(package, variant, metadata)
     if not Ported.of(folder):  # Such a package's `layers` are ordinary modules, and not for `kernelize`.
         findings += layer_findings(package)
-    return code

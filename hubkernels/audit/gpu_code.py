@@ -4,45 +4,39 @@ The client trusts the metadata, and a launch on a GPU that the binary lacks can 
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from kernels import Metadata
 
-from hubkernels.audit.report import Finding, Severity
+from hubkernels.audit.report import Finding, Severity, VariantReport
 from hubkernels.binaries.cuda_needs import cuda_faults
 from hubkernels.binaries.elf import DamagedBinary
 from hubkernels.binaries.gpu_code import read_architectures, read_rocm_architectures
 from hubkernels.release.layout import METADATA_FILE
 from hubkernels.release.variant import Variant
-from hubkernels.targets.architecture import Architecture
+from hubkernels.targets.architecture import Architecture, merge_architectures
 from hubkernels.targets.gpus import FUTURE_GPU, lost_gpus, supported_gpus
 
 
-@dataclass(frozen=True)
-class GpuCode:
-    architectures: list[str] = field(default_factory=list)
-    gpus: list[str] = field(default_factory=list)
-
-
 def check_gpu_code(
-    folder: Path, variant: Variant, metadata: Metadata | None, binaries: list[str], findings: list[Finding]
-) -> GpuCode:
-    """What the binaries run on or, where they hold no GPU code, what the metadata says."""
+    folder: Path, variant: Variant, metadata: Metadata | None, binaries: list[str], report: VariantReport
+) -> None:
+    """Also reports what the binaries run on or, where they hold no GPU code, what the metadata says."""
+    findings = report.findings
     declared = (metadata and metadata.backend.archs) or []
-    cuda: set[Architecture] = set()
+    cuda: list[Architecture] = []
     rocm: set[str] = set()
     for name in binaries:
         try:
-            cuda.update(read_architectures(folder / name))
+            # One binary may hold 9.0 and another 9.0+PTX, which covers it.
+            cuda = merge_architectures([*cuda, *read_architectures(folder / name)])
             rocm.update(read_rocm_architectures(folder / name))
         except DamagedBinary as error:
             findings.append(Finding("binary", name, error.reason))
-            return GpuCode()
+            return
 
-    # One binary may hold 9.0 and another 9.0+PTX, which covers it.
-    cuda -= {replace(arch, ptx=False) for arch in cuda if arch.ptx}
-    held = list(map(str, sorted(cuda))) if variant.backend == "cuda" else sorted(rocm)
+    held = list(map(str, cuda)) if variant.backend == "cuda" else sorted(rocm)
+    report.architectures.extend(held or declared)
     if binaries and declared and not held:
         findings.append(
             _finding("declares architectures, but no GPU code can be read in a binary", "warning")
@@ -52,12 +46,13 @@ def check_gpu_code(
     if variant.backend == "cuda":
         claimed = list(_parsed(declared, findings))
         if cuda and claimed:
-            findings += _cuda_findings(claimed, sorted(cuda), variant.machine)
-        return GpuCode(held or declared, supported_gpus(cuda or claimed, variant.machine))
-    for arch in declared:
-        if held and arch.partition(":")[0] not in held:  # ROCm adds features, as in gfx90a:xnack-.
-            findings.append(_finding(f"declares {arch}, but the binary holds only {' '.join(held)}"))
-    return GpuCode(held or declared, held or declared)
+            findings += _cuda_findings(claimed, cuda, variant.machine)
+        report.gpus.extend(supported_gpus(cuda or claimed, variant.machine))
+    else:
+        for arch in declared:
+            if held and arch.partition(":")[0] not in held:  # ROCm adds features, as in gfx90a:xnack-.
+                findings.append(_finding(f"declares {arch}, but the binary holds only {' '.join(held)}"))
+        report.gpus.extend(held or declared)
 
 
 def check_cuda_version(folder: Path, variant: Variant, binaries: list[str], findings: list[Finding]) -> None:

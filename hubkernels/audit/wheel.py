@@ -79,17 +79,17 @@ def _check(file: Path, root: Path, progress: Progress) -> tuple[CheckReport, Whe
     findings += _tag_findings(promise, wheel.libraries)
     findings += binary_findings(promise, libraries)
     findings += symbol_findings(promise, libraries, progress)
-    code = check_gpu_code(root, promise, None, list(libraries), findings)
+    # What runs where is for the packed variants to say, if there are any.
+    own = VariantReport(file.name, file, [], [], findings, None if packed else promise)
+    check_gpu_code(root, promise, None, list(libraries), own)
     if promise.backend == "cuda" and not promise.backend_version:  # Then it offers itself to every CUDA.
         for name in libraries:
             for fault in cuda_faults(root / name, min(load_matrix().toolkits)):
                 findings.append(Finding("cuda-version", name, fault, "warning"))
-    run_time = "nothing" if code.architectures or packed else wheel.run_time
+    run_time = "nothing" if own.architectures or packed else wheel.run_time
     if run_time != "nothing":
         message = f"has .cu files and no GPU code in a binary, so it compiles {run_time} at run time"
         findings.append(Finding("run-time", "", message, "warning"))
-    # What runs where is for the packed variants to say, if there are any.
-    own = VariantReport(file.name, file, code.architectures, code.gpus, findings, None if packed else promise)
     return CheckReport([replace(own, needs_compiler=run_time == "its core"), *packed]), wheel
 
 
