@@ -4,7 +4,6 @@
 own header is never compressed, and it names the architecture.
 """
 
-import mmap
 import re
 import struct
 from collections.abc import Iterator
@@ -63,11 +62,6 @@ def read_toolkit_major(binary: Path) -> int | None:
     return max(majors, default=None)
 
 
-def _read_entries(binary: Path) -> list[_Entry]:
-    with elf.section(binary, ".nv_fatbin") as (image, place):
-        return list(_entries(binary, image, place))
-
-
 def read_rocm_architectures(binary: Path) -> list[str]:
     """Such as "gfx942", from the names in hipcc's bundles. A compressed bundle shows none."""
     with elf.section(binary, ".hip_fatbin") as (image, place):
@@ -81,19 +75,20 @@ def _suffix(flags: int) -> str:
     return ""
 
 
-def _entries(binary: Path, image: mmap.mmap, place: range) -> Iterator[_Entry]:
+def _read_entries(binary: Path) -> Iterator[_Entry]:
     """The linker pads between containers, so it searches for each."""
-    position = place.start
-    while (start := image.find(_MAGIC, position, place.stop)) >= 0:
-        header_size, size = _CONTAINER.unpack_from(image, start)
-        position, end = start + header_size, start + header_size + size
-        if header_size < _CONTAINER.size or end > place.stop:
-            raise elf.DamagedBinary(binary, "its GPU code is cut short")
-        while position < end:
-            kind, header_size, size, minor, major, number, flags = _ENTRY.unpack_from(image, position)
-            position += header_size + size
-            if header_size < _ENTRY.size or position > end:
-                raise elf.DamagedBinary(binary, "its GPU code is damaged")
-            if kind in (_PTX, _MACHINE_CODE):
-                arch = Architecture(Version(*divmod(number, 10)), _suffix(flags), ptx=kind == _PTX)
-                yield _Entry(arch, Version(major, minor))
+    with elf.section(binary, ".nv_fatbin") as (image, place):
+        position = place.start
+        while (start := image.find(_MAGIC, position, place.stop)) >= 0:
+            header_size, size = _CONTAINER.unpack_from(image, start)
+            position, end = start + header_size, start + header_size + size
+            if header_size < _CONTAINER.size or end > place.stop:
+                raise elf.DamagedBinary(binary, "its GPU code is cut short")
+            while position < end:
+                kind, header_size, size, minor, major, number, flags = _ENTRY.unpack_from(image, position)
+                position += header_size + size
+                if header_size < _ENTRY.size or position > end:
+                    raise elf.DamagedBinary(binary, "its GPU code is damaged")
+                if kind in (_PTX, _MACHINE_CODE):
+                    arch = Architecture(Version(*divmod(number, 10)), _suffix(flags), ptx=kind == _PTX)
+                    yield _Entry(arch, Version(major, minor))
