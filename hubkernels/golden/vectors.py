@@ -42,7 +42,7 @@ class Vector:
 
 def dump_vectors(vectors: list[Vector]) -> bytes:
     tensors: dict[str, Tensor] = {}
-    entries = [_Encoder(tensors).entry(vars(vector)) for vector in vectors]
+    entries = [_encode_entry(tensors, vars(vector)) for vector in vectors]
     index = json.dumps({"format": FORMAT, "vectors": entries}, separators=(",", ":"))
     return safetensors.torch.save(tensors, metadata={_INDEX_KEY: index})
 
@@ -50,7 +50,7 @@ def dump_vectors(vectors: list[Vector]) -> bytes:
 def call_key(vector: Vector) -> str:
     """Equal for vectors that call one function with the same arguments, bit for bit."""
     call = {"function": vector.function, "args": vector.args, "kwargs": vector.kwargs}
-    return json.dumps(_Encoder({}).entry(call))
+    return json.dumps(_encode_entry({}, call))
 
 
 def load_vectors(golden: Path | bytes) -> list[Vector]:
@@ -77,42 +77,35 @@ def load_vectors(golden: Path | bytes) -> list[Vector]:
         ) from error
 
 
-class _Encoder:
+def _encode_entry(tensors: dict[str, Tensor], fields: dict[str, Any]) -> dict[str, Any]:
     """Writes one vector. JSON's own values stand for themselves, and the rest as {kind: content}."""
+    memory: dict[tuple[int, torch.dtype], str] = {}  # The name of each buffer in `tensors`.
 
-    def __init__(self, tensors: dict[str, Tensor]) -> None:
-        self._tensors = tensors
-        self._memory: list[str] = []
-        self._places: dict[tuple[int, torch.dtype], int] = {}
-
-    def entry(self, fields: dict[str, Any]) -> dict[str, Any]:
-        encoded = {name: self._encode(value) for name, value in fields.items()}
-        return {"fields": encoded, "memory": self._memory}
-
-    def _encode(self, value: Any) -> Any:
-        if isinstance(value, Tensor):
-            return {"view": [self._place(value), value.shape, value.stride(), value.storage_offset()]}
-        if isinstance(value, torch.dtype):
-            return {"dtype": dtype_name(value)}
-        if isinstance(value, Mapping):
-            return {"dict": [[key, self._encode(item)] for key, item in value.items()]}
-        if isinstance(value, list | tuple):
-            items = [self._encode(item) for item in value]
-            return items if isinstance(value, list) else {"tuple": items}
-        return value
-
-    def _place(self, tensor: Tensor) -> int:
+    def place_of(tensor: Tensor) -> int:
         """The position of its buffer in this vector's memory. Views that overlap share one."""
         key = buffer_key(tensor)
-        if key not in self._places:
+        if key not in memory:
             buffer = buffer_of(tensor).clone()
             # Named by content, so that an input which many cases share is stored once.
             content = hashlib.sha256(buffer.view(torch.uint8).numpy().tobytes()).hexdigest()[:16]
-            name = f"{dtype_name(buffer.dtype)}.{content}"
-            self._tensors[name] = buffer
-            self._places[key] = len(self._memory)
-            self._memory.append(name)
-        return self._places[key]
+            memory[key] = f"{dtype_name(buffer.dtype)}.{content}"
+            tensors[memory[key]] = buffer
+        return list(memory).index(key)
+
+    def encode(value: Any) -> Any:
+        if isinstance(value, Tensor):
+            return {"view": [place_of(value), value.shape, value.stride(), value.storage_offset()]}
+        if isinstance(value, torch.dtype):
+            return {"dtype": dtype_name(value)}
+        if isinstance(value, Mapping):
+            return {"dict": [[key, encode(item)] for key, item in value.items()]}
+        if isinstance(value, list | tuple):
+            items = [encode(item) for item in value]
+            return items if isinstance(value, list) else {"tuple": items}
+        return value
+
+    encoded = {name: encode(value) for name, value in fields.items()}
+    return {"fields": encoded, "memory": list(memory.values())}
 
 
 def _decode_vector(tensors: dict[str, Tensor], entry: dict[str, Any]) -> Vector:
