@@ -5,7 +5,7 @@ import json
 import sys
 import threading
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 from hubkernels.progress import Progress
@@ -36,11 +36,9 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None
         print("  ".join(cell.ljust(width) for cell, width in zip(line, widths, strict=True)).rstrip())
 
 
-@contextmanager
-def show_progress() -> Iterator[Progress]:
+def show_progress() -> AbstractContextManager[Progress]:
     """A live display on a terminal. In a log, the current activity at a steady beat."""
-    with _live() if sys.stderr.isatty() else logged_progress() as progress:
-        yield progress
+    return _live() if sys.stderr.isatty() else logged_progress()
 
 
 @contextmanager

@@ -8,6 +8,7 @@ import hubkernels
 from hubkernels.cli import flags
 from hubkernels.cli.output import print_json, print_table, show_progress
 from hubkernels.options import MatrixOptions
+from hubkernels.paths import cache_dir
 
 cache = Typer(help="Show, prefetch and prune compilers and objects.", rich_markup_mode=None)
 
@@ -48,8 +49,6 @@ def prune(
 
 
 def _print(entries: "list[hubkernels.CacheEntry]", where: str, as_json: bool) -> None:
-    from hubkernels.paths import cache_dir
-
     total = sum(entry.size for entry in entries)
     if as_json:
         return print_json({"path": cache_dir(), "size": total, "entries": entries})

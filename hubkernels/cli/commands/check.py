@@ -1,4 +1,4 @@
-from typing import Annotated, Any
+from typing import Annotated, Any, cast
 
 from typer import Argument
 
@@ -29,21 +29,13 @@ def check(
     """Audit variants, a wheel or a Space, yours or anyone's. Only `--try` runs any of its code."""
     with show_progress() as progress:
         report = hubkernels.check(target, progress=progress, **options)
-    runtime, limits = getattr(report, "runtime", None), getattr(report, "limits", None)
-    if runtime and json:
-        print_json(
-            {
-                "passed": report.passed,
-                "runtime": runtime,
-                "findings": report.findings,
-                "limits": limits,
-                "served_page": getattr(report, "served_page", None),
-            }
-        )
-    elif runtime:  # It is a Space.
-        print_lines(
-            runtime, "", report.describe("error", "warning") or "No line is known to fail.", "", limits
-        )
+    space = cast("hubkernels.SpaceReport", report) if hasattr(report, "runtime") else None
+    if space and json:
+        fields = "passed", "runtime", "findings", "limits", "served_page"
+        print_json({field: getattr(space, field) for field in fields})
+    elif space:
+        findings = space.describe("error", "warning") or "No line is known to fail."
+        print_lines(space.runtime, "", findings, "", space.limits)
     elif json:
         keys = "name", "passed", "path", "architectures", "gpus", "findings"
         variants = [{key: getattr(variant, key) for key in keys} for variant in report.variants]
