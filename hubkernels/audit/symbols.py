@@ -146,10 +146,8 @@ def _stable_abi_findings(
         elif lacking == promised and (variant.backend not in KNOWN_BACKENDS or oldest > max(interface)):
             yield Finding("torch-symbols", name, f"{symbol} is unknown, so it is not checked", "warning")
         elif lacking:
-            releases = ", ".join(map(str, lacking))
-            yield Finding(
-                "torch-symbols", name, f"{symbol} is not in torch {releases}, where it is promised to load"
-            )
+            message = f"{symbol} is not in torch {listed(lacking)}, where it is promised to load"
+            yield Finding("torch-symbols", name, message)
 
 
 def _not_exported(symbols: list[str], torch: Version, variant: Variant, progress: Progress) -> list[str]:
