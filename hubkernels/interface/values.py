@@ -199,11 +199,10 @@ class _Reducer:
         definition: Any = syntax_of(function)
         taken = definition.args
         parameters = [each.arg for each in (*taken.posonlyargs, *taken.args)]
-        defaults = [
-            *zip(reversed(parameters), reversed(taken.defaults), strict=False),
-            *zip((each.arg for each in taken.kwonlyargs), taken.kw_defaults, strict=True),
-        ]
-        given = {name: self.reduce(value, function.module, {}) for name, value in defaults}
+        given = {}
+        for name, _, _, default in griffe.get_parameters(taken):
+            if isinstance(default, ast.expr):
+                given[name] = self.reduce(default, function.module, {})
         if function.name in CONSTRUCTORS:
             given |= {name: ast.Name("self") for name in parameters[:1]}
             del parameters[:1]

@@ -7,7 +7,6 @@ import tempfile
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
-from fnmatch import fnmatchcase
 from functools import cache
 from pathlib import Path
 from typing import cast
@@ -35,6 +34,7 @@ from hubkernels.options import (
 from hubkernels.porting.commands import Audience, names_kernel_project, reach
 from hubkernels.progress import SILENT, Progress
 from hubkernels.project.project import Project, load_project
+from hubkernels.project.selection import is_selected
 from hubkernels.project.sources import SourceTree, source_files
 from hubkernels.publisher.card import card_before_build
 from hubkernels.publisher.commits import Changes
@@ -265,9 +265,7 @@ def _built(
 
 
 def _chosen(variants: list[VariantFolder], only: Sequence[str]) -> list[VariantFolder]:
-    chosen = variants
-    if only:
-        chosen = [each for each in variants if any(fnmatchcase(each.name, pattern) for pattern in only)]
+    chosen = [each for each in variants if is_selected(each.name, only)]
     if not chosen:
         raise UsageError(
             f"There is no built variant to publish{' that matches --only' if variants else ''}.",

@@ -6,7 +6,7 @@ from functools import cached_property
 from pathlib import Path
 
 from hubkernels.errors import ProjectError, UsageError, os_errors_as
-from hubkernels.project.ignored import KEEP_REMEDY, Ignored
+from hubkernels.project.ignored import KEEP_REMEDY, Ignored, outside_link
 from hubkernels.project.manifest import General
 from hubkernels.project.project import Project
 from hubkernels.release.folder import VariantFolder, find_variants
@@ -58,10 +58,7 @@ def refuse_outside_links(project: Project, files: Iterable[Path], variant: Path 
     for file in files:
         in_variant = variant is not None and file.resolve().is_relative_to(variant.resolve())
         if not in_variant and not project.holds(file):
-            raise ProjectError(
-                f"{file} links to a place outside the project, so it is not published.",
-                "Replace the link with a copy.",
-            )
+            raise outside_link(file)
 
 
 def stage(project: Project, variants: Iterable[VariantFolder], files: Files, folder: Path) -> None:

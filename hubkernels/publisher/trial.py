@@ -37,7 +37,7 @@ def trusted_kernels(repo_id: str, variants: Sequence[VariantFolder], named: Sequ
     """The user's own, and those that the user has named. Any other needs a publisher that the hub trusts."""
     for name in named:
         require_repo_id(name)
-    wanted = {each["repo-id"] for variant in variants for each in _dependencies(variant)}
+    wanted = {name for variant in variants for name in variant.metadata.kernel_depends}
     own = [name for name in wanted if name.partition("/")[0] == repo_id.partition("/")[0]]
     return (repo_id, *own, *named)
 
