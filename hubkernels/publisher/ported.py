@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
-from hubkernels.errors import UsageError
 from hubkernels.interface.compiled import accepted_calls
 from hubkernels.release.card import as_text
 from hubkernels.release.folder import VariantFolder
@@ -14,15 +13,6 @@ from hubkernels.text import listed
 
 _PASSED = re.compile(r"(\d+) passed on (cpu|cuda)")
 _LINE = re.compile(r"(?m)^\*\*Tested:\*\* .*$")
-
-
-def refuse_local_builds(variants: Sequence[VariantFolder]) -> None:
-    for variant in variants:
-        if (ported := Ported.of(variant)) and ported.is_local:
-            raise UsageError(
-                f"{variant.name} was built from a package for your own use, with any private files.",
-                "Name the package itself: `hubkernels publish SOURCE --repo ORG/NAME`.",
-            )
 
 
 def lost_calls(old: VariantFolder, new: VariantFolder) -> Iterator[str]:

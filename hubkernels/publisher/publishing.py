@@ -42,7 +42,6 @@ from hubkernels.publisher.completeness import for_branch, refuse_to_prune_older,
 from hubkernels.publisher.destination import Destination
 from hubkernels.publisher.extra_files import extra_files
 from hubkernels.publisher.joining import is_foreign, join, variants_from
-from hubkernels.publisher.ported import refuse_local_builds
 from hubkernels.publisher.release import Files, Release, refuse_ignored_copies, refuse_outside_links, stage
 from hubkernels.publisher.template import TEMPLATE_FILE, read_template
 from hubkernels.publisher.trial import Trial, load_back, measure, trusted_kernels, try_variants
@@ -176,7 +175,6 @@ def publish(
             is_partial = report_missing(loaded, variants, progress)
             if prune and not allow_breaking:
                 refuse_to_prune_older(loaded, variants)
-        refuse_local_builds(variants)
         refuse_ignored_copies(loaded, variants, tree.ignored)
         trusted = trusted_kernels(repo_id, variants, words(trust_remote_code, "trust_remote_code"))
         release = Release(work / "release", loaded.manifest.general, is_partial, template, trusted)
