@@ -11,7 +11,7 @@ from hubkernels.benchmark.report import BenchReport
 from hubkernels.benchmark.table import markdown
 from hubkernels.interface.model import LAYER_FLAGS, Interface, Symbol
 from hubkernels.project.manifest import General
-from hubkernels.publisher.extra_files import licence_files
+from hubkernels.project.notices import NOTICE
 from hubkernels.publisher.ported import caveats, origin_of
 from hubkernels.publisher.template import render
 from hubkernels.release.card import as_text, split_front_matter
@@ -94,7 +94,7 @@ def _generated(facts: CardFacts) -> str:
     links = {"Source": general.source, "Upstream": general.upstream}
     about = [f"{title}: {as_text(url)}" for title, url in links.items() if url]
     about += filter(None, [origin_of(ported)])
-    texts = [f", [{as_text(path)}]({quote(path)})" for path in licence_files(facts.paths)]
+    texts = [f", [{as_text(path)}]({quote(path)})" for path in sorted(facts.paths) if NOTICE.fullmatch(path)]
     about += [
         f"Licence: {as_text(general.license)}{''.join(texts)}",
         f"Version {general.version}, {_LAST_FACT}",

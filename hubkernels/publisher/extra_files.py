@@ -1,12 +1,11 @@
 """What a release takes from its project besides code: cases, licences, benchmarks and the card's pictures."""
 
 import re
-from collections.abc import Iterable
 from pathlib import Path, PurePosixPath
 
 from hubkernels.interface.imports import needed_files
 from hubkernels.progress import Progress
-from hubkernels.project.notices import NOTICE, notices_in, visible_files
+from hubkernels.project.notices import notices_in, visible_files
 from hubkernels.project.project import Project
 from hubkernels.project.sources import SourceTree
 from hubkernels.publisher.release import refuse_outside_links
@@ -35,11 +34,6 @@ def extra_files(tree: SourceTree, template: str | None, progress: Progress) -> d
             del files[name]
     left_out = tree.ignored.left_out(files.values(), progress)
     return {name: file for name, file in files.items() if file not in left_out}
-
-
-def licence_files(paths: Iterable[str]) -> list[str]:
-    """Those of a release's paths that are the project's own licences and notices."""
-    return sorted(path for path in paths if NOTICE.fullmatch(path))
 
 
 def _notices(tree: SourceTree) -> dict[str, Path]:

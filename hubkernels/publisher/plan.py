@@ -12,7 +12,7 @@ from hubkernels.publisher.commits import Changes
 from hubkernels.publisher.destination import Destination
 from hubkernels.publisher.example import usage_example
 from hubkernels.publisher.guard import api_of
-from hubkernels.publisher.inferred_record import record_of, variant_ids
+from hubkernels.publisher.history import record_of, variant_ids
 from hubkernels.publisher.ported import tested_line
 from hubkernels.publisher.release import Release
 from hubkernels.release.digest import content_ids
