@@ -64,7 +64,7 @@ def plan_release(
     others = [each for each in branch.variant_folders() if each.name not in ours] if branch else []
     kept_variants = [] if to.prune else others
     fates = {each.name: "pruned" if to.prune else "kept" for each in others}
-    fates |= _fates(files, last_release)
+    fates |= {each.name: _fate(each, files, last_release) for each in release.variants}
 
     report = read_report(files[REPORT_FILE]) if REPORT_FILE in files else None
     lasting = []
@@ -170,10 +170,7 @@ def _adds_nothing(new: VariantFolder, published: VariantFolder) -> bool:
 
 def _fullest_interface(release: Release) -> Interface:
     """Backends may differ, and the card shows the one with most to show."""
-    interfaces = []
-    for variant in release.variants:
-        if api := api_of(variant):
-            interfaces.append(api)
+    interfaces = filter(None, map(api_of, release.variants))
     return max(interfaces, key=lambda each: len(each.symbols))
 
 
@@ -184,19 +181,12 @@ def _last_release(branch: Snapshot, record: Record) -> Snapshot:
     return branch.at_if_kept(record.previous) or branch
 
 
-def _fates(files: dict[str, Path], last_release: Snapshot | None) -> dict[str, str]:
-    """What becomes of each variant that `files` has."""
-    published = last_release.variants if last_release else []
-    fates: dict[str, str] = {}
-    for path, file in files.items():
-        name = variant_of(path)
-        if name is None or fates.get(name) == "changed":
-            continue
-        if last_release and name in published:
-            fates[name] = "unchanged" if last_release.holds(path, file) else "changed"
-        else:
-            fates[name] = "added"
-    return fates
+def _fate(variant: VariantFolder, files: dict[str, Path], last_release: Snapshot | None) -> str:
+    """What becomes of a variant that `files` has."""
+    if last_release is None or variant.name not in last_release.variants:
+        return "added"
+    paths = [f"build/{variant.name}/{name}" for name in variant.files]
+    return "unchanged" if all(last_release.holds(path, files[path]) for path in paths) else "changed"
 
 
 def _is_signed(variant: VariantFolder, fate: str, found: Record, branch: Snapshot | None) -> bool:

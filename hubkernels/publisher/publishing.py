@@ -181,7 +181,7 @@ def publish(
         release = replace(release, fetched_from=reached.fetched_from)
         files |= _source(loaded.override(abi=options.get("abi")), variants, source, progress)
         _assemble(release, tree, variants, files, progress)
-        trials = try_variants(release, to.hub, progress)
+        trials = try_variants(release, to.hub)
         release = replace(release, trials=tuple(each.summary for each in trials if each.loaded))
         if bench:
             _add_benchmark(release, report or measure(release, to.hub, work / "report.json"))

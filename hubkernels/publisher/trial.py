@@ -16,7 +16,6 @@ from hubkernels.hub.connection import Hub
 from hubkernels.hub.names import require_repo_id
 from hubkernels.hub.snapshot import Snapshot
 from hubkernels.hub.stock_choice import judge_names
-from hubkernels.progress import Progress
 from hubkernels.publisher.release import Release
 from hubkernels.redaction import is_secret_variable
 from hubkernels.release.folder import VariantFolder
@@ -44,13 +43,13 @@ def trusted_kernels(repo_id: str, variants: Sequence[VariantFolder], named: Sequ
     return (repo_id, *own, *named)
 
 
-def try_variants(release: Release, hub: Hub, progress: Progress) -> list[Trial]:
+def try_variants(release: Release, hub: Hub) -> list[Trial]:
     """Every variant that fits this machine, and not only the one that it prefers."""
     trials = []
     for variant in _fitting(release.variants):
-        progress.activity(f"Verifying {variant.name}")
+        hub.progress.activity(f"Verifying {variant.name}")
         trials.append(_try_variant(release, variant, release.golden, hub))
-        progress.note(trials[-1].summary)
+        hub.progress.note(trials[-1].summary)
     return trials
 
 

@@ -65,7 +65,7 @@ def upload(release: Release, to: Destination) -> Upload:
             return Upload(sent[-1] if sent else plan, base.commit)  # Our commit may have landed late.
         sent.append(plan)
         title = f"Release {release.general.name} on {branch}"
-        return _write(plan, to, base, title, folder, is_new=is_new)
+        return _write(plan, to, base, title, folder)
 
     done = until_committed(hub, repo_id, attempt)
     _report_dirty(release, done.plan, to)
@@ -111,10 +111,9 @@ def _mend(base: Snapshot, files: Iterable[Path]) -> bool:
     return bool(mended)
 
 
-def _write(
-    plan: ReleasePlan, to: Destination, base: Snapshot, title: str, folder: Path, *, is_new: bool
-) -> Upload:
+def _write(plan: ReleasePlan, to: Destination, base: Snapshot, title: str, folder: Path) -> Upload:
     branch, pr = to.branch, to.pr
+    is_new = plan.last_release is None
     if base.read_intact(RECORD_FILE) is not None and stored_record(base) is None:
         base.hub.progress.note(f"warning: overwriting {RECORD_FILE}, which is not a record of ours.")
     record = plan.record.write(folder / "record.json")
