@@ -1,6 +1,5 @@
 """Puts a release on its branch, if the branch's users can bear it."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -44,10 +43,11 @@ def upload(release: Release, to: Destination) -> Upload:
         is_new = branch not in branches
         start = branches.get("main" if is_new else branch)
         base = Snapshot(hub, repo_id, start, folder / "base") if start else None
-        if base and not to.dry_run and _mend(base, release.files().values()):
-            base = Snapshot(hub, repo_id, base.commit, base.folder)
         to.require_kernel(release.general, branches, folder / "named")
         plan = plan_release(release, to, base, folder, is_new=is_new)
+        if base and not to.dry_run and _mend(base, plan, folder):
+            base = Snapshot(hub, repo_id, base.commit, base.folder)
+            plan = plan_release(release, to, base, folder, is_new=is_new)
         _guard(release, plan, to, versions_in(branches))
         if release.template and CARD_FILE in [*plan.changes.added, *plan.changes.changed]:
             # The card goes in the last commit, which is too late to learn that the hub refuses it.
@@ -56,9 +56,6 @@ def upload(release: Release, to: Destination) -> Upload:
             return Upload(plan, None)
         if base is None:
             raise HubError(f"{repo_id} has no branch main to start {branch} from.", "Create that branch.")
-        if _mend(base, [*plan.files.values(), *_earlier_records(plan, folder)]):  # With the card now.
-            base = Snapshot(hub, repo_id, base.commit, base.folder)
-            plan = plan_release(release, to, base, folder, is_new=is_new)
         if not plan.has_work:
             if is_new and not to.pr:  # Its pull request was merged into main.
                 start_branch(hub, repo_id, branch, base.commit)
@@ -104,8 +101,8 @@ def _earlier_records(plan: ReleasePlan, folder: Path) -> list[Path]:
     ]
 
 
-def _mend(base: Snapshot, files: Iterable[Path]) -> bool:
-    mended = mend(base, files)
+def _mend(base: Snapshot, plan: ReleasePlan, folder: Path) -> bool:
+    mended = mend(base, [*plan.files.values(), *_earlier_records(plan, folder)])
     if mended:
         base.hub.progress.note(f"Uploaded again what the hub had lost: {listed(mended)}")
     return bool(mended)
