@@ -13,7 +13,7 @@ from hubkernels.hub.failures import RequestFailure
 from hubkernels.hub.snapshot import Snapshot
 from hubkernels.hub.writing import create_branch, delete_branch, mend
 from hubkernels.publisher.commits import BranchWriter, Overtaken, Step, is_done, until_committed
-from hubkernels.publisher.history import record_of
+from hubkernels.publisher.inferred_record import record_of
 from hubkernels.release.layout import CARD_FILE
 from hubkernels.release.main_card import MAIN_CARD_TITLE, plan_main_card
 from hubkernels.release.record import RECORD_FILE

@@ -1,15 +1,13 @@
 """Gathers built variants from several places, and joins only those that belong to one release."""
 
-import base64
-import json
 from collections.abc import Iterable
 from pathlib import Path
 
 from hubkernels.errors import ReleaseError, UsageError
 from hubkernels.project.manifest import General, Manifest
-from hubkernels.release.digest import hash_file
+from hubkernels.publisher.signing import refuse_stale_signature
 from hubkernels.release.folder import VariantFolder, find_variants
-from hubkernels.release.layout import METADATA_FILE, SIGNATURE_FILE
+from hubkernels.release.layout import SIGNATURE_FILE
 from hubkernels.release.ported import Ported
 from hubkernels.text import listed
 
@@ -49,7 +47,7 @@ def join(variants: Iterable[VariantFolder], general: General) -> list[VariantFol
                 f"{folder.name} was built from a package for your own use, with any private files.",
                 "Name the package itself: `hubkernels publish SOURCE --repo ORG/NAME`.",
             )
-        _refuse_stale_signature(folder)
+        refuse_stale_signature(folder)
         if metadata.source:
             sources.setdefault(metadata.source, folder.path)
         if len(sources) > 1:
@@ -68,20 +66,6 @@ def join(variants: Iterable[VariantFolder], general: General) -> list[VariantFol
         if SIGNATURE_FILE in folder.files:
             joined[folder.name] = folder
     return [joined[name] for name in sorted(joined)]
-
-
-def _refuse_stale_signature(variant: VariantFolder) -> None:
-    """The client would refuse the variant. Whose signature it is, only the client's policy can judge."""
-    try:
-        signed = json.loads(variant.read(SIGNATURE_FILE) or b"")["messageSignature"]["messageDigest"]
-        algorithm, digest = signed["algorithm"], base64.b64decode(signed["digest"])
-    except (ValueError, LookupError, TypeError):  # There is none, or it names no hash.
-        return
-    if algorithm == "SHA2_256" and digest != hash_file(variant.path / METADATA_FILE):
-        raise ReleaseError(
-            f"{variant.path / SIGNATURE_FILE} is the signature of another {METADATA_FILE}.",
-            "Sign the variant again, or delete the signature.",
-        )
 
 
 def is_foreign(folder: VariantFolder, manifest: Manifest) -> bool:

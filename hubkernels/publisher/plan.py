@@ -12,9 +12,10 @@ from hubkernels.publisher.commits import Changes
 from hubkernels.publisher.destination import Destination
 from hubkernels.publisher.example import usage_example
 from hubkernels.publisher.guard import api_of
-from hubkernels.publisher.history import record_of, variant_ids
+from hubkernels.publisher.inferred_record import record_of, variant_ids
 from hubkernels.publisher.ported import tested_line
 from hubkernels.publisher.release import Release
+from hubkernels.publisher.signing import adds_nothing
 from hubkernels.release.digest import content_ids
 from hubkernels.release.folder import VariantFolder
 from hubkernels.release.layout import (
@@ -154,18 +155,10 @@ def _published_metadata(release: Release, branch: Snapshot) -> dict[str, Path]:
         path = f"build/{variant.name}/{METADATA_FILE}"
         if variant.name not in published or branch.holds(path, variant.path / METADATA_FILE):
             continue
-        if _adds_nothing(variant, published[variant.name]):
+        if adds_nothing(variant, published[variant.name]):
             branch.download([path])
             files[path] = branch.folder / path
     return files
-
-
-def _adds_nothing(new: VariantFolder, published: VariantFolder) -> bool:
-    """Whether `new` is the published build again, from a commit that is not worth a release."""
-    ours, theirs = new.metadata, published.metadata_or_empty
-    if SIGNATURE_FILE in new.files or ours.without_provenance != theirs.without_provenance:
-        return False
-    return SIGNATURE_FILE in published.files or theirs.is_clean or not ours.is_clean
 
 
 def _fullest_interface(release: Release) -> Interface:

@@ -22,7 +22,8 @@ from hubkernels.publisher.commits import (
     live_steps,
     writes_of,
 )
-from hubkernels.publisher.history import NoHistory, commit_titles, record_of, standing_commits, variant_ids
+from hubkernels.publisher.history import NoHistory, commit_titles, standing_commits
+from hubkernels.publisher.inferred_record import record_of, variant_ids
 from hubkernels.release.layout import CARD_FILE, METADATA_FILE, ROLLBACK_TITLE, is_release_path, variant_of
 from hubkernels.release.record import RECORD_FILE, Record, stored_record
 from hubkernels.release.versions import version_of

@@ -14,12 +14,10 @@ from hubkernels.errors import HubkernelsError, UsageError, VerifyError
 from hubkernels.fresh_process import Crash, call
 from hubkernels.hub.connection import Hub
 from hubkernels.hub.names import require_repo_id
-from hubkernels.hub.snapshot import Snapshot
 from hubkernels.hub.stock_choice import judge_names
 from hubkernels.publisher.release import Release
 from hubkernels.redaction import is_secret_variable
 from hubkernels.release.folder import VariantFolder
-from hubkernels.release.layout import GOLDEN_FILE
 from hubkernels.targets.machine import this_machine
 
 TIME_LIMIT_SECONDS = 1800
@@ -46,49 +44,20 @@ def trusted_kernels(repo_id: str, variants: Sequence[VariantFolder], named: Sequ
 def try_variants(release: Release, hub: Hub) -> list[Trial]:
     """Every variant that fits this machine, and not only the one that it prefers."""
     trials = []
-    for variant in _fitting(release.variants):
+    for variant in fitting(release.variants):
         hub.progress.activity(f"Verifying {variant.name}")
-        trials.append(_try_variant(release, variant, release.golden, hub))
+        trials.append(try_variant(release, variant, release.golden, hub))
         hub.progress.note(trials[-1].summary)
     return trials
 
 
-def replay_golden(release: Release, changing: Sequence[VariantFolder], last: Snapshot) -> list[str]:
-    """Replays the golden vectors of the `last` release on each changing variant that runs here.
-
-    The version guard's view of behaviour: a release must still give the results that its branch promised.
-    """
-    if not changing or GOLDEN_FILE not in last.files:
-        return []
-    if release.golden and last.holds(GOLDEN_FILE, release.golden):  # The release was verified against them.
-        return []
-    from hubkernels.golden.changes import changed_results
-    from hubkernels.golden.vectors import load_vectors
-
-    golden = last.folder / GOLDEN_FILE
-    try:
-        load_vectors(last.read_intact(GOLDEN_FILE) or b"")
-    except VerifyError:  # They must not stand in the way of their own repair.
-        last.hub.progress.note(f"warning: the branch's {GOLDEN_FILE} cannot be read, so it is not replayed.")
-        return []
-    for variant in _fitting(changing):
-        last.hub.progress.activity(f"Replaying the published golden vectors on {variant.name}")
-        try:
-            _try_variant(release, variant, golden, last.hub)
-        except VerifyError as error:
-            details = error.cause.replace("\n", "\n  ")
-            return [f"the published golden vectors fail on {details}"]
-    # Releases are often made on a machine with no GPU. The two sets of vectors can be compared anywhere.
-    return changed_results(golden, release.golden) if release.golden else []
-
-
-def _fitting(variants: Sequence[VariantFolder]) -> list[VariantFolder]:
+def fitting(variants: Sequence[VariantFolder]) -> list[VariantFolder]:
     """Those that the stock client accepts here, by their names."""
     accepted, _ = judge_names(each.name for each in variants)
     return [each for each in variants if each.name in accepted]
 
 
-def _try_variant(release: Release, variant: VariantFolder, golden: Path | None, hub: Hub) -> Trial:
+def try_variant(release: Release, variant: VariantFolder, golden: Path | None, hub: Hub) -> Trial:
     """Raises VerifyError. `hub` has the kernels that it depends on."""
     if unserved := GpuCheck(this_machine()).unserved(variant.path):
         return Trial(variant.name, False, f"{variant.name}: not run, as {'; '.join(unserved.values())}")
@@ -108,7 +77,7 @@ def load_back(release: Release, hub: Hub, repo_id: str, commit: str, *, is_publi
 def measure(release: Release, hub: Hub, report: Path) -> BenchReport:
     """Runs the release's benchmarks, and writes their `report`."""
     hub.progress.activity("Running the benchmarks")
-    downloads = [each for variant in _fitting(release.variants) for each in _dependencies(variant)]
+    downloads = [each for variant in fitting(release.variants) for each in _dependencies(variant)]
     _try(release, hub, downloads, release.general.name, "measure", release.folder, report)
     return read_report(report)
 

@@ -10,10 +10,10 @@ from hubkernels.publisher.branches import CARD_REMEDY, announce, start_branch, w
 from hubkernels.publisher.commits import BranchWriter, Overtaken, Step, live_steps, until_committed, writes_of
 from hubkernels.publisher.coverage import is_still_picked, left_behind, outdated, passed_over
 from hubkernels.publisher.destination import Destination
+from hubkernels.publisher.golden_replay import replay_golden
 from hubkernels.publisher.guard import find_breaks, find_stragglers
 from hubkernels.publisher.plan import ReleasePlan, plan_release
 from hubkernels.publisher.release import Release
-from hubkernels.publisher.trial import replay_golden
 from hubkernels.release.layout import CARD_FILE
 from hubkernels.release.ported import Ported
 from hubkernels.release.record import RECORD_FILE, stored_record
