@@ -43,14 +43,7 @@ class ReleasePlan:
     overwritten: list[str]  # Files that someone else wrote or edited, at paths that the release needs.
     kept: list[str]  # Other people's files among the release's.
     example: str
-    adopts_card: bool = False  # The branch has our card to the byte, but its record does not say so yet.
-
-    @property
-    def has_work(self) -> bool:
-        if self.changes or self.found.unfinished or self.adopts_card:
-            return True
-        record = self.last_release.files.get(RECORD_FILE) if self.last_release else None
-        return record is not None and record.damaged
+    has_work: bool  # It can be true with no changes, if the record alone must be written.
 
 
 def plan_release(
@@ -85,7 +78,7 @@ def plan_release(
         facts = replace(facts, ported=ported, tested=tested_line(release.trials, variants, earlier_card))
     card = folder / "card.md"
     card.write_bytes(write_card(facts, release.template))
-    adopts_card = False
+    adopts_card = False  # The branch has our card to the byte, but its record does not say so yet.
     if branch is None or branch.read_intact(CARD_FILE) is None or found.owns(branch, CARD_FILE):
         files[CARD_FILE] = card
     elif to.overwrite_card or branch.holds(CARD_FILE, card):
@@ -132,6 +125,7 @@ def plan_release(
         signed=signed,
     )
     fates = dict(sorted(fates.items()))
+    stored = last_release.files.get(RECORD_FILE) if last_release else None
     return ReleasePlan(
         changes,
         files,
@@ -143,7 +137,7 @@ def plan_release(
         overwritten,
         sorted(kept),
         example,
-        adopts_card,
+        has_work=bool(changes or found.unfinished or adopts_card or (stored and stored.damaged)),
     )
 
 
