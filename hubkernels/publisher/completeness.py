@@ -2,10 +2,8 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
 
 from hubkernels.errors import ReleaseError
-from hubkernels.hub.snapshot import Snapshot
 from hubkernels.progress import Progress
 from hubkernels.project.frameworks import FIRST_BRIDGED
 from hubkernels.project.project import Project
@@ -15,11 +13,11 @@ from hubkernels.release.folder import VariantFolder
 from hubkernels.text import listed
 
 
-def for_branch(project: Project, to: Destination, branches: dict[str, str], folder: Path) -> Project:
+def for_branch(project: Project, to: Destination, branches: dict[str, str]) -> Project:
     """Its matrix then has the branch's variants for a torch that is older than the bridge."""
     if to.branch not in branches:
         return project
-    published = Snapshot(to.hub, to.repo_id, branches[to.branch], folder).variants
+    published = to.hub.variants(to.repo_id, branches[to.branch])
     return replace(project, settings=replace(project.settings, published=tuple(published)))
 
 

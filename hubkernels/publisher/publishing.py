@@ -161,7 +161,7 @@ def publish(
         if to.exists():
             branches = to.branches()
             to.require_kernel(loaded.manifest.general, branches, work / "published")
-            loaded = for_branch(loaded, to, branches, work / "published")
+            loaded = for_branch(loaded, to, branches)
         if template:
             to.require_valid_card(card_before_build(template, repo_id, loaded.manifest.general))
         visibility = to.visibility()

@@ -44,7 +44,7 @@ class Release:
 def refuse_ignored_copies(project: Project, variants: Iterable[VariantFolder], ignored: Ignored) -> None:
     """A variant that was built earlier, or elsewhere, may hold a file that git ignores in the package."""
     for variant in variants:
-        names = [name for name in variant.files if name not in _GENERATED and not is_bytecode(name)]
+        names = [name for name in variant.files if name not in _GENERATED]
         held = [file for name in names if (file := project.package / name) in ignored and file.is_file()]
         if held:
             raise ProjectError(
