@@ -194,13 +194,9 @@ def _instance_attributes(cls: griffe.Class) -> Iterator[tuple[str, Symbol]]:
 
 def _apply(forward: Symbol, *, takes_context: bool) -> Symbol:
     """Users call an autograd function through `apply`, which passes its arguments on by position."""
-    parameters = []
-    for each in forward.parameters or ():
-        if each.position is None:
-            parameters.append(each)
-        elif each.position >= takes_context:
-            parameters.append(replace(each, position=each.position - takes_context, by_name=False))
-    return replace(forward, parameters=tuple(parameters), uses=_STATIC)
+    left = with_arguments(forward.parameters or (), takes_context, {})
+    parameters = tuple(each if each.position is None else replace(each, by_name=False) for each in left)
+    return replace(forward, parameters=parameters, uses=_STATIC)
 
 
 def _constructor(names: Namespaces, cls: griffe.Class) -> Parameters | None:
@@ -243,11 +239,11 @@ def _fields(names: Namespaces, cls: griffe.Class) -> list[_RecordField]:
     """Of a dataclass or a named tuple, with those of its bases first."""
     fields = {}
     for owner in filter(None, reversed(names.lineage(cls))):
-        options = _record_options(names, owner)
-        for node in names.statements(owner) if options is not None else ():
+        if (options := _record_options(names, owner)) is None:
+            continue
+        for node in names.statements(owner):
             if not isinstance(node, ast.AnnAssign) or "ClassVar" in ast.unparse(node.annotation):
                 continue
-            assert options is not None
             if last_name(node.annotation) == "KW_ONLY":
                 options["kw_only"] = "True"
             else:

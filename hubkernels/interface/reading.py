@@ -56,8 +56,9 @@ def read_interface(read: Reader, compiled: Sequence[str] = (), lazy: Sequence[st
             members["layers"] = _module(names, layers, has_layers=True)
         for path in compiled:
             if module := names.module(f"{ROOT}.{path}"):
-                unlisted = [name for name in names.exports(module) if not _is_exported(names, module, name)]
-                symbols |= {f"{path}.{name}": _symbol(names, module, name) for name in unlisted}
+                for name in names.exports(module):
+                    if not _is_exported(names, package, module, name):
+                        symbols[f"{path}.{name}"] = _symbol(names, module, name)
                 if module.name not in names.exports(package):
                     members[module.name] = _module(names, module)
         for path in set(lazy).difference(names.exports(package)):
@@ -69,11 +70,8 @@ def read_interface(read: Reader, compiled: Sequence[str] = (), lazy: Sequence[st
         raise SyntaxError(f"Python cannot read it ({type(error).__name__}: {error})") from error
 
 
-def _is_exported(names: Namespaces, module: griffe.Module, name: str) -> bool:
-    package = names.module()
-    return bool(
-        package and name in names.exports(package) and names.find(package, name) is names.find(module, name)
-    )
+def _is_exported(names: Namespaces, package: griffe.Module, module: griffe.Module, name: str) -> bool:
+    return name in names.exports(package) and names.find(package, name) is names.find(module, name)
 
 
 def _listed(names: Namespaces, package: griffe.Module) -> Iterator[tuple[str, Symbol]]:
