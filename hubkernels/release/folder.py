@@ -8,7 +8,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
 
-from hubkernels.errors import CheckError, UsageError, os_errors_as
+from hubkernels.errors import CheckError, UsageError
 from hubkernels.release.layout import METADATA_FILE, files_below, is_bytecode
 from hubkernels.release.variant import Variant
 from hubkernels.targets.architecture import Architecture
@@ -152,9 +152,13 @@ def find_variants(folder: Path, depth: int = 1) -> list[VariantFolder]:
 
     A greater `depth` also searches a folder of those, which is how CI artifacts arrive.
     """
-    with os_errors_as(UsageError, f"Cannot read {folder}", "Check your rights there."):
+    try:
         is_variant = Variant.named(folder.name) is not None and (folder / "__init__.py").exists()
         paths = [folder] if is_variant else _search(folder, depth)
+    except OSError as error:
+        raise UsageError(
+            f"Cannot read {error.filename}: {error.strerror}.", "Check your rights there."
+        ) from error
     return [VariantFolder(path) for path in paths]
 
 
