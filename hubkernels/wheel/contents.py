@@ -103,7 +103,7 @@ def judge_contents(
         cause = f"The package compiled for {listed(archs)}, and not for {listed(absent)}."
         if target.archs_named:
             raise CompileError(cause, "Its setup.py ties the code to those GPUs. Name only them.")
-        progress.note(f"warning: {cause}")
+        progress.note(f"warning: {cause} `--arch` replaces its own list.")
     uses_cuda = archs or any(map(_CUDA_LIBRARY.match, wheel.needed))
     built = replace(target, cuda=target.cuda if uses_cuda else None, archs=tuple(archs))
     lacks_cuda = source.may_use_cuda and not target.cuda

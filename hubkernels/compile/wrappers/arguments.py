@@ -15,6 +15,8 @@ _NO_LINK = {
 }
 _ONE_ARCHITECTURE = {"-ptx", "--ptx", "-cubin", "--cubin", "-E", "-M"}  # nvcc refuses a list with these.
 _GENCODE = re.compile(r"(-gencode|--generate-code|-arch|--gpu-architecture|-code|--gpu-code)(?:=(.*))?")
+_ARCHITECTURE = re.compile(r"(?:sm|compute|lto)_([0-9]+)([af]?)")
+_WITH_PTX = re.compile(r"(?:code=[^=]*compute|(?:-arch|-architecture)=(?:sm|compute))_([0-9]+)\b")
 _HOST_COMPILER = re.compile(r"(-ccbin|--compiler-bindir)(?:=(.*))?")
 _OUTPUTS = re.compile(r"(-o|-MF|--dependency-output)(?:=(.*))?")
 _HEADER_LIST = re.compile(r"(-MF|--dependency-output)(?:=(.*))?")
@@ -154,15 +156,24 @@ def _nvcc(arguments: Sequence[str], recipe: Recipe) -> list[str]:
 
 def _gencode(own: list[str], recipe: Recipe) -> list[str]:
     """A package's own list stands unless the user named one. Code for "9.0a" or the like always does."""
-    usable, is_specific = [], False
+    usable, stand_ins, is_specific = [], [], False
     for flag in own:
-        codes = re.findall(r"(?:sm|compute|lto)_([0-9]+)([af]?)", flag)
+        codes = _ARCHITECTURE.findall(flag)
         if codes and all(number in recipe.known_codes for number, _ in codes):
             usable.append(flag)
             is_specific |= any(suffix for _, suffix in codes)
-    if usable and (is_specific or not recipe.gencode_named):
+        elif ptx := _WITH_PTX.search(flag):
+            # This nvcc cannot make it, and it was to serve every later GPU, so our code for those stands in.
+            stand_ins += [each for each in recipe.gencode if _number(each) >= int(ptx[1])]
+    if is_specific:
         return usable
+    if usable and not recipe.gencode_named:
+        return list(dict.fromkeys(usable + stand_ins))
     return recipe.gencode
+
+
+def _number(gencode: str) -> int:
+    return int(_ARCHITECTURE.findall(gencode)[0][0])
 
 
 def _take(option: re.Pattern[str], arguments: Sequence[str]) -> tuple[list[str], list[str]]:

@@ -8,6 +8,7 @@ from hubkernels.compile.processor import processor_notes
 from hubkernels.compile.wrappers.arguments import Recipe, command_for, read_invocation, with_header_list
 
 OURS = "-gencode=arch=compute_120,code=sm_120"
+SM_80 = "-gencode=arch=compute_80,code=sm_80"
 RECIPE = Recipe(
     programs={name: f"/real/{name}" for name in ("gcc", "g++", "nvcc")},
     home="/home",
@@ -31,6 +32,10 @@ RECIPE = Recipe(
         ("-gencode arch=compute_80,code=sm_80", True, [OURS]),
         ("-gencode arch=compute_80,code=sm_80", False, ["-gencode=arch=compute_80,code=sm_80"]),
         ("-gencode=arch=compute_70,code=sm_70 -arch sm_90", False, ["-arch=sm_90"]),
+        (f"-gencode=arch=compute_37,code=compute_37 {SM_80}", False, [SM_80, OURS]),
+        (f"-gencode arch=compute_37,code=[sm_37,compute_37] {SM_80} {OURS}", False, [SM_80, OURS]),
+        (f"-arch sm_37 {SM_80}", False, [SM_80, OURS]),
+        (f"{SM_80} -gencode=arch=compute_121,code=compute_121", False, [SM_80]),
         ("-arch=native", False, [OURS]),
         (
             "--generate-code arch=compute_90a,code=sm_90a",
