@@ -104,7 +104,7 @@ def test_an_observer_in_one_pass_of_a_checkpoint(activation, device, tmp_path, b
 def test_only_a_reentrant_checkpoint_runs_the_kernels(activation, reentrant):
     model, x = accelerated(activation, pair())[0], random((2, 4, 6)).requires_grad_()
     calls = calls_of(lambda: checkpoint(model, x, use_reentrant=reentrant).sum().backward())
-    assert (calls["ours.group_norm_backward"] == 1) == (calls["leaky_relu"] == 0) == reentrant
+    assert (calls["ours.group_norm_backward"], calls["leaky_relu"] == 0) == (int(reentrant), reentrant)
 
 
 @pytest.mark.parametrize("how", SWITCHERS)
