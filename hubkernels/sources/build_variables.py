@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import PurePosixPath
 
 from hubkernels.redaction import is_secret_variable
-from hubkernels.sources.package import PackageFolder, Source
+from hubkernels.sources.package import BUILD_TOOL_FILE, PackageFolder, Source
 
 # A build gets our values for these, or none.
 SET_BY_US = re.compile(
@@ -14,11 +14,10 @@ SET_BY_US = re.compile(
 )
 # These differ from one shell to the next, and choose nothing about a package.
 _OF_THE_SHELL = re.compile(r"_|(LD_LIBRARY_|PYTHON)?PATH|HOME|PWD|USER|SHELL|TMPDIR|CONDA_PREFIX|VIRTUAL_ENV")
-_RUN_BY_TOOLS = re.compile(r"CMakeLists\.txt|Makefile|meson\.build|.*\.(cmake|mk)")
 
 
 def build_variables(source: Source) -> dict[str, str]:
-    """Those that are set now and that its build scripts name. Tokens are left out."""
+    """The variables that are set now and that the package's build scripts name. Tokens are left out."""
     if not isinstance(source, PackageFolder):
         return {}
     words = set(re.findall(r"\w+", "\n".join(_scripts(source))))
@@ -37,5 +36,6 @@ def _scripts(package: PackageFolder) -> Iterator[str]:
     for file in map(PurePosixPath, package.files):
         is_imported = file.suffix == ".py" and imported.issuperset(file.with_suffix("").parts)
         is_run = file.suffix in (".py", ".sh") and file.name in package.build_scripts
-        if (is_imported or is_run or _RUN_BY_TOOLS.fullmatch(file.name)) and (package.path / file).is_file():
-            yield (package.path / file).read_text("latin-1")
+        path = package.path / file
+        if (is_imported or is_run or BUILD_TOOL_FILE.fullmatch(file.name)) and path.is_file():
+            yield path.read_text("latin-1")

@@ -31,7 +31,8 @@ _COMPILES = re.compile(
 )
 # CMake accepts a CUDA build of torch only beside a toolkit, even for code that runs on the CPU.
 _WANTS_TOOLKIT = re.compile(rb"cuda|find_package\s*\(\s*torch", re.IGNORECASE)
-_BUILD_SCRIPT = re.compile(r"setup\.py|CMakeLists\.txt|Makefile|meson\.build|.*\.(cmake|mk|sh)")
+BUILD_TOOL_FILE = re.compile(r"CMakeLists\.txt|Makefile|meson\.build|.*\.(cmake|mk)")
+_BUILD_SCRIPT = re.compile(rf"setup\.py|.*\.sh|{BUILD_TOOL_FILE.pattern}")
 _VERSION_FROM_TAG = re.compile(r"setuptools.scm|scm_version|versioneer|hatch.vcs|git.{1,4}describe")
 _LOOKS_UPWARDS = re.compile(r"""\.\.[/"']|\.parent\.parent|\.parents\[|dirname\([\w.]*dirname\(|pardir""")
 

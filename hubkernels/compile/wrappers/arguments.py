@@ -156,19 +156,19 @@ def _nvcc(arguments: Sequence[str], recipe: Recipe) -> list[str]:
 
 def _gencode(own: list[str], recipe: Recipe) -> list[str]:
     """A package's own list stands unless the user named one. Code for "9.0a" or the like always does."""
-    usable, stand_ins, is_specific = [], [], False
+    usable, replacements, is_specific = [], [], False
     for flag in own:
         codes = _ARCHITECTURE.findall(flag)
         if codes and all(number in recipe.known_codes for number, _ in codes):
             usable.append(flag)
             is_specific |= any(suffix for _, suffix in codes)
         elif ptx := _WITH_PTX.search(flag):
-            # This nvcc cannot make it, and it was to serve every later GPU, so our code for those stands in.
-            stand_ins += [each for each in recipe.gencode if _number(each) >= int(ptx[1])]
+            # This nvcc cannot make the PTX that was to serve later GPUs, so our architectures serve them.
+            replacements += [each for each in recipe.gencode if _number(each) >= int(ptx[1])]
     if is_specific:
         return usable
     if usable and not recipe.gencode_named:
-        return list(dict.fromkeys(usable + stand_ins))
+        return list(dict.fromkeys(usable + replacements))
     return recipe.gencode
 
 
