@@ -1,6 +1,5 @@
 """`check`: finds what to audit, applies the rules, and says on which hardware it runs."""
 
-import os
 from pathlib import Path
 
 from hubkernels.audit import CheckReport, check_folder
@@ -9,6 +8,7 @@ from hubkernels.audit.wheel import audit_wheel
 from hubkernels.errors import UsageError, file_errors
 from hubkernels.hub.locate import locate
 from hubkernels.options import Texts, words
+from hubkernels.paths import typed_path
 from hubkernels.progress import SILENT, Progress
 from hubkernels.spaces.checkout import TRY_SECONDS, is_space
 from hubkernels.targets.hardware import find_hardware
@@ -35,7 +35,7 @@ def check(
     `try_app` also installs a Space and starts its app, which runs its code, for `try_limit` seconds each.
     """
     machines = find_hardware(hardware)
-    path = Path(os.path.expanduser(target))  # noqa: PTH111 (Path's raises with no HOME.)
+    path = typed_path(target)
     if hub is None and version is None and path.is_dir() and is_space(path):
         from hubkernels.spaces.checking import check_space  # Checking a kernel needs none of its imports.
 

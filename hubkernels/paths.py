@@ -25,6 +25,11 @@ def cache_dir() -> Path:
         ) from None
 
 
+def typed_path(path: str | os.PathLike[str]) -> Path:
+    """With `~` expanded. An unknown user stays in the name, as in a shell, where `Path.expanduser` raises."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111
+
+
 @cache
 def read_data(name: str) -> dict[str, Any]:
     """The tables of data/NAME.toml."""

@@ -1,6 +1,5 @@
 """PATH_OR_REPO, as the commands take it."""
 
-import os
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -11,6 +10,7 @@ from hubkernels.hub.connection import Hub, open_hub
 from hubkernels.hub.names import choose_version, is_repo_id, split_revision
 from hubkernels.hub.snapshot import Snapshot
 from hubkernels.hub.stock_choice import judge_names
+from hubkernels.paths import typed_path
 from hubkernels.progress import SILENT, Progress
 from hubkernels.release.layout import CASES_FOLDER, GOLDEN_FILE, is_bytecode, variant_of
 
@@ -29,7 +29,7 @@ def locate(
     With `fitting`, the copy holds only the variants that fit this machine, and empty folders for the rest.
     A name that is both a folder and a repository is the folder, unless a hub or a version is given.
     """
-    path = Path(os.path.expanduser(target))  # noqa: PTH111 (Path's raises with no HOME.)
+    path = typed_path(target)
     may_be_repo = isinstance(target, str) and is_repo_id(target.partition("@")[0])
     hub_is_meant = may_be_repo and (hub is not None or version is not None)
     if path.is_dir() and not hub_is_meant:

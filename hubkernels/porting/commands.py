@@ -26,6 +26,7 @@ from hubkernels.options import (
     refuse_unknown,
     words,
 )
+from hubkernels.paths import typed_path
 from hubkernels.progress import SILENT, Progress
 from hubkernels.project.selection import Selection, is_selected
 from hubkernels.release.folder import find_variants
@@ -51,7 +52,7 @@ def names_kernel_project(named: Sources) -> bool:
     """
     if not isinstance(named, str | os.PathLike):
         return len(named) == 1 and names_kernel_project(named[0])
-    path = Path(os.path.expanduser(named))  # noqa: PTH111 (never raises)
+    path = typed_path(named)
     if not os.path.lexists(path):
         return not re.search(r"://|[=<>]=|\.(cu|cpp|cc|cxx)$", os.fspath(named))
     if path.name == "build.toml" or os.path.lexists(path / "build.toml"):

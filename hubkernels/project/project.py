@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from hubkernels.errors import ProjectError
+from hubkernels.paths import typed_path
 from hubkernels.project.ignored import outside_link
 from hubkernels.project.manifest import Manifest
 from hubkernels.project.settings import Settings, read_settings
@@ -56,7 +57,7 @@ def unreadable(error: OSError) -> ProjectError:
 
 def load_project(path: str | os.PathLike[str] = ".") -> Project:
     """`path` is the folder that holds build.toml, or that file."""
-    given = Path(os.path.expanduser(path))  # noqa: PTH111 (never raises)
+    given = typed_path(path)
     folder = given.parent if given.name == "build.toml" else given
     file = folder / "build.toml"
     try:

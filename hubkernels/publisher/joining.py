@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from hubkernels.errors import ReleaseError, UsageError
+from hubkernels.paths import typed_path
 from hubkernels.project.manifest import General, Manifest
 from hubkernels.publisher.signing import refuse_stale_signature
 from hubkernels.release.folder import VariantFolder, find_variants
@@ -16,7 +17,7 @@ def variants_from(folders: Iterable[str | Path]) -> list[VariantFolder]:
     """Each is a project, build or variant folder, or a folder of those, as CI artifacts arrive."""
     variants = []
     for folder in folders:
-        found = find_variants(Path(folder).expanduser().resolve(), depth=3)
+        found = find_variants(typed_path(folder).resolve(), depth=3)
         if not found:
             raise UsageError(
                 f"There is no built variant in {folder}.", "Give --from a project, build or variant folder."

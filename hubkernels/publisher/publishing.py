@@ -31,6 +31,7 @@ from hubkernels.options import (
     refuse_unknown,
     words,
 )
+from hubkernels.paths import typed_path
 from hubkernels.porting.commands import Audience, names_kernel_project, reach
 from hubkernels.progress import SILENT, Progress
 from hubkernels.project.project import Project, load_project
@@ -113,7 +114,7 @@ def publish(
     if not dry_run:
         require_kernel_support()
     report = None if isinstance(bench, bool) else read_report(Path(bench))
-    directory = None if hub is None or is_url(hub) else Path(os.path.realpath(os.path.expanduser(hub)))  # noqa: PTH111
+    directory = None if hub is None or is_url(hub) else Path(os.path.realpath(typed_path(hub)))
 
     with ExitStack() as stack:
         work = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="hubkernels-")))

@@ -16,6 +16,7 @@ from itertools import chain
 from pathlib import Path
 
 from hubkernels.errors import HOW_TO_UPGRADE, HubError
+from hubkernels.paths import typed_path
 from hubkernels.release.repo_kind import RepoKind
 from hubkernels.server.blobs import Blob, Staging
 from hubkernels.server.refusal import Refusal, storage_faults
@@ -47,7 +48,7 @@ CREATE TABLE tokens (name TEXT PRIMARY KEY, sha256 TEXT UNIQUE, writes INTEGER N
 class Store:
     def __init__(self, directory: str | Path, *, create: bool = True) -> None:
         """Open a hub directory, or make one of a missing or empty folder."""
-        self.directory = Path(os.path.expanduser(directory)).absolute()  # noqa: PTH111 (Path's needs a HOME.)
+        self.directory = typed_path(directory).absolute()
         self.blobs = self.directory / "blobs"
         self.incoming = self.directory / "incoming"
         self._database = self.directory / "hub.sqlite"

@@ -18,6 +18,7 @@ from packaging.specifiers import SpecifierSet
 from packaging.version import Version as Release
 
 from hubkernels.errors import ProjectError, ToolchainError
+from hubkernels.paths import typed_path
 from hubkernels.redaction import without_secrets
 from hubkernels.sources.downloads import Downloads
 from hubkernels.sources.pip_settings import PipSettings
@@ -197,4 +198,4 @@ def _links_in(place: str, is_useful: Callable[[str], bool]) -> list[str]:
 
 def _as_url(place: str) -> str:
     refuse_placeholders(place)
-    return place if "://" in place else Path(os.path.expanduser(place)).absolute().as_uri()  # noqa: PTH111
+    return place if "://" in place else typed_path(place).absolute().as_uri()

@@ -1,6 +1,5 @@
 """`space`: builds what a Space cannot, uploads it, and only then points its requirements at the wheels."""
 
-import os
 import tempfile
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -14,6 +13,7 @@ from hubkernels.audit.report import Finding
 from hubkernels.errors import CheckError, HubkernelsError, ProjectError, UsageError, explained, file_error
 from hubkernels.hub.wheels import WheelRepo, open_wheel_repo
 from hubkernels.options import ExtensionOptions, StrPath, Texts, as_list, refuse_unknown, words
+from hubkernels.paths import typed_path
 from hubkernels.progress import SILENT, Progress
 from hubkernels.project.settings import Settings, read_settings
 from hubkernels.redaction import without_secrets
@@ -101,7 +101,7 @@ def prepare_space(
     settings = _settings(options)
     recipe = Recipe.of({**options, "with": build_requirements})
     common = cast(ExtensionOptions, {name: value for name, value in options.items() if name not in FLAGS})
-    folder = Path(os.path.expanduser(folder))  # noqa: PTH111 (Path's raises with no HOME.)
+    folder = typed_path(folder)
     checkout = read_checkout(folder, words(variables, "variables"))
     _refuse_unusable(checkout, settings)
     rewrite = Rewrite(checkout)

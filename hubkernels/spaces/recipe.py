@@ -11,6 +11,7 @@ from typing import Any
 from hubkernels.compile.workspace import short_hash
 from hubkernels.errors import UsageError
 from hubkernels.options import ExtensionOptions, LimitOptions, flag_of
+from hubkernels.paths import typed_path
 from hubkernels.redaction import without_secrets
 from hubkernels.release.digest import hash_file
 from hubkernels.text import suggest
@@ -63,7 +64,7 @@ class Recipe:
         """For a line to keep. Each option of `given` replaces the same option here."""
         values = dict(given.values)
         for name in set(_PATHS) & set(values):
-            paths = [Path(each).expanduser().resolve() for each in values[name]]
+            paths = [typed_path(each).resolve() for each in values[name]]
             values[name] = [
                 str(each.relative_to(folder) if each.is_relative_to(folder) else each) for each in paths
             ]

@@ -213,6 +213,7 @@ def test_a_benchmark_stays_on_the_card_as_long_as_its_variant(hub, project, tmp_
         ({"build": False}, "no built variant to publish"),
         ({"build": False, "archs": ["9.0"]}, "nothing is built"),
         ({"folders": ["nowhere"]}, "no built variant in nowhere"),
+        ({"folders": ["~no-such-user/x"]}, "no built variant in ~no-such-user/x"),
         ({"hub": "localhost:8765"}, "neither a URL nor a directory"),
         ({"hub": "ftp://localhost"}, "not of the form"),
         ({"hub": "http://me:secret@localhost"}, "A token goes in HF_TOKEN"),

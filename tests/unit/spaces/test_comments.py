@@ -93,6 +93,12 @@ def test_an_editable_folder_that_was_recorded_with_no_flag_is_still_the_folder(s
     assert read_source(f"hubkernels: {comment}", space, ()).kind == kind
 
 
+def test_an_unknown_user_in_a_path_is_a_folders_name(space, monkeypatch):
+    monkeypatch.chdir(space)
+    values = {"patch": ["~no-such-user/fix.patch"]}
+    assert Recipe().kept_with(Recipe(values), space).values == values
+
+
 VALUES = st.lists(st.text("-=' \"\\#;$aC/é", min_size=1, max_size=6), min_size=1, max_size=2)
 
 
