@@ -10,7 +10,7 @@ from hubkernels.audit.metadata import backend_of
 from hubkernels.audit.package import Module, Name, Package
 from hubkernels.audit.policy import python_dependencies
 from hubkernels.audit.report import Finding, Severity
-from hubkernels.interface.imports import NeededImport, needed_imports, top_level_names
+from hubkernels.interface.imports import NeededImports, needed_imports, top_level_names
 from hubkernels.paths import read_data
 from hubkernels.release.variant import Variant
 
@@ -18,7 +18,7 @@ _DEFINES_OP = {"custom_op", "triton_op"}
 
 
 def import_findings(package: Package, variant: Variant, metadata: Metadata | None) -> Iterator[Finding]:
-    imports = {name: list(needed_imports(module.tree)) for name, module in package.modules.items()}
+    imports = {name: needed_imports(module.tree) for name, module in package.modules.items()}
     loaded = _reachable(package, imports, at_once=True)
     used = _reachable(package, imports, at_once=False)
     own_name = metadata.name.python_name if metadata else None
@@ -26,9 +26,9 @@ def import_findings(package: Package, variant: Variant, metadata: Metadata | Non
     foreign: set[str] = set()  # Each is reported once.
 
     for name, module in package.modules.items():
-        for each in imports[name]:
-            statement, place = each.statement, module.place(each.statement)
-            severity: Severity = "error" if each.at_once and name in loaded else "warning"
+        for statement, at_start in imports[name].items():
+            place = module.place(statement)
+            severity: Severity = "error" if at_start and name in loaded else "warning"
             if isinstance(statement, ast.ImportFrom) and statement.level:
                 if name in used and module.target(statement) not in package.importable:
                     source = "." * statement.level + (statement.module or "")
@@ -40,7 +40,7 @@ def import_findings(package: Package, variant: Variant, metadata: Metadata | Non
                 is_own_module = (top,) in package.importable and top not in available
                 if top == own_name or (is_own_module and name in used):
                     # The client never imports it under its own name, so that import fails whenever it runs.
-                    is_sure = top == own_name and (each.at_once or name in used)
+                    is_sure = top == own_name and (at_start or name in used)
                     message = f"imports its own {top} by an absolute name"
                     yield Finding("imports", place, message, "error" if is_sure else severity)
                 elif top not in available | foreign and name in used:
@@ -58,7 +58,7 @@ def _available(variant: Variant, metadata: Metadata | None) -> set[str]:
     return names
 
 
-def _reachable(package: Package, imports: dict[Name, list[NeededImport]], *, at_once: bool) -> set[Name]:
+def _reachable(package: Package, imports: dict[Name, NeededImports], *, at_once: bool) -> set[Name]:
     """The modules that the package imports: as it loads, or at any time."""
     reached: set[Name] = set()
     pending: list[Name] = [()]
@@ -67,9 +67,8 @@ def _reachable(package: Package, imports: dict[Name, list[NeededImport]], *, at_
         if name in reached or name not in package.modules:
             continue
         reached.add(name)
-        for each in imports[name]:
-            statement = each.statement
-            if not isinstance(statement, ast.ImportFrom) or (at_once and not each.at_once):
+        for statement, at_start in imports[name].items():
+            if not isinstance(statement, ast.ImportFrom) or (at_once and not at_start):
                 continue
             if (target := package.modules[name].target(statement)) is not None:
                 pending += [target[:length] for length in range(len(target) + 1)]

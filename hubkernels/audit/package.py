@@ -1,11 +1,11 @@
 """A variant's Python modules, parsed and never run."""
 
 import ast
-import warnings
 from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 
 from hubkernels.audit.report import Finding
+from hubkernels.interface.syntax import parse_or_raise
 from hubkernels.release.folder import VariantFolder
 from hubkernels.release.package import PackageFiles
 from hubkernels.release.variant import Variant
@@ -72,17 +72,15 @@ def _read(files: PackageFiles, variant: Variant, findings: list[Finding]) -> Pac
 
 def _parse(file: str, source: bytes, variant: Variant, findings: list[Finding]) -> ast.Module | None:
     """Syntax that only the variant's oldest Python lacks is a warning."""
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # About the escapes in somebody else's strings.
+    try:
         try:
-            try:
-                return ast.parse(source, feature_version=variant.python)
-            except SyntaxError as error:
-                tree = ast.parse(source)
-                findings.append(Finding("python-syntax", f"{file}:{error.lineno}", error.msg, "warning"))
-                return tree
+            return parse_or_raise(source, feature_version=variant.python)
         except SyntaxError as error:
-            findings.append(Finding("python-syntax", f"{file}:{error.lineno or 1}", error.msg))
-        except ValueError as error:  # Before Python 3.12, a null byte raises this.
-            findings.append(Finding("python-syntax", file, str(error)))
+            tree = parse_or_raise(source)
+            findings.append(Finding("python-syntax", f"{file}:{error.lineno}", error.msg, "warning"))
+            return tree
+    except SyntaxError as error:
+        findings.append(Finding("python-syntax", f"{file}:{error.lineno or 1}", error.msg))
+    except ValueError as error:
+        findings.append(Finding("python-syntax", file, str(error)))
     return None

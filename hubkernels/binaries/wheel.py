@@ -5,6 +5,7 @@
 
 import re
 import zipfile
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from email.parser import BytesHeaderParser
 from pathlib import Path
@@ -34,7 +35,7 @@ class WheelFacts:
     # What its local version says, such as "cu130torch2.11". That is the custom for naming a build.
     named_torch: Version | None
     named_cuda: Version | None
-    modules: set[str] = field(default_factory=set)  # The names that it makes importable.
+    modules: set[str] = field(default_factory=set)  # As `modules_in` gives them.
     requirements: list[Requirement] = field(default_factory=list)
     invalid_requirements: list[str] = field(default_factory=list)
     system_libraries: tuple[str, ...] = ()  # What it says that the machine must have.
@@ -102,6 +103,19 @@ def read_wheel(file: Path, unpacked: Path | None = None) -> WheelFacts:
         raise CheckError(f"{file.name} cannot be read as a wheel: {error}.") from None
 
 
+def modules_in(names: Iterable[str]) -> set[str]:
+    """The top-level modules among a wheel's files. A namespace gives its members, as in google.protobuf."""
+    inside = [re.sub(r"^[^/]+\.data/(pure|plat)lib/", "", name) for name in names]
+    if any(name.endswith(".pth") for name in inside):  # It may put a folder of the wheel on the path.
+        inside += [name.partition("/")[2] for name in inside]
+    paths = [name.split("/") for name in inside if name.endswith((".py", ".so", ".pyc"))]
+    regular = {path[0].partition(".")[0] for path in paths if path[1:] in ([], ["__init__.py"])}
+    members = {
+        f"{path[0]}.{path[1].partition('.')[0]}" for path in paths if path[1:] and path[0] not in regular
+    }
+    return regular | members
+
+
 def refuse_oversized(archive: zipfile.ZipFile) -> None:
     members = archive.infolist()
     if len(members) > _MOST_FILES or sum(member.file_size for member in members) > _LARGEST:
@@ -120,12 +134,10 @@ def _read(file: Path, archive: zipfile.ZipFile, unpacked: Path | None) -> WheelF
     )
     _read_metadata(archive, facts)
     sizes = {member.filename: member.file_size for member in archive.infolist()}
+    facts.modules = modules_in(sizes)
     for path in sizes:
         if path.startswith("/") or ".." in path.split("/"):
             raise ValueError(f"its member {path} lies outside it")
-        top = path.partition("/")[0]
-        if not top.endswith((".dist-info", ".data", ".libs")):
-            facts.modules.add(top.partition(".")[0])
         if record := re.fullmatch(r"[^/]+\.dist-info/([^/]+\.json)", path):
             facts.records[record[1]] = archive.read(path)
         if variant := re.fullmatch(r"([^/]+/build/[^/]+/)metadata\.json", path):

@@ -7,7 +7,8 @@ import ast
 
 import griffe
 
-from hubkernels.interface.namespaces import Namespaces, last_name, syntax_of
+from hubkernels.interface.namespaces import Namespaces, syntax_of
+from hubkernels.interface.syntax import last_name
 from hubkernels.paths import read_data
 
 

@@ -10,8 +10,9 @@ from itertools import count
 import griffe
 
 from hubkernels.interface.model import Parameter, Symbol, Use
-from hubkernels.interface.namespaces import FunctionNode, Namespaces, Scope, last_name, simplified, syntax_of
+from hubkernels.interface.namespaces import FunctionNode, Namespaces, Scope, simplified, syntax_of
 from hubkernels.interface.signatures import Parameters, parameters_of, with_arguments
+from hubkernels.interface.syntax import last_name
 from hubkernels.interface.values import CONSTRUCTORS, assigned_value, is_data, spelling
 from hubkernels.paths import read_data
 

@@ -3,31 +3,14 @@
 import ast
 import os
 import re
-import warnings
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
 
-from hubkernels.interface.namespaces import never_on_import
+from hubkernels.interface.syntax import last_name, parse, timed_nodes
 
-_CATCHES_IMPORT_ERROR = re.compile(r"\b(ImportError|ModuleNotFoundError|(Base)?Exception)\b")
-_LOADS_BY_NAME = re.compile(r"\b(import_module|__import__|spec_from_file_location|run_path)\(")
+NeededImports = dict[ast.Import | ast.ImportFrom, bool]  # Each with whether it runs at its module's start.
 
-
-@dataclass(frozen=True)
-class NeededImport:
-    statement: ast.Import | ast.ImportFrom
-    at_once: bool  # It runs whenever its module is imported: in no function and under no condition.
-
-
-def parse(source: bytes) -> ast.Module | None:
-    """None for a file that Python cannot read. It cannot be imported either, and `check` names it."""
-    try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # About the escapes in somebody else's strings.
-            return ast.parse(source)
-    except (SyntaxError, ValueError):
-        return None
+_LOADS_BY_NAME = ("import_module", "__import__", "spec_from_file_location", "run_path")
 
 
 def top_level_names(node: ast.AST) -> list[str]:
@@ -40,36 +23,17 @@ def top_level_names(node: ast.AST) -> list[str]:
     return []
 
 
-def needed_imports(tree: ast.Module) -> Iterator[NeededImport]:
-    for node, at_once in _needed_statements(tree):
-        if isinstance(node, ast.Import | ast.ImportFrom):
-            yield NeededImport(node, at_once)
-
-
-def _needed_statements(tree: ast.Module) -> Iterator[tuple[ast.AST, bool]]:
-    """Those that must work: not one that is only tried, or is for a type checker or a script."""
-    pending: list[tuple[ast.AST, bool]] = [(tree, True)]
-    while pending:
-        node, at_once = pending.pop()
-        yield node, at_once
-        children = [child for child in ast.iter_child_nodes(node) if not isinstance(child, ast.expr)]
-        if isinstance(node, ast.If) and never_on_import(node.test):
-            children = list(node.orelse)
-        elif isinstance(node, ast.Try) and any(map(_catches_import_error, node.handlers)):
-            children = [*node.handlers, *node.orelse, *node.finalbody]
-        certain = at_once and isinstance(node, ast.Module | ast.ClassDef | ast.With)
-        pending += [(child, certain) for child in reversed(children)]
-
-
-def _catches_import_error(handler: ast.ExceptHandler) -> bool:
-    return handler.type is None or bool(_CATCHES_IMPORT_ERROR.search(ast.unparse(handler.type)))
+def needed_imports(tree: ast.Module) -> NeededImports:
+    return {
+        node: timing.at_start
+        for node, timing in timed_nodes(tree.body)
+        if isinstance(node, ast.Import | ast.ImportFrom) and not timing.is_guarded
+    }
 
 
 def needed_files(file: Path, source: bytes, site: Path | None = None) -> Iterator[Path]:
     """The paths that the module's imports can mean, existing or not. Absolute imports start at `site`."""
-    if not (tree := parse(source)):
-        return
-    for level, name in _imported_names(tree):
+    for level, name in _imported_names(parse(source)):
         if start := file.joinpath(*[".."] * level) if level else site:
             path = os.path.normpath(start.joinpath(*name.split(".")))
             yield from (Path(f"{path}.py"), Path(path, "__init__.py"))
@@ -77,15 +41,11 @@ def needed_files(file: Path, source: bytes, site: Path | None = None) -> Iterato
 
 def _imported_names(tree: ast.Module) -> Iterator[tuple[int, str]]:
     """Each dotted name with its level. In a module that needs `importlib`, any text may be such a name."""
-    loads_by_name = False
-    for node, _ in _needed_statements(tree):
-        if isinstance(node, ast.Import | ast.ImportFrom):
-            level, module = getattr(node, "level", 0), getattr(node, "module", None) or ""
-            yield from ((level, name) for name in (module, *(f"{module}.{each.name}" for each in node.names)))
-        expressions = [child for child in ast.iter_child_nodes(node) if isinstance(child, ast.expr)]
-        loads_by_name |= any(_LOADS_BY_NAME.search(ast.unparse(each)) for each in expressions)
-    for node in ast.walk(tree) if loads_by_name else ():
-        if isinstance(node, ast.Constant) and (
-            found := re.fullmatch(r"(\.*)([\w./]+?)(\.py)?", str(node.value))
-        ):
-            yield from ((level, found[2].replace("/", ".")) for level in (0, len(found[1]) or 1))
+    for node in needed_imports(tree):
+        level, module = getattr(node, "level", 0), getattr(node, "module", None) or ""
+        yield from ((level, name) for name in (module, *(f"{module}.{each.name}" for each in node.names)))
+    needed = (node for node, timing in timed_nodes(tree.body) if not timing.is_guarded)
+    if any(isinstance(node, ast.Call) and last_name(node) in _LOADS_BY_NAME for node in needed):
+        for text in (str(node.value) for node in ast.walk(tree) if isinstance(node, ast.Constant)):
+            if found := re.fullmatch(r"(\.*)([\w./]+?)(\.py)?", text):
+                yield from ((level, found[2].replace("/", ".")) for level in (0, len(found[1]) or 1))

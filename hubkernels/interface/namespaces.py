@@ -18,6 +18,8 @@ from typing import Any
 
 import griffe
 
+from hubkernels.interface.syntax import last_name, never_on_import
+
 Reader = Callable[[str], bytes | None]  # A file's content by its path in the package, or None.
 Lineage = list[griffe.Class | None]  # A class and its bases in the package. None stands for nn.Module.
 Scope = griffe.Module | griffe.Class
@@ -237,26 +239,9 @@ def syntax_of(defined: griffe.Object) -> ast.AST:
     return node
 
 
-def last_name(node: ast.expr) -> str:
-    """Of a decorator or a type, such as "jit" for `triton.jit(debug=True)`."""
-    while isinstance(node, ast.Call | ast.Subscript):
-        node = node.func if isinstance(node, ast.Call) else node.value
-    return str(getattr(node, "attr", None) or getattr(node, "id", ""))
-
-
 def _dotted(node: ast.expr) -> str:
     """Without arguments in parentheses or brackets."""
     return re.split(r"[(\[]", ast.unparse(node))[0]
-
-
-def never_on_import(test: ast.expr) -> bool:
-    """Whether a condition holds only for a type checker or a script."""
-    match test:
-        case ast.Name("TYPE_CHECKING") | ast.Attribute(attr="TYPE_CHECKING"):
-            return True
-        case ast.Compare(ast.Name("__name__"), [ast.Eq()], [ast.Constant("__main__")]):
-            return True
-    return False
 
 
 def _is_stub(node: ast.AST) -> bool:

@@ -12,17 +12,9 @@ import griffe
 from hubkernels.interface.attributes import AttributeReads
 from hubkernels.interface.classes import class_symbol, function_symbol, instance_symbol, value_symbol
 from hubkernels.interface.model import LAYER_FLAGS, Interface, Symbol
-from hubkernels.interface.namespaces import (
-    OPS,
-    ROOT,
-    UNREADABLE,
-    FunctionNode,
-    Namespaces,
-    Reader,
-    last_name,
-    syntax_of,
-)
+from hubkernels.interface.namespaces import OPS, ROOT, UNREADABLE, FunctionNode, Namespaces, Reader, syntax_of
 from hubkernels.interface.signatures import parameters_of, with_arguments, written_signature
+from hubkernels.interface.syntax import last_name
 from hubkernels.interface.values import spelling
 from hubkernels.release.folder import VariantFolder
 from hubkernels.release.package import PackageFiles

@@ -10,7 +10,8 @@ import griffe
 from griffe import ParameterKind
 
 from hubkernels.interface.model import Parameter
-from hubkernels.interface.namespaces import FunctionNode, Namespaces, Scope, last_name
+from hubkernels.interface.namespaces import FunctionNode, Namespaces, Scope
+from hubkernels.interface.syntax import last_name
 from hubkernels.interface.values import plain_spelling, spelling
 
 Parameters = tuple[Parameter, ...]

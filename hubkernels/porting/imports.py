@@ -10,7 +10,8 @@ from pathlib import PurePosixPath
 
 from packaging.utils import canonicalize_name
 
-from hubkernels.interface.imports import parse, top_level_names
+from hubkernels.interface.imports import top_level_names
+from hubkernels.interface.syntax import parse
 
 Name = tuple[str, ...]  # A module's dotted name within the kernel. The kernel itself is ().
 Homes = Mapping[str, Name]  # Where each top-level module of the wheel lies in the kernel.
@@ -27,10 +28,8 @@ _FINDS_BY_NAME = re.compile(
 
 def with_relative_imports(source: bytes, path: str, homes: Homes) -> bytes:
     """Every line keeps its number. `path` is the file's place in the kernel."""
-    tree, package = parse(source), PurePosixPath(path).parent.parts
-    statements = [
-        each for each in ast.walk(tree or ast.Pass()) if isinstance(each, ast.Import | ast.ImportFrom)
-    ]
+    package = PurePosixPath(path).parent.parts
+    statements = [each for each in ast.walk(parse(source)) if isinstance(each, ast.Import | ast.ImportFrom)]
     imports = [each for each in statements if any(top in homes for top in top_level_names(each))]
     if not imports:
         return source
@@ -84,7 +83,7 @@ def _relative(module: str, package: Name, homes: Homes) -> str:
 
 def lookups_by_name(source: bytes, homes: Homes, distribution: str) -> Iterator[int]:
     """The lines that may look for the package by a name in a string, which no rewriting can follow."""
-    for node in ast.walk(parse(source) or ast.Pass()):
+    for node in ast.walk(parse(source)):
         match node:
             case ast.Call(ast.Name(called) | ast.Attribute(attr=called), [name, *_]):
                 if _may_find_own(called, name, homes, distribution):

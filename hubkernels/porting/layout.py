@@ -8,7 +8,8 @@ from dataclasses import dataclass
 from pathlib import PurePosixPath
 
 from hubkernels.errors import ProjectError, UsageError
-from hubkernels.interface.imports import needed_imports, parse, top_level_names
+from hubkernels.interface.imports import needed_imports, top_level_names
+from hubkernels.interface.syntax import parse
 from hubkernels.paths import DATA, read_data
 from hubkernels.porting.imports import Homes, Name, lookups_by_name, with_relative_imports
 from hubkernels.release.folder import SYMBOLS_FILE
@@ -109,7 +110,7 @@ class Layout:
 
     def _entrance(self, package: Files, stubs: Mapping[str, Files]) -> bytes:
         own = package.get(_INIT, b"")
-        nodes = ast.walk(parse(own) or ast.Pass())
+        nodes = ast.walk(parse(own))
         if any(
             isinstance(each, ast.FunctionDef | ast.ClassDef) or getattr(each, "level", 0) for each in nodes
         ):
@@ -148,7 +149,7 @@ def _attributes(package: str, files: Files) -> set[str]:
     return names | set(map(_top_of, inside))
 
 
-def _bound_names(node: ast.AST | None) -> Iterator[str]:
+def _bound_names(node: ast.AST) -> Iterator[str]:
     match node:
         case (
             ast.FunctionDef(name)
@@ -161,7 +162,7 @@ def _bound_names(node: ast.AST | None) -> Iterator[str]:
             yield from (each.asname or each.name for each in aliases)
         case ast.alias(asname=str(name)):
             yield name
-        case ast.AST():
+        case _:
             for child in ast.iter_child_nodes(node):
                 yield from _bound_names(child)
 
@@ -183,8 +184,8 @@ def _exports(stubs: Mapping[str, Files]) -> list[str]:
     return [*lines, *([f"\n__all__ = {names}"] if names else []), ""]
 
 
-def _declared(stub: ast.Module | None) -> list[str]:
-    for statement in stub.body if stub else ():
+def _declared(stub: ast.Module) -> list[str]:
+    for statement in stub.body:
         match statement:
             case ast.Assign([ast.Name("__all__")], names) | ast.AnnAssign(
                 ast.Name("__all__"), _, ast.List() as names
@@ -196,10 +197,10 @@ def _declared(stub: ast.Module | None) -> list[str]:
 def foreign_imports(files: Mapping[str, bytes], *, at_once: bool = False) -> set[str]:
     """The packages that the Python files need and a kernel's user may lack. Their own are among them."""
     tops: set[str] = set()
-    for path, content in files.items():
-        for each in needed_imports(tree) if path.endswith(".py") and (tree := parse(content)) else ():
-            if each.at_once or not at_once:
-                tops.update(top_level_names(each.statement))
+    for source in (content for path, content in files.items() if path.endswith(".py")):
+        for statement, at_start in needed_imports(parse(source)).items():
+            if at_start or not at_once:
+                tops.update(top_level_names(statement))
     return tops.difference(sys.stdlib_module_names, read_data("python")["always"])
 
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from hubkernels.interface.imports import parse
+from hubkernels.interface.syntax import parse
 from hubkernels.progress import Progress
 from hubkernels.release.layout import files_below
 from hubkernels.targets.extension import Target
@@ -79,7 +79,7 @@ def _as_python_source(stub: bytes) -> bytes:
     stub = re.sub(
         rb"typing\.Supports(Int|Float)\b( \| typing\.SupportsIndex)?", lambda each: each[1].lower(), stub
     )
-    tree = parse(stub) or ast.Module([], [])
+    tree = parse(stub)
     for node in ast.walk(tree):
         if isinstance(node, ast.arguments):  # pybind11 shows `arg0` for no name, but takes no such keyword.
             unnamed = [place for place, each in enumerate(node.args) if re.fullmatch(r"arg\d+", each.arg)]

@@ -7,7 +7,7 @@ from urllib.parse import unquote, urlsplit
 
 from markdown_it import MarkdownIt
 
-_FRONT_MATTER = re.compile(r"\A\s*---[ \t]*\n(.*?\n)??---[ \t]*(?:\n|\Z)", re.DOTALL)
+FRONT_MATTER = re.compile(r"\s*---[ \t\r]*\n(.*?\n)??(---)[ \t\r]*(?:\n|\Z)", re.DOTALL)
 _HTML_ADDRESS = re.compile(r"""\b(?:src|srcset|href)\s*=\s*["']([^"']+)""")
 _PIN = re.compile(r"""\s*,\s*(?:version\s*=\s*\d+|revision\s*=\s*["'][^"']*["'])""")
 
@@ -15,7 +15,7 @@ _PIN = re.compile(r"""\s*,\s*(?:version\s*=\s*\d+|revision\s*=\s*["'][^"']*["'])
 def split_front_matter(card: str) -> tuple[str | None, str]:
     """The YAML, or None if there is none, and the rest."""
     card = card.replace("\r\n", "\n")
-    match = _FRONT_MATTER.match(card)
+    match = FRONT_MATTER.match(card)
     return (match[1] or "", card[match.end() :]) if match else (None, card)
 
 

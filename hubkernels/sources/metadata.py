@@ -2,7 +2,6 @@
 
 import configparser
 import re
-from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from email.parser import BytesHeaderParser
@@ -15,6 +14,7 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.version import InvalidVersion
 from packaging.version import Version as Release
 
+from hubkernels.binaries.wheel import modules_in
 from hubkernels.sources.package import PackageFolder
 from hubkernels.sources.python_calls import calls_in
 
@@ -49,19 +49,6 @@ def declared_metadata(source: PackageFolder) -> Metadata:
         next((each.requires for each in found if each.requires is not None), None),
         next((each.requires_python for each in found if each.requires_python), ""),
     )
-
-
-def modules_in(names: Iterable[str]) -> set[str]:
-    """The top-level modules among a wheel's files. A namespace gives its members, as in google.protobuf."""
-    inside = [re.sub(r"^[^/]+\.data/(pure|plat)lib/", "", name) for name in names]
-    if any(name.endswith(".pth") for name in inside):  # It may put a folder of the wheel on the path.
-        inside += [name.partition("/")[2] for name in inside]
-    paths = [name.split("/") for name in inside if name.endswith((".py", ".so", ".pyc"))]
-    regular = {path[0].partition(".")[0] for path in paths if path[1:] in ([], ["__init__.py"])}
-    members = {
-        f"{path[0]}.{path[1].partition('.')[0]}" for path in paths if path[1:] and path[0] not in regular
-    }
-    return regular | members
 
 
 def source_modules(source: PackageFolder) -> set[str]:

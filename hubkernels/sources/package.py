@@ -244,7 +244,7 @@ class PackageFolder:
     def _is_source(self, path: Path) -> bool:
         if LEFTOVER.fullmatch(path.relative_to(self.path).as_posix()):
             return False
-        return path.is_symlink() or not path.is_dir() or not (path == cache_dir() or _is_generated(path))
+        return path.is_symlink() or not path.is_dir() or not _is_generated(path)
 
 
 Source = PackageFolder | SourceFiles
@@ -297,8 +297,12 @@ def _is_outermost(mark: Path) -> bool:
     return mark.is_dir() or (mark.is_file() and bool(re.search(rb"/worktrees/[^/]+\s*$", mark.read_bytes())))
 
 
+def is_environment(folder: Path) -> bool:
+    return (folder / "pyvenv.cfg").exists() or (folder / "conda-meta").exists()
+
+
 def _is_generated(folder: Path) -> bool:
-    return any((folder / name).exists() for name in ("pyvenv.cfg", "conda-meta", "CMakeCache.txt"))
+    return folder == cache_dir() or is_environment(folder) or (folder / "CMakeCache.txt").exists()
 
 
 def _entries(folder: Path) -> list[Path]:

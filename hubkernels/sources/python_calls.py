@@ -1,12 +1,13 @@
 """The calls in a Python file, and their arguments as far as it spells them out. Nothing is run."""
 
 import ast
-import warnings
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+
+from hubkernels.interface.syntax import parse_or_raise
 
 
 @dataclass(frozen=True)
@@ -69,6 +70,4 @@ def parse_python(file: Path) -> ast.Module:
     """Raises OSError, SyntaxError or ValueError."""
     if not file.is_file() or file.stat().st_size > 1 << 20:
         raise ValueError("it is no ordinary source file")
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # Its invalid escape sequences are no concern of ours.
-        return ast.parse(file.read_bytes())
+    return parse_or_raise(file.read_bytes())

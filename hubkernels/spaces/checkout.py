@@ -14,7 +14,9 @@ from packaging.version import Version as Release
 
 from hubkernels.errors import ProjectError, UsageError
 from hubkernels.project.ignored import Ignored, ignored_files
+from hubkernels.release.card import FRONT_MATTER
 from hubkernels.release.folder import find_variants
+from hubkernels.sources.package import is_environment
 from hubkernels.sources.requirements_file import (
     LARGEST_FILE,
     Place,
@@ -34,7 +36,6 @@ PREINSTALLED = {"huggingface-hub", "requests", "datasets"}
 TRY_SECONDS = 600  # For installing a Space, and again for starting its app.
 DEFAULT_PYTHON = Version(3, 10)
 
-FRONT_MATTER = re.compile(r"\s*---[ \t\r]*\n(.*?\n)??(---)[ \t\r]*(?:\n|\Z)", re.DOTALL)
 _NOT_THE_SPACES_OWN = ("__pycache__", "build", "node_modules", "site-packages")
 
 
@@ -75,9 +76,8 @@ class Checkout:
         return [name for name in self.variables if f"${{{name}}}" not in text]
 
     def is_pushed(self, path: Path) -> bool:
-        is_environment = (path / "pyvenv.cfg").exists() or (path / "conda-meta").exists()
         is_ordinary = path.is_symlink() or path.is_file() or path.is_dir()
-        return is_ordinary and not is_environment and path not in self.ignored
+        return is_ordinary and not is_environment(path) and path not in self.ignored
 
     def place_of(self, setting: str) -> str:
         node = self.settings.get(setting)
@@ -129,8 +129,7 @@ def read_checkout(
 
 
 def _is_own(folder: Path) -> bool:
-    is_environment = (folder / "pyvenv.cfg").exists() or (folder / "conda-meta").exists()
-    return not (folder.name.startswith(".") or folder.name in _NOT_THE_SPACES_OWN or is_environment)
+    return not (folder.name.startswith(".") or folder.name in _NOT_THE_SPACES_OWN or is_environment(folder))
 
 
 def _python(settings: dict[str, yaml.ScalarNode], readme: Path) -> Version:

@@ -188,7 +188,7 @@ def _name_findings(package: Package, source: PackageFolder) -> Iterator[Finding]
 def _source_findings(package: Package, source: PackageFolder, survey: Survey, app: App) -> Iterator[Finding]:
     wanted, label = package.wanted, package.label
     if not source.needs_compiler:
-        lacking = {each.top for each in undeclared_build_imports(source) if each.scope.at_start}
+        lacking = {each.top for each in undeclared_build_imports(source) if each.timing.at_start}
         if lacking and package.line:
             message = (
                 f"the setup.py of {wanted} imports {listed(sorted(lacking))}, which pip's isolated build"
@@ -205,7 +205,7 @@ def _source_findings(package: Package, source: PackageFolder, survey: Survey, ap
         modules = {*(name.replace("-", "_") for name in package.names), *source_modules(source)}
         local = {each.label for each, _ in app.reached.inside if source.path != survey.checkout.folder}
         imports = [each for each in (*app.reached.outside, *app.imports) if each.label not in local]
-        is_used = any(each.top in modules and not each.scope.is_guarded for each in imports)
+        is_used = any(each.top in modules and not each.timing.is_guarded for each in imports)
         message = f"it is an extension that needs {tool}, and no requirement installs it"
         if source.path in survey.checkout.ignored:
             message += ". git ignores it, so `space` leaves it out"
@@ -278,7 +278,7 @@ def _own_wheel_findings(
         if library.lower().removeprefix("lib").partition(".")[0] not in named:
             message = f"it needs the system's {library}. Name the Debian package that has it in packages.txt"
             yield Finding("system-library", package.label, message, "warning")
-    for module in sorted(wheel.modules):
+    for module in sorted({name.partition(".")[0] for name in wheel.modules}):
         if (folder / module / "__init__.py").is_file() or (folder / f"{module}.py").is_file():
             message = (
                 f"`import {module}` finds the Space's own copy before the wheel's. Move or remove that copy"

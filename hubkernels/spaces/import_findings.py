@@ -7,9 +7,10 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from hubkernels.audit.report import Finding
+from hubkernels.binaries.wheel import modules_in
 from hubkernels.errors import HubkernelsError
 from hubkernels.sources.index import IndexFile
-from hubkernels.sources.metadata import compiled_modules, modules_in, source_modules
+from hubkernels.sources.metadata import compiled_modules, source_modules
 from hubkernels.sources.package import PackageFolder
 from hubkernels.spaces.imports import Import
 from hubkernels.spaces.resolution import Resolution
@@ -64,7 +65,7 @@ def import_findings(app: App, survey: Survey, resolution: Resolution) -> Iterato
             f"the import of `{each.module}` finds {loads} in the Space, and never the wheel of"
             f" ./{checkout.relative(folder)}. Change it to import `{module}`"
         )
-        is_needed = not has_fallback and not each.scope.is_guarded
+        is_needed = not has_fallback and not each.timing.is_guarded
         yield Finding("import", each.label, message, "error" if is_needed else "warning")
 
     told = {each.label for each, _, _ in in_place}
@@ -87,7 +88,7 @@ def _in_place_imports(app: App, survey: Survey) -> Iterator[tuple[Import, Path, 
 
 def _unprovided(app: App, survey: Survey, resolution: Resolution, is_certain: bool) -> Iterator[Finding]:
     provided = _standard(survey.checkout.python) | _ALWAYS | _known_modules(app, survey, resolution)
-    imports = [each for each in app.reached.outside if not each.scope.is_guarded]
+    imports = [each for each in app.reached.outside if not each.timing.is_guarded]
     imports = [each for each in imports if not _is_among(each, provided)]
 
     # A list of files costs a request or more, so those of the lines come first. They often settle it.
@@ -144,14 +145,14 @@ def _modules(file: IndexFile, survey: Survey) -> set[str] | None:
 def _worst_of_each(imports: Iterable[Import], key: Callable[[Import], object]) -> list[Import]:
     """One for each module: the first that runs at the start, or else the first. Guarded ones do no harm."""
     worst: dict[object, Import] = {}
-    for each in sorted(imports, key=lambda each: not each.scope.at_start):
-        if not each.scope.is_guarded:
+    for each in sorted(imports, key=lambda each: not each.timing.at_start):
+        if not each.timing.is_guarded:
             worst.setdefault(key(each), each)
     return list(worst.values())
 
 
 def _finding(wanted: Import, message: str, is_certain: bool) -> Finding:
-    if not wanted.scope.at_start:
+    if not wanted.timing.at_start:
         return Finding("import", wanted.label, f"{message}. The app fails if it gets to this line", "warning")
     return Finding("import", wanted.label, message, "error" if is_certain else "warning")
 

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
+from hubkernels.interface.syntax import GUARDED, Timing, timed_nodes
 from hubkernels.sources.package import PackageFolder
 from hubkernels.sources.python_calls import parse_python
 from hubkernels.spaces.checkout import PREINSTALLED, Checkout
@@ -17,20 +18,13 @@ from hubkernels.spaces.checkout import PREINSTALLED, Checkout
 _WITH_SETUPTOOLS = ("distutils", "packaging", "pkg_resources", "setuptools", "wheel")
 _EXTENDS_PATH = re.compile(rb"(?m)^.*(sys\.path\b|addsitedir|from sys import .*\bpath|\bpath\.insert\().*")
 _FETCHES_CODE = re.compile(rb"(?m)^[^#\n]*(\(\W{0,4}git\W{1,4}clone|clone_from\(|sys\.modules\[\W\w+\W\] ?=)")
-_CATCHES_IMPORT = re.compile(r"ImportError|ModuleNotFoundError|\b(Base)?Exception\b")
-
-
-@dataclass(frozen=True)
-class Scope:
-    at_start: bool = True  # It runs whenever its file is imported.
-    is_guarded: bool = False  # It never runs, or the file goes on if it fails.
 
 
 @dataclass(frozen=True)
 class Import:
     label: str
     module: str  # A relative one starts with its dots.
-    scope: Scope
+    timing: Timing
     names: tuple[str, ...] = ()  # What `from` takes out of it.
 
     @property
@@ -51,53 +45,38 @@ class Imports:
     fetches_code: bool = False  # The app clones something, or makes modules by hand.
 
 
-def scoped_nodes(tree: ast.Module, is_main: bool = False) -> Iterator[tuple[ast.AST, Scope]]:
-    """A function that the file calls at its start comes twice, once with that scope."""
+def script_nodes(tree: ast.Module, is_main: bool = False) -> Iterator[tuple[ast.AST, Timing]]:
+    """A function that the file calls at its start comes twice, the second time with that timing.
+
+    A fallback counts as guarded, since the app often has what it tries first.
+    """
     functions = {each.name: each for each in tree.body if isinstance(each, ast.FunctionDef)}
-    waiting: deque[tuple[ast.AST, Scope]] = deque([(tree, Scope())])
-    while waiting:
-        node, scope = waiting.popleft()
-        yield node, scope
-        children = dict.fromkeys(ast.iter_child_nodes(node), scope)
-        maybe, guarded = replace(scope, at_start=False), Scope(at_start=False, is_guarded=True)
+    nodes = list(timed_nodes(tree.body, is_script=is_main))
+    for node, timing in nodes:  # It grows.
+        yield node, GUARDED if timing.is_fallback else timing
         match node:
-            case ast.If(test=test, body=body):
-                condition = ast.unparse(test)
-                children = dict.fromkeys(children, maybe)
-                if condition == "__name__ == '__main__'":
-                    children |= dict.fromkeys(body, scope if is_main else guarded)
-                elif condition.endswith("TYPE_CHECKING"):
-                    children |= dict.fromkeys(body, guarded)
-            case ast.Try(body=body, handlers=handlers, orelse=orelse) if any(map(_goes_on, handlers)):
-                children |= dict.fromkeys([*body, *handlers, *orelse], guarded)
-            case ast.With(items=[item]) if _CATCHES_IMPORT.search(ast.unparse(item)):
-                children = dict.fromkeys(children, guarded)
-            case (
-                ast.FunctionDef() | ast.AsyncFunctionDef() | ast.Lambda() | ast.Match() | ast.ExceptHandler()
-            ):
-                children = dict.fromkeys(children, maybe)
-            case ast.Call(func=ast.Name(id=name)) if scope.at_start and name in functions:
-                children |= dict.fromkeys(functions.pop(name).body, scope)
-        waiting += children.items()
+            case ast.Call(ast.Name(name)) if timing.at_start and name in functions:
+                nodes += timed_nodes(functions.pop(name).body, is_script=is_main)
 
 
-def imports_in(nodes: Iterable[tuple[ast.AST, Scope]], file: str) -> Iterator[Import]:
-    for node, scope in nodes:
+def imports_in(nodes: Iterable[tuple[ast.AST, Timing]], file: str) -> Iterator[Import]:
+    for node, timing in nodes:
         label = f"{file}:{getattr(node, 'lineno', 0)}"
         match node:
             case ast.Import(names=aliases):
-                yield from (Import(label, each.name, scope) for each in aliases)
+                yield from (Import(label, each.name, timing) for each in aliases)
             case ast.ImportFrom(module=module, names=aliases, level=level):
-                yield Import(label, "." * level + (module or ""), scope, tuple(each.name for each in aliases))
+                names = tuple(each.name for each in aliases)
+                yield Import(label, "." * level + (module or ""), timing, names)
             case ast.Call(function, [ast.Constant(str(module))]) if re.fullmatch(r"\w[\w.]*", module):
                 if ast.unparse(function).endswith(("import_module", "__import__")):
-                    yield Import(label, module, scope)
+                    yield Import(label, module, timing)
 
 
 def undeclared_build_imports(source: PackageFolder) -> list[Import]:
     """What its setup.py imports, though neither Python, setuptools, itself nor its pyproject.toml has it."""
     try:
-        nodes = scoped_nodes(parse_python(source.path / "setup.py"), is_main=True)
+        nodes = script_nodes(parse_python(source.path / "setup.py"), is_main=True)
     except (OSError, SyntaxError, ValueError):
         return []
     described = source.path / "pyproject.toml"
@@ -113,11 +92,6 @@ def read_imports(checkout: Checkout) -> Imports:
     found = follower.follow()
     # A file may extend sys.path for imports that were followed before it was read.
     return follower.follow() if follower.extends_path else found
-
-
-def _goes_on(handler: ast.ExceptHandler) -> bool:
-    catches = not handler.type or _CATCHES_IMPORT.search(ast.unparse(handler.type))
-    return bool(catches) and not re.match(r"raise\b|(sys\.)?exit\(", ast.unparse(handler.body[-1]))
 
 
 class _Follower:
@@ -138,8 +112,8 @@ class _Follower:
             if step not in seen and (file, True) not in seen:
                 seen.add(step)
                 for each in self._imports_of(file):
-                    scope = replace(each.scope, at_start=at_start and each.scope.at_start)
-                    self._follow(replace(each, scope=scope), file)
+                    timing = replace(each.timing, at_start=at_start and each.timing.at_start)
+                    self._follow(replace(each, timing=timing), file)
                 if at_start:
                     self.found.at_start.add(self.checkout.relative(file))
         return self.found
@@ -150,7 +124,7 @@ class _Follower:
                 tree = parse_python(file)
             except (OSError, SyntaxError, ValueError):  # Another rule reports it.
                 return []
-            nodes = scoped_nodes(tree, file == self.app)
+            nodes = script_nodes(tree, file == self.app)
             self.own[file] = list(imports_in(nodes, self.checkout.relative(file)))
             text = file.read_bytes()
             for line in _EXTENDS_PATH.finditer(text):
@@ -178,7 +152,7 @@ class _Follower:
         if not roots:
             return self.found.outside.append(wanted)
         if roots[1:]:  # Then the first is a guess, and what it leads to is no certain fault.
-            wanted = replace(wanted, scope=replace(wanted.scope, at_start=False))
+            wanted = replace(wanted, timing=replace(wanted.timing, at_start=False))
         self._descend(wanted, roots[0], parts)
 
     def _added_roots(self, wanted: Import, parts: list[str], file: Path) -> list[Path]:
@@ -226,13 +200,13 @@ class _Follower:
             # A lazy package spells its imports out for editors, and they tell which file the name is in.
             for hint in self._imports_of(package):
                 if name in hint.names and hint.module.strip(".") and package in self.lazy and hint != wanted:
-                    self._follow(replace(hint, scope=wanted.scope, names=()), package)
+                    self._follow(replace(hint, timing=wanted.timing, names=()), package)
 
     def _enter(self, wanted: Import, place: Path) -> bool:
         self.found.inside.append((wanted, place))
         file = self._file_of(place)
         if file and file.suffix == ".py":
-            self.waiting.append((file, wanted.scope.at_start))
+            self.waiting.append((file, wanted.timing.at_start))
         return bool(file) or place.is_dir()
 
     def _file_of(self, place: Path) -> Path | None:

@@ -8,8 +8,9 @@ from pathlib import Path
 
 from hubkernels.errors import ProjectError
 from hubkernels.redaction import without_secrets
+from hubkernels.release.card import FRONT_MATTER
 from hubkernels.sources.requirements_file import Place, TextFile
-from hubkernels.spaces.checkout import FRONT_MATTER, README, REQUIREMENTS, Checkout
+from hubkernels.spaces.checkout import README, REQUIREMENTS, Checkout
 from hubkernels.targets.version import Version
 
 

@@ -12,7 +12,7 @@ from typing import Literal
 from hubkernels.redaction import without_secrets
 from hubkernels.sources.python_calls import Call, parse_python
 from hubkernels.spaces.checkout import Checkout
-from hubkernels.spaces.imports import Import, Imports, imports_in, read_imports, scoped_nodes
+from hubkernels.spaces.imports import Import, Imports, imports_in, read_imports, script_nodes
 
 UNKNOWN = "..."  # Stands for a part of a command that the app computes.
 
@@ -93,23 +93,23 @@ def _read_file(checkout: Checkout, file: Path, app: App) -> None:
         app.unread[name] = error
         return
 
-    assigned, scopes = _assignments(tree, name), dict(scoped_nodes(tree))
-    app.imports += imports_in(scopes.items(), name)
+    assigned, timings = _assignments(tree, name), dict(script_nodes(tree))
+    app.imports += imports_in(timings.items(), name)
     loaders = set()
-    for node in scopes:
+    for node in timings:
         if isinstance(node, ast.ImportFrom) and (node.module or "").endswith("cpp_extension"):
             loaders |= {each.asname or each.name for each in node.names if each.name in _LOADERS}
             loaders |= set(_LOADERS) if node.names[0].name == "*" else set()
         elif isinstance(node, ast.alias) and node.name.endswith("cpp_extension") and node.asname:
             loaders |= {f"{node.asname}.{each}" for each in _LOADERS}
 
-    calls = sorted((node for node in scopes if isinstance(node, ast.Call)), key=lambda node: node.lineno)
+    calls = sorted((node for node in timings if isinstance(node, ast.Call)), key=lambda node: node.lineno)
     folder = checkout.folder
     for call in calls:
         function = _dotted_name(call.func)
         if function in loaders or function.endswith(("cpp_extension.load", "cpp_extension.load_inline")):
             line = StartupLine(name, call.lineno, f"{function}(...)", "load", call=Call(file, tree, call))
-            app.lines.append(replace(line, is_guarded=scopes[call].is_guarded))
+            app.lines.append(replace(line, is_guarded=timings[call].is_guarded))
         elif function == "os.chdir" and call.args:
             folder = _resolve(_text(call.args[0], assigned), folder, checkout)
         elif command := _command(call, function, assigned):

@@ -9,7 +9,8 @@ from string import Template
 
 from hubkernels.binaries.wheel import WheelFacts
 from hubkernels.compile.jobs import Job
-from hubkernels.interface.imports import parse, top_level_names
+from hubkernels.interface.imports import top_level_names
+from hubkernels.interface.syntax import parse
 from hubkernels.paths import DATA
 
 _TEMPLATE = DATA / "wheel" / "after_torch.py.in"
@@ -85,8 +86,7 @@ def is_torch_importer(content: bytes) -> bool:
 
 def _starts_torch(init: Path) -> bool:
     """Whether the first statement after any docstring and plain imports of other packages imports torch."""
-    tree = parse(init.read_bytes()) if init.is_file() else None
-    for statement in tree.body if tree else ():
+    for statement in parse(init.read_bytes()).body if init.is_file() else ():
         if isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Constant):
             continue
         packages = top_level_names(statement)

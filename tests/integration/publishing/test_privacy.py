@@ -16,6 +16,7 @@ OPTIONAL = "try:\n    from .local_settings import *\nexcept ImportError:\n    pa
 OPTIONAL += (
     "try:\n    __import__('importlib').import_module('.local_settings', __name__)\nexcept ImportError: ...\n"
 )
+OPTIONAL += "import contextlib\nwith contextlib.suppress(ImportError):\n    from . import local_settings\n"
 PRIVATE = {
     f"{PACKAGE}/local_settings.py": "KEY = 'SECRET'",
     "benchmarks/local.py": "# SECRET",
@@ -76,6 +77,8 @@ def test_an_ignored_module_that_a_benchmark_needs_stops_the_release(hub, tmp_pat
     [
         "from .local_settings import KEY",
         "def f():\n    from . import local_settings",
+        "try:\n    from . import local_settings\nexcept ImportError:\n    raise RuntimeError('No settings')",
+        "try:\n    import fast_settings\nexcept ImportError:\n    from . import local_settings",
         "import importlib\nimportlib.import_module('.local_settings', __name__)",
         "from importlib import import_module\ndef f(): return import_module(f'{__name__}.local_settings')",
         "import importlib\nfor n in ['local_settings']:\n    importlib.import_module('.' + n, __name__)",

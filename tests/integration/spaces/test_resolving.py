@@ -198,6 +198,17 @@ def test_each_conflict_is_named_and_the_imports_are_still_judged(site, tmp_path)
     assert all(each in said for each in ("provides `google.absent`", "pillow<11", "leaf<2", "nowhere"))
 
 
+@pytest.mark.parametrize(
+    "files",
+    [{"op-1.data/platlib/fast/__init__.py": ""}, {"op.pth": "inner", "inner/fast/__init__.py": ""}],
+)
+def test_a_wheel_provides_what_pip_puts_on_the_path(site, tmp_path, files):
+    wheel = write_wheel(tmp_path, "op-1-py3-none-any.whl", files)
+    space = write_space(tmp_path / "space", wheel.as_uri(), gradio=5, **{"app.py": "import fast, slow"})
+    (finding,) = [each for each in findings(space) if "[import]" in each]
+    assert "`slow`" in finding
+
+
 def test_a_line_may_break_what_the_image_came_with(site, tmp_path):
     assert resolve(write_space(tmp_path, "fsspec==2", gradio=5))["fsspec"] == "2"
 

@@ -35,6 +35,7 @@ def check(tmp_path):
     [
         "import math, torch.nn, triton\nfrom . import helper\nfrom .helper import x\nfrom .sub.deep import y",
         "try:\n    import flash_attn\nexcept (OSError, ImportError):\n    pass",
+        "with contextlib.suppress(ImportError):\n    from .gone import x",
         "if typing.TYPE_CHECKING:\n    import tiny_op",
         "if __name__ == '__main__':\n    import tiny_op",
         b"\xef\xbb\xbfimport torch\r\nx = '\\d'\r\n",
@@ -52,6 +53,7 @@ def test_good_python(check, source):
         ("def f():\n    import tiny_op._ops", "__init__.py:2"),
         ("import helper", "its own helper"),
         ("from .gone import x", ".gone, which is not in the variant"),
+        ("try:\n    from .gone import x\nexcept ImportError as e:\n    raise OSError from e", ".gone, which"),
         ("from ..helper import x", "..helper"),
         ("from . import sub", "sub/__init__.py:1: imports .helper"),
     ],
