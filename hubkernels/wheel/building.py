@@ -16,8 +16,16 @@ from hubkernels import builder
 from hubkernels.audit import CheckReport
 from hubkernels.audit.wheel import audit_wheel
 from hubkernels.binaries.wheel import WheelFacts
-from hubkernels.errors import UsageError, file_errors
-from hubkernels.options import RecipeOptions, StrPath, Texts, WheelOptions, flag_of, refuse_unknown
+from hubkernels.errors import ProjectError, UsageError, file_errors
+from hubkernels.options import (
+    MatrixOptions,
+    RecipeOptions,
+    StrPath,
+    Texts,
+    WheelOptions,
+    flag_of,
+    refuse_unknown,
+)
 from hubkernels.progress import SILENT, Progress
 from hubkernels.project.project import load_project
 from hubkernels.project.settings import Settings, read_settings
@@ -45,6 +53,7 @@ from hubkernels.wheel.privacy import without_ignored
 
 _ORIGIN_FILE = "origin.json"
 _OTHER_FOLDER = "Name another folder with `--out`."
+_SELECT_VARIANTS = MatrixOptions.__annotations__.keys() - {"machines"}
 
 
 @dataclass(frozen=True)
@@ -201,13 +210,19 @@ class Order:
                 )
         project, (machine,) = load_project(path).override(**self.options), self.settings.all_machines
         project = replace(project, settings=project.settings.on(machine))
-        if self.is_public:
-            SourceTree(project).check_publishable(self.progress)
+        is_for_pypi = not any(self.options.get(name) for name in _SELECT_VARIANTS)
+        try:
+            SourceTree(project).check_publishable(self.progress if self.is_public else SILENT)
+        except (ProjectError, UsageError) as error:
+            if self.is_public:
+                raise
+            is_for_pypi = False
+            self.progress.note(f"warning: the wheel gets a local version, which PyPI refuses. {error.cause}")
         result = builder.build(project, progress=self.progress)
         for skipped in result.skipped:
             self.progress.note(f"{skipped.name} is not in the wheel: {skipped.reason}")
         with _files_folder() as folder:
-            identity = kernel.lay_out(project, result.variants, folder)
+            identity = kernel.lay_out(project, result.variants, folder, is_for_pypi=is_for_pypi)
             # A local project's variants hold the hash of its source, which leaves out build/.
             source_hash = VariantFolder(result.variants[0].path).metadata.source
             write_record(folder, _ORIGIN_FILE, origin or Origin(project.root.name, source_hash or ""))

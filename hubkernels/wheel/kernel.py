@@ -1,6 +1,7 @@
 """Packs a kernel project's variants into one wheel, which picks among them when it is imported."""
 
 import shutil
+import time
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -9,6 +10,7 @@ from hubkernels.compile.workspace import short_hash
 from hubkernels.paths import DATA
 from hubkernels.project.project import Project
 from hubkernels.release.folder import VariantFolder
+from hubkernels.release.layout import METADATA_FILE
 from hubkernels.release.variant import Variant
 from hubkernels.wheel.packing import PLAIN_TAG, PLATFORM, Identity
 
@@ -16,7 +18,7 @@ _KERNELS = "kernels>=0.17"
 _DISTRIBUTIONS = {"tvm-ffi": "apache-tvm-ffi"}  # Where pip's name is not that of `python-depends`.
 
 
-def lay_out(project: Project, built: Sequence[BuiltVariant], folder: Path) -> Identity:
+def lay_out(project: Project, built: Sequence[BuiltVariant], folder: Path, *, is_for_pypi: bool) -> Identity:
     general = project.manifest.general
     package = folder / general.module
     for each in built:
@@ -29,9 +31,12 @@ def lay_out(project: Project, built: Sequence[BuiltVariant], folder: Path) -> Id
     metadata = [VariantFolder(each.path).metadata for each in built]
     machine = next((variant.machine for variant in variants if variant.compiled), None)
     tag = f"cp39-abi3-{PLATFORM.format(machine)}" if machine else PLAIN_TAG
-    # The ids change with all that goes into a variant, so pip sees another build as another version.
-    build = short_hash([each.id for each in metadata])[:8]
-    identity = Identity(general.name, f"{general.version}+h{build}", tag)
+    # A kernel has only a major version. With the time of the last change, pip sees a new build as an upgrade.
+    changed = max((each.path / METADATA_FILE).stat().st_mtime for each in built)
+    version = f"{general.version}.{time.strftime('%Y%m%d%H%M%S', time.gmtime(changed))}"
+    if not is_for_pypi:  # The ids tell one choice of variants from another, and PyPI refuses a local version.
+        version += f"+h{short_hash([each.id for each in metadata])[:8]}"
+    identity = Identity(general.name, version, tag)
     names = {name for each in metadata for name in each.document["python-depends"]}
     depends = sorted({_DISTRIBUTIONS.get(name, name) for name in names})
     fields = [

@@ -1,12 +1,16 @@
 """Packages built by their own backends, and the wheels installed by pip."""
 
 import json
+import os
 import sys
 import zipfile
+from pathlib import Path
 
 import pytest
+from packaging.utils import parse_wheel_filename
 from support.extensions import module, pip_install, python, read_metadata, write_cuda_package, write_package
 from support.projects import Recorder, run_cli, snapshot, write_files, write_project
+from support.spaces import GIT, commit_all
 
 import hubkernels
 from hubkernels.binaries.elf import read_library
@@ -150,3 +154,29 @@ def test_a_kernel_project_is_packed_with_its_variants(tmp_path, build):
     code = "import tiny_op.layers as layers, tiny_op; print(layers is tiny_op.layers, layers.get_backend())"
     if not this_machine().cuda:  # A CUDA torch takes no CPU variant.
         assert python(code, pip_install(built.path, tmp_path / "site")) == "True cpu"
+
+
+def test_a_kernel_projects_wheel_is_for_pypi_unless_it_is_partial_or_private(tmp_path, build, monkeypatch):
+    manifest = '[general]\nname = "tiny-op"\nversion = 2\nlicense = "MIT"\nbackends = ["cpu", "cuda"]\n'
+    files = {"build.toml": f"{manifest}[torch-noarch]\n", ".gitignore": "build/\nkey.py\n"}
+    root = write_files(tmp_path / "project", {**files, "torch-ext/tiny_op/__init__.py": "x = 1\n"})
+    commit_all(root)
+
+    def version(**options):
+        return parse_wheel_filename(build(root, **options).path.name)[1]
+
+    assert version().local  # Without git, nothing tells which files are private.
+    monkeypatch.setenv("PATH", str(Path(GIT).parent))
+    version()  # The variants gain their commit.
+    for file in root.glob("build/*/metadata.json"):
+        os.utime(file, (1e9, 1e9))
+    assert str(version()) == "2.20010909014640"
+    assert version(cuda="none").local
+
+    write_files(root, {"torch-ext/tiny_op/__init__.py": "x = 2\n", "torch-ext/tiny_op/key.py": "KEY = 1\n"})
+    edited = version(jobs=1)
+    assert (edited.major, edited.local) == (2, None)
+    assert edited.minor > 20010909014640
+
+    write_files(root, {"torch-ext/tiny_op/__init__.py": "from .key import KEY\n"})
+    assert version().local
