@@ -78,6 +78,8 @@ SCENARIOS = {
         m.rest(1, a=2)
         m.rest(*range(20), **{"".join(["a", "b"]): 1}), m.Owner().scaled(**{"".join(["fac", "tor"]): 3})
         m.Owner().scaled(*range(20), x=1, y=2)
+        m.after_rest(b=1, c=2.0)
+        m.after_rest(b=1.0, c=2)
         m.only_named(a=5), m.only_named(2, b=3)
         m.only_named(2, a=3)
         m.defaults(), m.not_none(m.Point(4))
@@ -129,6 +131,8 @@ SCENARIOS = {
         m.arithmetic(1, "a")
         m.forward(lambda *a, **k: (a, k), (2, 3), {"z": 0})
         m.forward(print, (), {"k": 0})
+        m.forward_any(dict, None), m.forward_any(dict, types.MappingProxyType({"a": 1})), m.forward_any(dict, {"a": 1})
+        m.moved_from([1]), m.moved_from((1,)), m.unfilled()
         m.iterate([1, "a", None]), m.kinds(True), m.kinds(m.Point())
         m.iterate(fail(KeyError(1)) for i in "a")
         m.window(slice(None, None, -3)), m.texts(), m.imported("json")
@@ -136,6 +140,8 @@ SCENARIOS = {
         m.imported("no_such_module")
         m.same.address(m.capsule()), events()
         file = io.StringIO(); m.printed(file); file.getvalue()
+        file = io.StringIO(); m.printed_with(file=file, sep=None, end=3); file.getvalue()
+        m.printed_with(file=io.StringIO(), flush="a")
         writes = []; m.printed(types.SimpleNamespace(write=writes.append)); writes
     """,
     "classes": """
@@ -171,6 +177,8 @@ SCENARIOS = {
         m.by_value(m.Tracked(3)).id, events()
         m.by_pointer(4).id, m.by_pointer(0), m.by_unique(5).id, events()
         len(m.in_list()), m.take_over(lambda: m.Tracked(6)), events()
+        m.take_over_in_steps(lambda: m.Tracked(6)), events()
+        o = m.Owner(); a = o.unique; same = a is o.give_up(); del a, o; same, events()
         o = m.Owner(); o.copied().id = 9; o.moved(); id = o.id; del o; id, events()
         o = m.Owner(); a = o.referred(); a.id = 9; same = a is o.member is o.copied(); del a, o; same, events()
         a = m.Owner().internal(); before = events(); del a; before, events()
@@ -214,6 +222,7 @@ SCENARIOS = {
         m.Colour(300)
         pickle.loads(pickle.dumps(m.Colour.BLUE)), copy.copy(m.READ)
     """,
+    # The last two lines of this topic must stay last, because a translator cannot be taken back.
     "two modules": """
         n.mirror(m.Point(1, 2)), n.mirror(n.Point3()), n.Point3() + m.Point(1)
         type(n.local(m.Local(1))), m.Local.value.fget(n.local(n.Local(1))), n.Local is m.Local
@@ -224,6 +233,8 @@ SCENARIOS = {
         n.pass_unbound(print)
         n.bind_again(n)
         n.bad_default(n)
+        n.claim_errors(n); type("S", (m.Dog,), {"__init__": lambda self: None})()
+        m.Point.__init__(1)
     """,
 }
 TORCH_SCENARIOS = """

@@ -31,6 +31,10 @@ USES = [
     ('void i() { m.def("i", [](auto) {}); }', "pybind11 with these types"),
     ('void j() { m.def("j", [] { return at::kCPU; }); }', f"c10::DeviceType{OF_TORCH}"),
     ('void k() { m.def("k", [](cudaError_t) {}); }', f"cudaError{OF_TORCH}"),
+    (
+        "void l(py::tuple t) { py::make_tuple(*t); }",
+        "pybind11's make_tuple of a keyword or a starred object",
+    ),
     ("void g(PyObject* x) { PyTuple_GET_ITEM(x, 0); }", "PyTuple_GET_ITEM"),
     ("PYBIND11_DECLARE_HOLDER_TYPE(T, Pointer<T>);", "PYBIND11_DECLARE_HOLDER_TYPE"),
     ('void h() { m.def("h", a_typing_error, py::arg("x")); }', None),

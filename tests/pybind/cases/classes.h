@@ -84,6 +84,7 @@ void bind_classes(py::module_& m) {
       .def("moved", [](Owner& self) -> Tracked& { return self.member; }, Policy::move)
       .def("referred", [](Owner& self) { return &self.member; }, Policy::reference)
       .def("internal", [](Owner& self) { return &self.member; }, Policy::reference_internal)
+      .def("give_up", [](Owner& self) { return std::move(self.unique); })
       .def("adopt", [](Owner&, py::object) {}, py::keep_alive<1, 2>());
   m.def("by_value", [](Tracked tracked) { return tracked; });
   m.def("by_pointer", [](int id) { return id ? new Tracked(id) : nullptr; });
@@ -92,6 +93,10 @@ void bind_classes(py::module_& m) {
   m.def("tie", [](py::object nurse, py::object) { return nurse; }, py::keep_alive<0, 2>());
   m.def("uncopyable", []() -> Owner& { static Owner* kept = new Owner; return *kept; });
   m.def("take_over", [](py::function make) { return make().cast<Tracked>().id; });
+  m.def("take_over_in_steps", [](py::function make) {
+    py::object made = make(), moved = std::move(made).cast<py::object>();
+    return std::move(moved).cast<Tracked>().id;
+  });
 
   py::class_<Animal>(m, "Animal").def(py::init<>()).def("sound", &Animal::sound);
   py::class_<Tagged>(m, "Tagged").def_readonly("tag", &Tagged::tag);

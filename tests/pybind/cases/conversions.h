@@ -2,6 +2,9 @@
 struct Metres {
   double value;
 };
+struct Grid {
+  long x, y, z;
+};
 using Opaque = std::vector<short>;
 PYBIND11_MAKE_OPAQUE(Opaque)
 
@@ -17,6 +20,16 @@ struct type_caster<Metres> {
     return true;
   }
   static handle cast(Metres source, return_value_policy, handle) { return py::str("{} m").format(source.value).release(); }
+};
+// It leaves a part of its value unset, and an exception if it refuses an int.
+template <>
+struct type_caster<Grid> {
+  PYBIND11_TYPE_CASTER(Grid, const_name("Grid"));
+  bool load(handle source, bool) {
+    if (PyLong_CheckExact(source.ptr())) value.x = PyLong_AsLong(source.ptr());
+    return !PyErr_Occurred();
+  }
+  static handle cast(Grid source, return_value_policy, handle) { return py::make_tuple(source.x, source.y, source.z).release(); }
 };
 }  // namespace detail
 }  // namespace pybind11
@@ -35,6 +48,7 @@ void bind_conversions(py::module_& parent) {
   EXACT(std::vector<int>) SAME(std::vector<bool>) SAME(std::list<std::string>) SAME(std::array<int, 2>)
   EXACT(std::set<int>) EXACT(std::map<std::string, double>) SAME(std::pair<int, std::string>) SAME(std::tuple<>)
   SAME(std::optional<double>) SAME(std::variant<std::monostate, double, int, std::string>)
+  SAME(Grid) SAME(std::vector<std::tuple<Grid>>)
   SAME(py::handle) SAME(py::object) SAME(py::none) SAME(py::bool_) SAME(py::int_) SAME(py::float_) SAME(py::str)
   SAME(py::bytes) SAME(py::tuple) SAME(py::list) SAME(py::dict) SAME(py::set) SAME(py::sequence) SAME(py::iterable)
   SAME(py::function) SAME(py::slice) SAME(py::type) SAME(py::typing::Tuple<float, py::ellipsis>)
@@ -42,6 +56,7 @@ void bind_conversions(py::module_& parent) {
   CONVERT(py::bool_) CONVERT(py::int_) CONVERT(py::float_) CONVERT(py::str) CONVERT(py::bytes) CONVERT(py::list)
   CONVERT(py::dict) CONVERT(py::tuple)
   m.def("cast", [](py::handle source) { return source.cast<int>(); });
+  m.def("cast to Grid", [](py::handle source) { source.cast<Grid>(); });
   m.def("address", [](void* pointer) { return pointer != nullptr; });
   m.def("overloaded", [](double) { return "double"; });
   m.def("overloaded", [](int) { return "int"; }, "Its own docstring");

@@ -13,6 +13,7 @@ void bind_functions(py::module_& m) {
   m.def("marked", three, "a"_a, py::pos_only(), "b"_a = 2, py::kw_only(), "c"_a = 3);
   m.def("rest", [](int a, py::args rest, int b, py::kwargs named) { return py::make_tuple(a, rest, b, named); },
         "a"_a, "b"_a = 5);
+  m.def("after_rest", [](py::args, double b, double c, py::kwargs) { return b + c; }, "b"_a, "c"_a);
   m.def("only_named", [](int a, const py::kwargs& named) { return py::make_tuple(a, named); }, "a"_a = 1, py::pos_only());
   m.def("defaults", [](py::object, std::string, Point, std::optional<int>, Colour) {}, "a"_a = py::none(),
         "b"_a = "two  words", "c"_a = Point{1, 2}, "d"_a = std::nullopt, "e"_a = Colour::kRed);

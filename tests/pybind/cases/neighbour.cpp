@@ -19,5 +19,6 @@ PYBIND11_MODULE(neighbour, m) {
   m.def("as_int", [](py::object source) { return source.cast<int>(); });
   m.def("pass_unbound", [](py::function callee) { callee(Unbound()); });
   m.def("bind_again", [](py::module_ scope) { py::class_<Point>(scope, "Again"); });
+  m.def("claim_errors", [](py::module_ scope) { py::register_exception<std::runtime_error>(scope, "Error"); });
   m.def("bad_default", [](py::module_ scope) { scope.def("f", [](Unbound) {}, "x"_a = Unbound()); });
 }

@@ -25,6 +25,13 @@ void bind_objects(py::module_& m) {
     return py::make_tuple(sum, a, a < b, a.equal(b), a.is(b), a * py::int_(2));
   });
   m.def("forward", [](py::function callee, py::tuple rest, py::dict named) { return callee(1, *rest, "k"_a = "v", **named); });
+  m.def("forward_any", [](py::function callee, py::object named) { return callee(**named); });
+  m.def("moved_from", [](py::object source) { return py::list(std::move(source)), bool(source); });
+  m.def("unfilled", [] {
+    int count = 0;
+    for (py::handle item : py::list(2)) count += !item;
+    return count;
+  });
   m.def("iterate", [](py::iterable items) {
     std::ostringstream text;
     for (py::handle item : items) text << item << ";";
@@ -41,5 +48,6 @@ void bind_objects(py::module_& m) {
   m.def("capsule", [] { return py::capsule(new int(4), [](void* value) { events.push_back("freed"), delete (int*)value; }); });
   m.def("imported", [](const char* name) { return py::module_::import(name).attr("__name__").cast<std::string>(); });
   m.def("printed", [](py::object file) { py::print(1, "two", "sep"_a = "-", "file"_a = file); });
+  m.def("printed_with", [](py::kwargs options) { py::print(1, 2, **options); });
   m.def("texts", [] { return py::make_tuple(py::bytes("a\0b", 3), py::str(py::bytes("x")), "y"_s, 'c', py::int_(~0ul)); });
 }

@@ -23,6 +23,9 @@ PyObject* new_capsule(const void* pointer, const char* name, void (*destroy)(voi
   Name(handle source, borrowed_t) : Parent(source, borrowed_t()) {}                                           \
   Name(handle source, stolen_t) : Parent(source, stolen_t()) {}                                               \
   Name(const object& source) : Parent(detail::narrow(source, check_(source), convert, #Name), stolen_t()) {}  \
+  Name(object&& source)                                                                                       \
+      : Parent(check_(source) ? source.release() : handle(detail::narrow(source, false, convert, #Name)),     \
+               stolen_t()) {}                                                                                 \
   Name(const detail::Accessor& source) : Name(object(source)) {}                                              \
   static bool check_(handle given) {                                                                          \
     PyObject* source = given.ptr();                                                                           \

@@ -100,6 +100,8 @@ class Tuple<Item, ellipsis> : public tuple {
 
 template <return_value_policy kPolicy = return_value_policy::automatic_reference, typename... Item>
 typing::Tuple<Item...> make_tuple(Item&&... items) {
+  static_assert(!((detail::kIsKeyword<Item> || std::is_same_v<detail::intrinsic_t<Item>, detail::Starred>) || ...),
+                "the bridge lacks pybind11's make_tuple of a keyword or a starred object");
   detail::Arguments gathered;
   (gathered.add<kPolicy>(std::forward<Item>(items)), ...);
   return {gathered.positional(), object::stolen_t()};

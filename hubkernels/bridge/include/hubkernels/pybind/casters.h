@@ -286,7 +286,7 @@ class TupleCaster<Tuple, std::index_sequence<kPosition...>, Item...> {
   template <size_t kAt, typename T>
   make_caster<T>& at() { return static_cast<Slot<kAt, make_caster<T>>&>(slots_).caster; }
 
-  struct Slots : Slot<kPosition, make_caster<Item>>... {} slots_;
+  struct Slots : Slot<kPosition, make_caster<Item>>... {} slots_ = Slots();
 };
 
 template <typename First, typename Second>
@@ -326,7 +326,9 @@ T cast(const handle& source) {
 // An instance that nothing else refers to gives up its value.
 template <typename T>
 T cast(object&& source) {
-  if constexpr (std::is_class_v<T> && !std::is_const_v<T> && !detail::kIsObject<T>) {
+  if constexpr (detail::kIsObject<T>) {
+    return T(std::move(source));
+  } else if constexpr (std::is_class_v<T> && !std::is_const_v<T>) {
     if constexpr (detail::kIsInstance<T> && std::is_move_constructible_v<T>) {
       if (source.ref_count() == 1) return std::move(cast<T&>(static_cast<const handle&>(source)));
       if constexpr (std::is_copy_constructible_v<T>) return cast<T>(static_cast<const handle&>(source));

@@ -26,7 +26,15 @@ class Indexed : public object {
       Item item;
     };
 
-    reference operator*() const { return Accessor(kAccess, owner, index); }
+    reference operator*() const {
+      if constexpr (kAccess == Access::kInSequence) {
+        return Accessor(kAccess, owner, index);
+      } else {
+        PyObject* item = (kAccess == Access::kInList ? PyList_GetItem : PyTuple_GetItem)(owner.ptr(), index);
+        if (!item && PyErr_Occurred()) throw_python_error();
+        return item;  // It is null if C++ has not filled the place yet.
+      }
+    }
     Arrow operator->() const { return {**this}; }
     Iterator& operator++() { return ++index, *this; }
     Iterator operator++(int) { return {owner, index++}; }

@@ -184,7 +184,7 @@ struct Invoker<Callable, Guard, std::index_sequence<kPosition...>, Result, Argum
                                                &kTypeHint<intrinsic_t<Argument>>...};
 
   static PyObject* invoke(const Call& call) {
-    Invoker slots;
+    auto slots = Invoker();  // As in pybind11, what a source's own caster leaves unset is zero.
     if (!(static_cast<Slot<kPosition, make_caster<Argument>>&>(slots).caster.load(
               handle(call.arguments[kPosition]), call.converts(kPosition)) && ...)) {
       return no_match();

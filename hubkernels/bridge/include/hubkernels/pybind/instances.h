@@ -65,6 +65,7 @@ Outgoing outgoing(const T* value) {
 
 // These return null after an exception.
 PyObject* wrap_instance(const Outgoing& source, return_value_policy policy, handle parent);
+PyObject* wrap_unique(const Outgoing& source);
 PyObject* wrap_shared(const Outgoing& source, const std::shared_ptr<const void>& owner, handle parent);
 
 bool load_instance(handle source, bool convert, const std::type_info& type, const Class* bound, void*& value);
@@ -208,7 +209,7 @@ class type_caster<std::unique_ptr<T, Deleter>> {
   operator std::unique_ptr<T, Deleter>() { return nullptr; }
 
   static handle cast(std::unique_ptr<T, Deleter>&& source, return_value_policy, handle) {
-    handle instance = wrap_instance(outgoing<Plain>(source.get()), return_value_policy::take_ownership, handle());
+    handle instance = wrap_unique(outgoing<Plain>(source.get()));
     if (instance) source.release();
     return instance;
   }

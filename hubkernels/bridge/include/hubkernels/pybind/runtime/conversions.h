@@ -94,6 +94,7 @@ HUBKERNELS_OFTEN PyObject* new_tuple(object* items, size_t count) {
 }
 
 HUBKERNELS_RARELY void fail_to_cast(handle source, const std::type_info& wanted) {
+  error_scope aside;  // A source's own caster may have left an exception.
   Text message("Unable to cast Python instance of type %S to C++ type ", source.get_type().ptr());
   if (kIsDetailed) message.add("'%U'", cpp_name(wanted).ptr());
   else message.add("'?' (%s details)", kHowToGetDetails);

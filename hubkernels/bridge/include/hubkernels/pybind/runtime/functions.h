@@ -119,10 +119,20 @@ inline object function_to_join(const Overload& overload) {
   pybind11_fail(message.c_str());
 }
 
+// pybind11 puts the flag of `*args` last. So each parameter after it converts only if the next one may, and the last
+// never does. The signature does not show this.
+inline void shift_conversions(Overload& overload) {
+  for (size_t i = overload.positional + 1; overload.has_args && i < overload.count; ++i) {
+    const Parameter* next = i + 1 < overload.count ? &overload.parameters[i + 1] : nullptr;
+    overload.parameters[i].converts = next && next->type->role == Role::kPlain && next->converts;
+  }
+}
+
 HUBKERNELS_RARELY object Draft::finish() {
   Overload& overload = *overload_;
   if (!overload.name) overload.name = Text();
   overload.signature = write_signature(overload);
+  shift_conversions(overload);
 
   object result = function_to_join(overload);
   overload.sibling = object();

@@ -94,9 +94,11 @@ inline Part* find_part(const Instance* instance, const std::type_info& wanted, v
   return part;
 }
 
+// It is thrown as Python's exception, which no translator gets to see.
 [[noreturn]] HUBKERNELS_RARELY void fail_without_object(const Class* bound) {
   Text message("%U.__init__() must be called when overriding __init__", python_name(bound->python_type).ptr());
-  throw type_error(message.c_str());
+  set_error(PyExc_TypeError, message);
+  throw_python_error();
 }
 
 inline bool is_of_class(handle source, const Class* bound) {
@@ -222,6 +224,14 @@ inline Part* part_of_class(handle instance, const Class* bound) {
   return part;
 }
 
+// An instance that only referred to the object owns it from now on.
+HUBKERNELS_OFTEN PyObject* wrap_unique(const Outgoing& source) {
+  PyObject* instance = wrap_instance(source, return_value_policy::take_ownership, handle());
+  Part* part = instance && source.value ? part_of_class(instance, Identity(source).bound) : nullptr;
+  if (part && part->state == Part::kBorrowed) part->state = Part::kOwned, hold(part);
+  return instance;
+}
+
 HUBKERNELS_OFTEN void drop_unconstructed(handle instance) {
   Part* part = as_instance(instance)->parts;
   while (part && part->state != Part::kUnconstructed) part = part->next;
@@ -241,7 +251,7 @@ HUBKERNELS_OFTEN PyObject* dispatch_constructor(const Overload& first, const Giv
   const Class* bound = first.constructs;
   handle self = given.first();
   if (!self || !is_of_class(self, bound)) {
-    throw type_error("__init__(self, ...) called with invalid or missing `self` argument");
+    return PyErr_Format(PyExc_TypeError, "__init__(self, ...) called with invalid or missing `self` argument");
   }
   Part* part = part_of_class(self, bound);
   if (part && part->state != Part::kUnconstructed) return none().release().ptr();

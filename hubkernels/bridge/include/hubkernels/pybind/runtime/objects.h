@@ -86,8 +86,8 @@ HUBKERNELS_OFTEN void Arguments::unpack(Starred starred) {
 }
 
 HUBKERNELS_OFTEN void Arguments::unpack(TwiceStarred starred) {
-  if (!starred.mapping) return;
-  for (auto item : dict(borrowed(starred.mapping))) add_keyword(str(item.first), item.second);
+  if (!dict::check_(starred.mapping)) return;  // As in pybind11, None or another mapping gives no keywords.
+  for (auto item : reinterpret_borrow<dict>(starred.mapping)) add_keyword(str(item.first), item.second);
 }
 
 HUBKERNELS_OFTEN void Arguments::unpack(const arg_v& keyword) {
@@ -125,12 +125,12 @@ HUBKERNELS_RARELY void Arguments::print() const {
   };
   list words;
   for (handle item : positional_) checked(PyList_Append(words.ptr(), str(item).ptr()));
-  object line = owned(PyUnicode_Join(option("sep", str(" ")).ptr(), words.ptr()));
+  object line = owned(PyUnicode_Join(str(option("sep", str(" "))).ptr(), words.ptr()));
   object file = option("file", PySys_GetObject("stdout"));
   if (!file) return;  // Python is ending.
   owned(PyObject_CallMethod(file.ptr(), "write", "(O)", line.ptr()));
-  owned(PyObject_CallMethod(file.ptr(), "write", "(O)", option("end", str("\n")).ptr()));
-  if (bool_(option("flush", Py_False))) owned(PyObject_CallMethod(file.ptr(), "flush", nullptr));
+  owned(PyObject_CallMethod(file.ptr(), "write", "(O)", str(option("end", str("\n"))).ptr()));
+  if (option("flush", Py_False).cast<bool>()) owned(PyObject_CallMethod(file.ptr(), "flush", nullptr));
 }
 
 }  // namespace detail
