@@ -5,6 +5,8 @@
 // the first loads are in flight.
 #pragma once
 
+// This keeps libcu++ out, which the barrier does not need and which takes seconds to parse for each architecture.
+#define _CG_LIMIT_INCLUDED_DEPENDENCIES
 #include <cooperative_groups.h>
 
 #include <cstdint>
