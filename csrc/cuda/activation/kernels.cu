@@ -24,10 +24,13 @@ __global__ void __launch_bounds__(kThreads) forward(Problem p, Spans spans) {
   const Span span(spans, blockIdx.x * kThreads + threadIdx.x, p.columns, p.out);
   await_previous_kernel();
   if (!span.active) return;
+  // Aligned spans come here only with `up`. ptxas 12.8 may move a load that has a condition behind the arithmetic,
+  // and a small call then waits for memory twice.
+  const bool gated = std::is_same_v<Span, AlignedSpan<T>> || p.up.data;
   const auto gate = span.fetch(p.gate);
-  const auto up = p.up.data ? span.fetch(p.up) : typename Span::Fetched{};
+  const auto up = gated ? span.fetch(p.up) : typename Span::Fetched{};
   const Vector<T> value = apply<F, kShortcut>(span.finish(p.gate, gate), p.threshold);
-  span.store(p.out, p.up.data ? value * span.finish(p.up, up) : value);
+  span.store(p.out, gated ? value * span.finish(p.up, up) : value);
 }
 
 // With no `up`, one span a thread would keep too few bytes in flight to fill the bus.
