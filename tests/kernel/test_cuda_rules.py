@@ -53,6 +53,16 @@ def test_hoppers_ptx_has_the_exact_silu_for_later_gpus(hopper_ptx):
     assert len(bodies) == 12
 
 
+def test_a_gated_forward_loads_both_of_its_spans_with_no_condition_between_them(hopper_ptx):
+    """ptxas 12.8 may move a load that has a condition behind the arithmetic."""
+    kernels = entries(hopper_ptx('#include "cuda/activation/kernels.cu"'))
+    bodies = [body for name, body in kernels.items() if re.search(r"forward\w*AlignedSpan", name)]
+    assert bodies
+    for body in bodies:
+        _, between_the_loads, _ = body.split("ld.global")
+        assert "@%p" not in between_the_loads
+
+
 def test_no_memory_is_read_or_written_as_another_type():
     """A cast pointer may go to an intrinsic or to PTX. C++ itself may use it only for the same elements."""
     punning = re.compile(r"\*reinterpret_cast<|reinterpret_cast<[^>]*(&[^>]*>|\*>\([^;]*\)\[)|Vector<T>&>")
