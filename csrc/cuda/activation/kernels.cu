@@ -5,6 +5,7 @@
 // matrix: measured on an H200, more spans a thread, larger blocks and cache hints were all no faster.
 
 #include <algorithm>
+#include <type_traits>
 
 #include "cuda/activation/functions.cuh"
 #include "cuda/activation/spans.cuh"
@@ -24,8 +25,8 @@ __global__ void __launch_bounds__(kThreads) forward(Problem p, Spans spans) {
   const Span span(spans, blockIdx.x * kThreads + threadIdx.x, p.columns, p.out);
   await_previous_kernel();
   if (!span.active) return;
-  // Aligned spans come here only with `up`. ptxas 12.8 may move a load that has a condition behind the arithmetic,
-  // and a small call then waits for memory twice.
+  // choose_forward() sends aligned spans here only with `up`, so their load of it needs no condition. ptxas 12.8 may
+  // delay a conditional load until after the arithmetic, and a small call then waits for memory twice.
   const bool gated = std::is_same_v<Span, AlignedSpan<T>> || p.up.data;
   const auto gate = span.fetch(p.gate);
   const auto up = gated ? span.fetch(p.up) : typename Span::Fetched{};

@@ -5,7 +5,7 @@
 // the first loads are in flight.
 #pragma once
 
-// This keeps libcu++ out, which the barrier does not need and which takes seconds to parse for each architecture.
+// The macro keeps libcu++ out. The barrier does not need that library, which takes seconds to parse.
 #define _CG_LIMIT_INCLUDED_DEPENDENCIES
 #include <cooperative_groups.h>
 
