@@ -33,7 +33,7 @@ def entries(ptx):
 
 
 def test_the_sides_of_the_pipeline_part_only_after_the_barriers_that_all_must_share(hopper_ptx):
-    kernels = entries(hopper_ptx('#include "cuda/norm/pipeline/planes.cu"'))
+    kernels = entries(hopper_ptx('#include "cuda/norm/pipeline/planes.cuh"'))
     assert len(kernels) == 6
     for body in kernels.values():
         # These are the two halves of the barrier across the grid.
@@ -54,7 +54,7 @@ def test_hoppers_ptx_has_the_exact_silu_for_later_gpus(hopper_ptx):
 
 
 def test_a_gated_forward_loads_both_of_its_spans_with_no_condition_between_them(hopper_ptx):
-    """ptxas 12.8 may move a load that has a condition behind the arithmetic."""
+    """ptxas 12.8 may delay a conditional load until after the arithmetic."""
     kernels = entries(hopper_ptx('#include "cuda/activation/kernels.cu"'))
     bodies = [body for name, body in kernels.items() if re.search(r"forward\w*AlignedSpan", name)]
     assert bodies

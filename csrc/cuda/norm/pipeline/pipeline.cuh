@@ -8,7 +8,7 @@
 //   workers       sum 0    sum 1   map 0    sum 2   map 1    ...
 //   coordinator        finish 0        finish 1         finish 2
 //
-// A Layout (planes.cu, columns.cu) says where a bundle lies in memory.
+// A Layout (planes.cuh, columns.cuh) says where a bundle lies in memory.
 #pragma once
 
 #include "cuda/norm/common/launch.cuh"

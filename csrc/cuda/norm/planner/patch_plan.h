@@ -1,4 +1,4 @@
-// The plan of the kernel on patches (patches.cu), which serves any groups in either layout.
+// The plan of the kernel on patches (patches.cuh), which serves any groups in either layout.
 //
 // A bundle is one or more whole groups, and a team of blocks takes it. Each block has a patch of it: some neighbouring
 // planes, at some of their positions. The team's `members` take turns along the positions, and only a bundle of one
@@ -37,7 +37,7 @@ struct PatchPlan {
   Meeting meeting;
   bool strips;        // Else runs.
   bool ragged;        // Whether any vector is shared with another patch, or has elements of several pixels.
-  bool flat;          // Whether flat.cu maps.
+  bool flat;          // Whether flat.cuh maps.
   int run_alignment;  // A run's vectors start at the multiple of so many elements before it.
   int first_mover;    // Where there is room, one warp moves nothing and sees to the barrier across the grid.
   int rows;
@@ -91,7 +91,7 @@ struct Cut {
   int resident;     // The blocks that share a multiprocessor.
   int team;         // The blocks for a bundle, or 0 to divide the whole GPU so that it takes so many
   int rounds;       // rounds.
-  bool flat;        // Whether to leave the map of strips to flat.cu.
+  bool flat;        // Whether to leave the map of strips to flat.cuh.
 };
 
 // Whether a team needs the totals of single planes as well as those of groups.

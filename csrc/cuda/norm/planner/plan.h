@@ -34,7 +34,7 @@ struct Plan {
   int lanes;    // Neighbouring threads that share a plane, or in channels-last input a row.
   int64_t blocks;
   int shared_bytes;
-  // The planes in a bundle. In groups.cu they are whole groups. In the pipeline they are 1 or a slice of the channels,
+  // The planes in a bundle. In groups.cuh they are whole groups. In the pipeline they are 1 or a slice of the channels,
   // rounded up to a power of two.
   int width;
 

@@ -3,6 +3,7 @@
 // Where a row is no whole number of sectors, strips of it write parts of sectors, which takes L2 several times as long
 // as whole ones. Here each warp writes whole sectors. A lap is a whole number of both pixels and sectors, so a thread
 // that takes the same 4-byte word of several laps stays with its one or two channels.
+#pragma once
 
 #include <numeric>
 

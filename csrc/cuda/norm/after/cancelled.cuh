@@ -2,6 +2,7 @@
 // not cancel. This kernel follows them, and turns each plane with such an addend into NaNs.
 //
 // It has a launch of its own because one more load slowed the other kernels by 3 to 10% on small inputs.
+#pragma once
 
 #include "cuda/launch.cuh"
 #include "cuda/norm/common/parameters.cuh"

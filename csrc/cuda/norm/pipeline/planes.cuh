@@ -2,6 +2,7 @@
 //
 // A plane of any size moves in aligned 16-byte vectors. The few elements before the first and after the last go
 // to the coordinator of the team's first member, one to a lane.
+#pragma once
 
 #include "cuda/norm/common/edges.cuh"
 #include "cuda/norm/pipeline/pipeline.cuh"

@@ -2,6 +2,7 @@
 //
 // A plane is read once into the registers of a few lanes, a warp or a block, four vectors to a thread. All loads
 // are in flight at once, and within a warp the sums meet through shuffles, with no barrier.
+#pragma once
 
 #include "cuda/norm/common/edges.cuh"
 #include "cuda/norm/common/launch.cuh"

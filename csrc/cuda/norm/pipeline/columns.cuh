@@ -2,6 +2,7 @@
 //
 // A vector holds 4 or 8 channels, so a thread keeps that many sums. Slicing the channels makes a bundle small
 // enough to stay on the chip, while each piece of a row still fills whole sectors of memory.
+#pragma once
 
 #include "cuda/norm/pipeline/pipeline.cuh"
 

@@ -3,6 +3,7 @@
 // A block brings its patch (patch_plan.h) into shared memory in aligned vectors, sums it, meets the other blocks of
 // its team, and maps it. What does not fit on the chip is read twice. One thread sees to each plane of the patch: it
 // opens and finishes the plane, and leaves the coefficients in shared memory.
+#pragma once
 
 #include "cuda/norm/common/pivot.cuh"
 #include "cuda/norm/patches/ring.cuh"
@@ -13,7 +14,7 @@ namespace {
 
 static_assert(sizeof(Plane) == kPlaneBytes && sizeof(float2) == kSumBytes);
 
-// One launch does all three, unless the blocks meet between two launches, or flat.cu maps.
+// One launch does all three, unless the blocks meet between two launches, or flat.cuh maps.
 struct Stages {
   bool sum, finish, map;
 };

@@ -2,9 +2,10 @@
 //
 // A block has whole groups, and a few lanes sum each plane as instance norm would, in registers or in a packed run.
 // The planes of a group then add their sums through a table in shared memory, with one barrier.
+#pragma once
 
 #include "cuda/norm/common/sums.cuh"
-#include "cuda/norm/small/packed.cuh"
+#include "cuda/norm/small/packed_run.cuh"
 
 namespace activation::norm {
 namespace {
@@ -134,7 +135,7 @@ __global__ __launch_bounds__(kGroupThreads) void held_groups_kernel(const __grid
   }
   seat.fetch_parameters();
 
-  // The pivots are those of packed.cuh.
+  // The pivots are those of packed_run.cuh.
   float in[kInputs][kVector], out[kVector], pivot = 0.0f;
   if constexpr (Pass::kNeedsPivot && sizeof(T) == 2) {
     unpack<T>(held[0], in);

@@ -2,6 +2,7 @@
 //
 // A block takes eight channels of two parameters. Its threads split the samples and add in a fixed order, with no
 // atomics.
+#pragma once
 
 #include <algorithm>
 

@@ -3,6 +3,7 @@
 // Each lane of a row of threads has a plane of its own, so a row reads neighbouring elements one by one. The rows of a
 // block, or of a cluster of them, take turns along the positions. All stays in registers. Narrow accesses cost
 // bandwidth, but a thread needs the coefficients of only one plane, and for small planes those are most of the work.
+#pragma once
 
 #include "cuda/norm/common/cluster.cuh"
 #include "cuda/norm/common/launch.cuh"
